@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25...4.0)
+project(Tilewright VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A tile-mapping graph compiler for many-core accelerators")
+
+option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>)
+
+include(cmake/Library.cmake)
+add_subdirectory(cli)
+include(cmake/Install.cmake)
+
+if(TILEWRIGHT_EXAMPLES)
+  add_subdirectory(examples)
+  add_subdirectory(bench)
+endif()
+if(TILEWRIGHT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,34 @@
+# The library. It is shared, so that its users need none of its dependencies' development files.
+find_package(Boost 1.74 REQUIRED CONFIG)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(OpenCL REQUIRED)
+find_package(TBB REQUIRED)
+
+# Presets are data, compiled in so that an installed library needs no files beside it.
+file(GLOB preset_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/mapping/presets/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${preset_files})
+set(preset_texts "")
+foreach(preset_file IN LISTS preset_files)
+  file(READ ${preset_file} preset_text)
+  string(APPEND preset_texts "R\"json(${preset_text})json\",\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/presets.inc CONTENT "@preset_texts@" @ONLY)
+
+file(GLOB library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     graph/*.cpp ops/*.cpp mapping/*.cpp sim/*.cpp codegen/*.cpp runtime/*.cpp)
+add_library(tilewright SHARED ${library_sources})
+add_library(Tilewright::tilewright ALIAS tilewright)
+set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION}
+                                            SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(tilewright PUBLIC cxx_std_20)
+target_include_directories(
+  tilewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+# A fused multiply-add on the host would break "the same bits everywhere".
+target_compile_options(tilewright PRIVATE -ffp-contract=off -fno-math-errno
+                                          -fno-semantic-interposition)
+target_link_libraries(tilewright PRIVATE Boost::headers fmt::fmt nlohmann_json::nlohmann_json
+                                         OpenCL::OpenCL TBB::tbb)
+# The simulator's inner loops need the vectoriser.
+set_source_files_properties(sim/batch_ops.cpp sim/batch_memory.cpp PROPERTIES COMPILE_OPTIONS -O3)

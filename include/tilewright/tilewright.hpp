@@ -1,0 +1,13 @@
+// The one include that a program needs.
+#pragma once
+
+#include <tilewright/engine.hpp>
+#include <tilewright/graph.hpp>
+#include <tilewright/layout.hpp>
+#include <tilewright/ops.hpp>
+#include <tilewright/program.hpp>
+#include <tilewright/report.hpp>
+#include <tilewright/schedule.hpp>
+#include <tilewright/target.hpp>
+#include <tilewright/tensor.hpp>
+#include <tilewright/types.hpp>
