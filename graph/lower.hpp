@@ -1,0 +1,41 @@
+// From programs to blocks of stages under control flow.
+#pragma once
+
+#include "graph/stage.hpp"
+#include "graph/statement.hpp"
+
+namespace tilewright::detail {
+
+// A temporary lives within one block, unless it is a step's `buffer`. That one is also read by the
+// host after the block (a condition, to_host) or written by it before (from_host).
+struct Step {
+  enum class Kind { compute, repeat, while_loop, if_else, to_host, from_host };
+  Kind kind = Kind::compute;
+  int block = -1;  // every kind but repeat has one; for while_loop and if_else it is the test
+  int buffer = -1;
+  Index times = 0;
+  std::string stream = {};
+  std::vector<Step> body = {}, otherwise = {};
+};
+
+struct Lowered {
+  std::vector<Buffer> buffers;  // the graph's variables come first, in order of creation
+  std::vector<std::vector<Stage>> blocks;
+  std::map<std::string, std::vector<Step>, std::less<>> programs;
+};
+
+Lowered lower(const Dataflow&);
+
+// The backend's half of running steps.
+class StepRunner {
+ public:
+  virtual ~StepRunner() = default;
+  void run_steps(const std::vector<Step>&, Index times = 1);
+
+ protected:
+  virtual void run_block(int block) = 0;
+  virtual bool is_true(int buffer) = 0;  // a boolean of shape []
+  virtual void stream(const Step&) = 0;  // moves the step's buffer to or from the host
+};
+
+}  // namespace tilewright::detail

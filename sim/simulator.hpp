@@ -1,0 +1,16 @@
+// The backend that runs a plan on simulated tiles.
+#pragma once
+
+#include "graph/machine.hpp"
+#include <tilewright/report.hpp>
+
+namespace tilewright::detail {
+
+class Simulator : public Machine {
+ public:
+  [[nodiscard]] virtual Report report() const = 0;  // of the last run
+};
+
+std::unique_ptr<Simulator> make_simulator(const Graph&);  // an Error when the graph does not fit
+
+}  // namespace tilewright::detail
