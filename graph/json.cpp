@@ -1,0 +1,193 @@
+#include "graph/json.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/error.hpp"
+#include "graph/files.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+using nlohmann::json;
+
+constexpr int max_depth = 64;  // no format of ours needs more, so walks may recurse
+
+bool nests_within(const json& value, int depth) {
+  if (!value.is_structured()) return true;
+  return depth > 0 && std::ranges::all_of(
+                          value, [&](const json& part) { return nests_within(part, depth - 1); });
+}
+
+// Searched for only after a fault, so that fields need not carry their paths.
+std::optional<std::string> path_to(const json* wanted, const json& from) {
+  if (wanted == &from) return "";
+  if (!from.is_structured()) return std::nullopt;
+  for (const auto& part : from.items()) {
+    if (const auto rest = path_to(wanted, part.value())) {
+      return (from.is_array() ? "[" + part.key() + "]" : "." + part.key()) + *rest;
+    }
+  }
+  return std::nullopt;
+}
+
+std::string briefly(const json& value) {
+  if (value.is_array()) return fmt::format("an array of {}", value.size());
+  if (value.is_object()) return "an object";
+  constexpr std::size_t longest = 60;
+  const std::string text = value.dump(-1, ' ', true);
+  return text.size() > longest ? text.substr(0, longest) + "..." : text;
+}
+
+std::optional<Index> as_integer(const json& value) {
+  if (value.is_number_unsigned() && !std::in_range<Index>(value.get<std::uint64_t>())) return {};
+  if (value.is_number_integer()) return value.get<Index>();
+  if (!value.is_number_float()) return {};
+  const double real = value.get<double>();
+  if (real != std::trunc(real) || std::abs(real) > 0x1p53) return {};
+  return static_cast<Index>(real);
+}
+
+}  // namespace
+
+JsonDocument::JsonDocument(std::string origin, std::string_view text) : origin_(std::move(origin)) {
+  if (text.empty()) fail("{}: the file is empty", origin_);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    fail("{}: the file is in UTF-16; save it as UTF-8", origin_);
+  }
+  try {
+    root_ = std::make_unique<json>(json::parse(text));
+  } catch (const json::exception& error) {
+    const std::string_view what = error.what();  // "[json.exception.x] parse error at line 1, ..."
+    fail("{}: {}", origin_, what.substr(what.find("] ") + 2, 300));
+  }
+  if (!nests_within(*root_, max_depth)) {
+    fail("{}: arrays and objects nest more than {} deep", origin_, max_depth);
+  }
+}
+
+JsonDocument JsonDocument::load(std::string_view op, const std::filesystem::path& path) {
+  return {fmt::format("{}: '{}'", op, path.string()), read_file(op, path)};
+}
+
+JsonDocument::~JsonDocument() = default;
+
+JsonField JsonField::operator[](std::string_view key) const {
+  const auto member = find(key);
+  if (!member) refuse(fmt::format("the field '{}' is missing", key));
+  return *member;
+}
+
+std::optional<JsonField> JsonField::find(std::string_view key) const {
+  if (!is_object()) expected("an object");
+  const auto member = value_->find(key);
+  if (member == value_->end() || member->is_null()) return std::nullopt;
+  return JsonField(*document_, *member);
+}
+
+void JsonField::allow_only(const std::vector<std::string_view>& keys) const {
+  if (!is_object()) expected("an object");
+  for (const auto& member : value_->items()) {
+    if (member.key() == "$schema" || std::ranges::count(keys, member.key()) > 0) continue;
+    refuse(
+        fmt::format("unknown field '{}'; the fields are {}", member.key(), fmt::join(keys, ", ")));
+  }
+}
+
+Index JsonField::expect_format(std::string_view format, Index newest) const {
+  if (!is_object() || !find("format")) {
+    refuse(fmt::format("this is not a {0} file, which has \"format\": \"{0}\"", format));
+  }
+  const JsonField named = (*this)["format"], version = (*this)["version"];
+  if (named.string() != format) named.expected(json_string(format));
+  if (version.integer(1) > newest) {
+    version.refuse(
+        fmt::format("{} is newer than {}, the last that this Tilewright reads; upgrade it",
+                    version.integer(), newest));
+  }
+  return version.integer();
+}
+
+std::vector<JsonField> JsonField::items() const {
+  if (!is_array()) expected("an array");
+  std::vector<JsonField> fields;
+  fields.reserve(value_->size());
+  for (const json& item : *value_) fields.push_back({*document_, item});
+  return fields;
+}
+
+std::vector<JsonField> JsonField::items(std::size_t exactly) const {
+  if (!is_array() || value_->size() != exactly) expected(fmt::format("an array of {}", exactly));
+  return items();
+}
+
+std::vector<std::pair<std::string, JsonField>> JsonField::members() const {
+  if (!is_object()) expected("an object");
+  std::vector<std::pair<std::string, JsonField>> fields;
+  for (const auto& member : value_->items()) {
+    fields.emplace_back(member.key(), JsonField(*document_, member.value()));
+  }
+  return fields;
+}
+
+Index JsonField::integer(Index min, Index max) const {
+  const auto integer = as_integer(*value_);
+  if (integer && min <= *integer && *integer <= max) return *integer;
+  if (max != highest) expected(fmt::format("an integer from {} to {}", min, max));
+  expected(min == lowest ? "an integer" : fmt::format("an integer of at least {}", min));
+}
+
+Shape JsonField::integers(Index min, Index max) const {
+  Shape values;
+  for (const JsonField& item : items()) values.push_back(item.integer(min, max));
+  return values;
+}
+
+double JsonField::number() const {
+  if (!value_->is_number()) expected("a number");
+  return value_->get<double>();
+}
+
+double JsonField::positive_number() const {
+  if (!value_->is_number() || number() <= 0) expected("a number above 0");
+  return number();
+}
+
+bool JsonField::boolean() const {
+  if (!value_->is_boolean()) expected("true or false");
+  return value_->get<bool>();
+}
+
+const std::string& JsonField::string() const {
+  if (!is_string()) expected("a string");
+  return value_->get_ref<const std::string&>();
+}
+
+std::size_t JsonField::one_of(const std::vector<std::string_view>& choices) const {
+  const auto found = is_string() ? std::ranges::find(choices, string()) : choices.end();
+  if (found == choices.end()) expected(fmt::format("one of {}", fmt::join(choices, ", ")));
+  return found - choices.begin();
+}
+
+bool JsonField::is_string() const { return value_->is_string(); }
+bool JsonField::is_array() const { return value_->is_array(); }
+bool JsonField::is_object() const { return value_->is_object(); }
+
+void JsonField::refuse(std::string_view problem) const {
+  std::string path = path_to(value_, *document_->root_).value_or("");
+  if (path.starts_with('.')) path.erase(0, 1);
+  fail("{}: {}{}{}", document_->origin_, path, path.empty() ? "" : ": ", problem);
+}
+
+void JsonField::expected(std::string_view what) const {
+  refuse(fmt::format("expected {}, found {}", what, briefly(*value_)));
+}
+
+std::string json_string(std::string_view text) {
+  return json(text).dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace tilewright::detail
