@@ -62,6 +62,16 @@ struct Stage {
   [[nodiscard]] bool has_serial_loops() const { return std::cmp_less(parallel, extents.size()); }
 };
 
+// Calls `visit` for each earlier value that this one needs: its operands and the data in its
+// access.
+void for_each_input(const Value&, const std::function<void(int)>& visit);
+void for_each_input(const Access&, const std::function<void(int)>& visit);
+
+// The access with `replacement(leaf)` in place of each loop and data atom.
+Access rewrite(const Access&, const std::function<IndexExpr(const Atom&)>& replacement);
+
+void drop_unused_values(Stage&);  // a `checked` counts as used, since it may raise the fault
+
 Scalar identity_of(Op combiner, DType);
 std::string text(const Stage&, const std::vector<Buffer>&);
 
