@@ -1,0 +1,33 @@
+// The commands of the `tilewright` program, one to a file.
+#pragma once
+
+#include <tilewright/tilewright.hpp>
+#include "cli/command.hpp"
+
+namespace cli {
+
+namespace tw = tilewright;
+
+Command run_command();
+Command sim_command();
+Command map_command();
+Command emit_command();
+Command devices_command();
+Command targets_command();
+
+// The flags of every command that reads a graph.
+struct GraphFlags {
+  std::string path, target;
+  tw::Index target_devices = 1;
+
+  [[nodiscard]] std::vector<Flag> flags_and(const std::vector<Flag>& others);
+  [[nodiscard]] tw::Graph load() const;
+};
+
+Flag json_flag(bool& json);
+tw::Target target_named(const std::string& preset_or_path, tw::Index devices = 1);
+
+void print_line(std::string_view);  // adds a newline unless there is one
+std::string bytes_text(tw::Index);  // 624 KiB
+
+}  // namespace cli

@@ -1,0 +1,50 @@
+// What several commands share.
+#include <fmt/core.h>
+
+#include <array>
+
+#include "cli/commands.hpp"
+
+namespace cli {
+
+std::vector<Flag> GraphFlags::flags_and(const std::vector<Flag>& others) {
+  std::vector<Flag> flags = {
+      {.name = "GRAPH", .value = &path, .help = "A graph file", .required = true},
+      {"--target", &target, "A preset or a target's .json file, in place of the graph's own"},
+      {"--target-devices", &target_devices, "How many devices of that preset"}};
+  flags.insert(flags.end(), others.begin(), others.end());
+  return flags;
+}
+
+tw::Graph GraphFlags::load() const {
+  if (!target.empty()) return tw::Graph::load(path, target_named(target, target_devices));
+  if (target_devices != 1) throw tw::Error("--target-devices needs --target and a preset's name");
+  return tw::Graph::load(path);
+}
+
+Flag json_flag(bool& json) { return {"--json", &json, "Print JSON"}; }
+
+tw::Target target_named(const std::string& preset_or_path, tw::Index devices) {
+  if (preset_or_path.find_first_of("./") == std::string::npos) {
+    return tw::Target::preset(preset_or_path, devices);
+  }
+  if (devices != 1) {
+    throw tw::Error(
+        fmt::format("--target-devices is for presets; set the devices in {}", preset_or_path));
+  }
+  return tw::Target::load(preset_or_path);
+}
+
+void print_line(std::string_view text) {
+  fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+}
+
+std::string bytes_text(tw::Index bytes) {
+  constexpr std::array units = {"B", "KiB", "MiB", "GiB", "TiB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; value >= 1024 && unit + 1 < units.size(); ++unit) value /= 1024;
+  return fmt::format("{:.4g} {}", value, units[unit]);
+}
+
+}  // namespace cli

@@ -1,0 +1,30 @@
+#include "cli/commands.hpp"
+#include "cli/json_text.hpp"
+
+namespace cli {
+namespace {
+
+struct EmitFlags {
+  GraphFlags graph;
+  std::string form = "gpu";
+  bool json = false;
+};
+
+void emit(const EmitFlags& flags) {
+  const auto form = flags.form == "gpu" ? tw::DeviceKind::gpu : tw::DeviceKind::cpu;
+  const std::string source = tw::opencl_source(flags.graph.load(), {.form = form});
+  print_line(flags.json ? "{\"source\": " + json_string(source) + "}" : source);
+}
+
+}  // namespace
+
+Command emit_command() {
+  const auto flags = std::make_shared<EmitFlags>();
+  return {
+      "emit", "Print a graph's kernels as OpenCL C; needs no device",
+      flags->graph.flags_and({{"--form", &flags->form, "For which kind of device", {"gpu", "cpu"}},
+                              json_flag(flags->json)}),
+      [flags] { emit(*flags); }};
+}
+
+}  // namespace cli

@@ -1,0 +1,53 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "cli/commands.hpp"
+
+namespace cli {
+namespace {
+
+struct SimFlags {
+  GraphFlags graph;
+  std::string program = "main";
+  bool json = false;
+};
+
+void print_summary(const tw::Report& report, const tw::Target& target) {
+  const auto fullest = std::ranges::max_element(report.peak_bytes);
+  const auto used = std::ranges::count_if(report.peak_bytes, [](auto bytes) { return bytes > 0; });
+  const bool limited = target.bytes_per_tile() != std::numeric_limits<tw::Index>::max();
+  fmt::print("cycles        {}\n", report.cycles);
+  fmt::print("  compute     {}\n", report.compute_cycles);
+  fmt::print("  exchange    {}\n", report.exchange_cycles);
+  fmt::print("  sync        {}\n", report.sync_cycles);
+  fmt::print("exchanged     {}\n", bytes_text(report.exchange_bytes));
+  fmt::print("tiles used    {} of {}\n", used, target.tiles());
+  fmt::print("fullest tile  {}, with {}{}\n", fullest - report.peak_bytes.begin(),
+             bytes_text(*fullest), limited ? " of " + bytes_text(target.bytes_per_tile()) : "");
+}
+
+void simulate(const SimFlags& flags) {
+  const tw::Graph graph = flags.graph.load();
+  const tw::Report report = tw::estimate(graph, flags.program);
+  if (flags.json) {
+    print_line(report.json());
+  } else {
+    print_summary(report, graph.target());
+  }
+  // The simulator's refusal names the tile and the largest tensors on it.
+  if (!report.fits) const tw::Engine refused(graph, {.backend = tw::Backend::simulator});
+}
+
+}  // namespace
+
+Command sim_command() {
+  const auto flags = std::make_shared<SimFlags>();
+  return {"sim", "Count a program's cycles, exchange and memory on a tile machine",
+          flags->graph.flags_and(
+              {{"--program", &flags->program, "Which program"}, json_flag(flags->json)}),
+          [flags] { simulate(*flags); }};
+}
+
+}  // namespace cli

@@ -1,0 +1,43 @@
+// The streams of a graph's programs, and the callbacks that a user has connected to them.
+#pragma once
+
+#include <set>
+
+#include "graph/machine.hpp"
+
+namespace tilewright::detail {
+
+// Values cross between the host and a tensor within a kind or upward, as in `assign`.
+void check_conversion(std::string_view op, DType from, DType to, std::string_view remedy);
+
+class Connections {
+ public:
+  using Callback = std::function<void(void* values, std::size_t count)>;
+
+  explicit Connections(const Dataflow&);
+
+  void connect(std::string_view stream, DType host_dtype, Callback);
+  void check_connected(const std::string& program) const;
+  void call(const std::string& stream, Direction, DType, std::span<std::byte>);
+
+ private:
+  struct Stream {
+    std::set<std::pair<Direction, DType>> uses;
+    std::set<std::string> programs;
+    DType host_dtype = f32;
+    Callback callback;
+  };
+
+  std::map<std::string, Stream, std::less<>> streams_;
+  std::vector<std::byte> converted_;
+};
+
+// "'a', 'b'" or "none", for an Error about an unknown name.
+template <class Map>
+std::string quoted_keys(const Map& map) {
+  std::string keys;
+  for (const auto& [key, value] : map) keys += (keys.empty() ? "'" : ", '") + key + "'";
+  return keys.empty() ? "none" : keys;
+}
+
+}  // namespace tilewright::detail

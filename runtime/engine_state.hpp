@@ -1,0 +1,43 @@
+// What lies behind every Engine.
+#pragma once
+
+#include <atomic>
+#include <unordered_set>
+
+#include <tilewright/engine.hpp>
+#include "runtime/connections.hpp"
+
+namespace tilewright::detail {
+
+struct EngineState {
+  EngineState(const Graph&, const Options&);
+
+  std::uint64_t graph;
+  std::unordered_set<NodePtr> variables;  // those that the graph had when it was compiled
+  std::map<std::string, StatementPtr, std::less<>> programs;
+  Connections connections;
+  std::unique_ptr<Machine> machine;
+  std::atomic<bool> busy = false;
+};
+
+// Holds an engine for one public call. A moved-from engine and a second call at the same time, such
+// as one from a stream's callback, are Errors.
+class EngineCall {
+ public:
+  EngineCall(std::string_view op, const std::unique_ptr<EngineState>&);
+  EngineCall(const EngineCall&) = delete;
+  EngineCall& operator=(const EngineCall&) = delete;
+  ~EngineCall() { state_->busy = false; }
+
+  EngineState* operator->() const { return state_; }
+
+  // The tensor's node, once it is known that this engine can read it, or write it.
+  [[nodiscard]] NodePtr readable(const Tensor&) const;
+  [[nodiscard]] NodePtr writable(const Tensor&) const;
+
+ private:
+  std::string_view op_;
+  EngineState* state_;
+};
+
+}  // namespace tilewright::detail
