@@ -6,6 +6,9 @@
 
 namespace tilewright::detail {
 
+// The most elements of which every device keeps a copy.
+constexpr Index small_value = 4096;
+
 // What a plan is made for.
 struct Places {
   Index count = 1;
@@ -22,7 +25,9 @@ struct PlacedStage {
   Distribution lead;
   // Without one, every owner of the stored buffer runs all points and keeps what it owns.
   std::optional<Projection> projection;
-  // A split reduction stores one partial result per slot, and the next phase combines them.
+  // A split reduction's lead deals out the loops themselves; any other's is the stored buffer's.
+  // It stores partial results [slots..., parallel loops...], and each place puts the slot that it
+  // owns in place of the store's leading zeros. Later phases combine them.
   bool is_split = false;
 };
 
@@ -36,6 +41,9 @@ struct Plan {
   std::vector<Distribution> distributions;  // [buffer]
   std::vector<std::vector<Phase>> blocks;
   std::map<std::string, std::vector<Step>, std::less<>> programs;
+  int first_partial = 0;  // the buffers from here on hold the partial results of split reductions
+
+  [[nodiscard]] bool is_partial(int buffer) const { return buffer >= first_partial; }
 };
 
 Plan partition(Lowered, const Places&);

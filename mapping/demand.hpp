@@ -1,0 +1,46 @@
+// What one phase asks of one place: the points it runs and the elements it lacks. No stage is
+// rewritten and no owner looked up, so this is cheap enough for a cost model.
+#pragma once
+
+#include "mapping/plan.hpp"
+
+namespace tilewright::detail {
+
+// A box around the elements that the access touches at these points, if it may touch any.
+std::optional<Box> footprint(const Access&, const Shape& buffer, const Box& points);
+
+std::vector<Box> subtract_all(std::vector<Box> boxes, const std::vector<Box>& holes);
+
+// Memory for part of a buffer: an owned box with its halo, or a copy that lasts the phase.
+struct Window {
+  int buffer = -1;
+  int owned = -1;  // counts through Distribution::owned; -1 for a copy
+  Box box;
+  std::vector<Box> missing;  // disjoint; to be filled before the phase's stages run
+};
+
+// A stage on one box of its loops.
+struct Run {
+  int stage = -1;  // of the phase
+  Box points;
+  int stored = -1;          // a window. Without a projection, only what falls in `kept` is stored
+  Box kept;                 // the owned box of that window
+  std::vector<int> loaded;  // [value] the window of a load that may touch anything, or -1
+};
+
+struct Demand {
+  std::vector<Window> windows;
+  std::vector<Run> runs;  // in order of stage
+};
+
+// The box to which an owned box's halo is limited, where its memory has been laid out already.
+using HaloLimit = std::function<const Box*(int buffer, int owned)>;
+
+Demand demand_of(const Plan&, const Phase&, Index place, const HaloLimit& = {});
+
+// Whether the load is of the element that the same point stores.
+inline bool rereads(const Access& load, const Access& store) {
+  return load.buffer == store.buffer && load.index == store.index;
+}
+
+}  // namespace tilewright::detail

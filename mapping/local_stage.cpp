@@ -1,0 +1,56 @@
+#include "mapping/local_stage.hpp"
+
+#include <numeric>
+
+namespace tilewright::detail {
+namespace {
+
+Value literal(DType type, Index integer) { return {.type = type, .literal = {.integer = integer}}; }
+
+// The earlier value that this one equals now that some booleans are known, or -1.
+int known_choice(const Value& value, const std::vector<Value>& body) {
+  const auto [first, second, third] = value.operands;
+  const auto is_known = [&](int operand) { return body[operand].op == Op::literal; };
+  const auto is_true = [&](int operand) { return body[operand].literal.integer != 0; };
+  if (value.op == Op::select && is_known(first)) return is_true(first) ? second : third;
+  if (value.type != boolean || (value.op != Op::bit_and && value.op != Op::bit_or)) return -1;
+  const bool neutral = value.op == Op::bit_and;
+  if (is_known(first)) return is_true(first) == neutral ? second : first;
+  if (is_known(second)) return is_true(second) == neutral ? first : second;
+  return -1;
+}
+
+}  // namespace
+
+Stage restricted(Stage stage, const Box& points) {
+  stage.extents = points.extents();
+  const std::function<IndexExpr(const Atom&)> local = [&](const Atom& leaf) {
+    if (leaf.kind == Atom::Kind::data) return IndexExpr::data(leaf.id, leaf.bounds.max + 1);
+    return IndexExpr::loop(leaf.id, stage.extents[leaf.id]) + points.begin[leaf.id];
+  };
+  std::vector<int> same_as(stage.body.size());
+  std::iota(same_as.begin(), same_as.end(), 0);
+  for (std::size_t at = 0; at < stage.body.size(); ++at) {
+    Value& value = stage.body[at];
+    for (int& operand : value.operands) {
+      if (operand >= 0) operand = same_as[operand];
+    }
+    if (!value.access.index.empty() || !value.access.guard.always()) {
+      value.access = rewrite(value.access, local);
+    }
+    const Guard& guard = value.access.guard;
+    if (value.op == Op::holds && (guard.always() || guard.never())) {
+      value = literal(boolean, guard.always() ? 1 : 0);
+    } else if (value.op == Op::load && guard.never()) {
+      value = literal(value.type, 0);
+    } else if (const int choice = known_choice(value, stage.body); choice >= 0) {
+      same_as[at] = choice;
+    }
+  }
+  for (int& result : stage.results) result = same_as[result];
+  stage.store = rewrite(stage.store, local);
+  drop_unused_values(stage);
+  return stage;
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,12 @@
+// Cutting a stage down to part of its loops.
+#pragma once
+
+#include "graph/stage.hpp"
+
+namespace tilewright::detail {
+
+// The stage on these points alone, with loops that count from zero again. Guards that the box
+// decides vanish, and so do the choices and loads that hang on them.
+Stage restricted(Stage, const Box& points);
+
+}  // namespace tilewright::detail

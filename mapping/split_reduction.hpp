@@ -1,0 +1,23 @@
+// Reductions whose reduced loops are shared among places.
+#pragma once
+
+#include "mapping/plan.hpp"
+
+namespace tilewright::detail {
+
+bool can_split(const Stage&);
+
+// How to deal out a reduction's loops, when that beats leaving each result to its owner: with the
+// largest operand, so that it stays where it is, or else evenly when there are few results. The
+// operands' distributions are in the plan.
+std::optional<Distribution> choose_split(const Stage&, const Plan&, const Places&);
+
+// Adds the stages that leave partial results on the places of `loops`, and on tiles a tree that
+// thins them out. Returns the stage that combines the rest into the original's store.
+Stage split_reduction(Stage, const Distribution& loops, const Places&, Plan&,
+                      std::vector<PlacedStage>& stages);
+
+// Runs each point where the element that it stores lives.
+PlacedStage on_owners(Stage, const Plan&);
+
+}  // namespace tilewright::detail
