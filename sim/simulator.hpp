@@ -1,8 +1,8 @@
 // The backend that runs a plan on simulated tiles.
 #pragma once
 
-#include "graph/machine.hpp"
 #include <tilewright/report.hpp>
+#include "graph/machine.hpp"
 
 namespace tilewright::detail {
 
