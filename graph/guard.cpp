@@ -52,6 +52,12 @@ void Guard::require(const Guard& other) {
   for (const IndexExpr& condition : other.conditions_) require(condition);
 }
 
+bool Guard::implies(const Guard& other) const {
+  Guard both = *this;
+  both.require(other);
+  return both.conditions_ == conditions_;
+}
+
 std::optional<Box> Guard::narrow(Box loops) const {
   if (loops.empty()) return std::nullopt;
   // The second pass lets each condition profit from those after it.

@@ -83,6 +83,7 @@ class Guard {
   [[nodiscard]] const std::vector<IndexExpr>& conditions() const { return conditions_; }
   [[nodiscard]] bool always() const { return conditions_.empty(); }
   [[nodiscard]] bool never() const { return !always() && conditions_.front().is_constant(); }
+  [[nodiscard]] bool implies(const Guard&) const;  // false when unsure
   // A box, within `loops`, outside which the guard fails.
   [[nodiscard]] std::optional<Box> narrow(Box loops) const;
   // Of an expression, over the points of `loops` at which the guard holds.

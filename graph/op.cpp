@@ -16,9 +16,9 @@ constexpr auto names = std::to_array<std::string_view>({
     "sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p",
     "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
     "erf", "erfc", "floor", "ceil", "trunc", "round", "rint",
-    "literal", "index", "holds", "load", "checked", "round_f16", "round_bf16"});
+    "literal", "index", "holds", "load", "checked", "round_f16", "round_bf16", "reduce", "named"});
 // clang-format on
-static_assert(names.size() == static_cast<std::size_t>(Op::round_bf16) + 1);
+static_assert(names.size() == static_cast<std::size_t>(Op::named) + 1);
 
 }  // namespace
 

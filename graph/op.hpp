@@ -23,6 +23,8 @@ enum class Op {
   sinh, cosh, tanh, asinh, acosh, atanh, erf, erfc, floor, ceil, trunc, round, rint,
   // Stages only.
   literal, index, holds, load, checked, round_f16, round_bf16,
+  // Kernels only.
+  reduce, named,
 };
 // clang-format on
 

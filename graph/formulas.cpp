@@ -1,0 +1,90 @@
+#include "graph/formulas.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_set>
+
+namespace tilewright::detail {
+namespace {
+
+// Appends what tells a primitive from others of its kind.
+struct Describe {
+  Shape& key;
+  void all(const auto& numbers) const { key.insert(key.end(), numbers.begin(), numbers.end()); }
+
+  void operator()(const Literal& literal) const {
+    all(std::array{literal.value.integer, std::bit_cast<Index>(literal.value.real),
+                   std::bit_cast<Index>(literal.value.imag)});
+  }
+  void operator()(const Restride& view) const {
+    all(view.offset);
+    for (const Shape& row : view.matrix) all(row);
+  }
+  void operator()(const Elementwise& elementwise) const {
+    key.push_back(static_cast<Index>(elementwise.op));
+  }
+  void operator()(const Reduce& reduce) const {
+    key.push_back(static_cast<Index>(reduce.combiner));
+    all(reduce.axes);
+  }
+  void operator()(const Scatter& scatter) const {
+    all(std::array{scatter.axis, scatter.adds ? 1 : 0});
+  }
+  void operator()(const auto& other) const {
+    if constexpr (requires { other.axis; }) key.push_back(other.axis);
+  }
+};
+
+}  // namespace
+
+int Formulas::add(const NodePtr& root) {
+  std::unordered_map<const Node*, int> numbers;
+  for (const NodePtr& node : in_order({&root, 1})) {
+    Formula formula{node, {}};
+    for (const NodePtr& input : node->inputs) formula.inputs.push_back(numbers.at(input.get()));
+
+    Shape key{static_cast<Index>(node->primitive.index()), static_cast<Index>(node->dtype),
+              std::ssize(node->shape), std::ssize(node->inputs)};
+    const Describe describe{key};
+    describe.all(node->shape);
+    describe.all(formula.inputs);
+    std::visit(describe, node->primitive);
+    if (node->is_storage()) {
+      describe.all(std::array{static_cast<Index>(node->serial), versions_[node.get()]});
+    }
+
+    const auto [entry, is_new] = by_structure_.try_emplace(std::move(key), size());
+    numbers[node.get()] = entry->second;
+    if (!is_new) continue;
+    if (const auto* concat = node->as<Concat>()) {
+      formula.starts = {0};
+      for (const NodePtr& input : node->inputs) {
+        formula.starts.push_back(formula.starts.back() + input->shape[concat->axis]);
+      }
+    }
+    formulas_.push_back(std::move(formula));
+  }
+  return numbers.at(root.get());
+}
+
+void Formulas::note_assignment_to(int destination) {
+  for (const int formula : needed_by(destination)) {
+    if (formulas_[formula].node->as<Variable>()) ++versions_[formulas_[formula].node.get()];
+  }
+}
+
+std::vector<int> Formulas::needed_by(int root) const {
+  std::vector<int> needed{root};
+  std::unordered_set<int> seen{root};
+  for (std::size_t next = 0; next < needed.size(); ++next) {
+    const Formula& formula = formulas_[needed[next]];
+    if (formula.buffer >= 0) continue;
+    for (const int input : formula.inputs) {
+      if (seen.insert(input).second) needed.push_back(input);
+    }
+  }
+  std::ranges::sort(needed);
+  return needed;
+}
+
+}  // namespace tilewright::detail
