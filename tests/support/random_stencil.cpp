@@ -1,0 +1,170 @@
+#include "tests/support/trial.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+// One time step of a made-up solver, built from the parts that real ones have.
+class Solver {
+ public:
+  Solver(Dice& dice, Trial& trial)
+      : dice_(dice),
+        trial_(trial),
+        dtype_(dice.pick({f32, f32, f32, f32, f64, f64, i32, c64})),
+        radius_(dice.pick({1, 1, 1, 2, 3, 4})),
+        usual_boundary_(dice.boundary()),
+        shape_(dice.between(2, 3)),
+        clock_(trial.variable(i32, {}, {0})) {
+    for (Index& extent : shape_) extent = dice.between(3, shape_.size() == 2 ? 40 : 13);
+    if (dice.one_in(2)) shape_.back() = dice.pick({8, 16, 32, 36});
+    for (Index count = dice.between(1, 3); count > 0; --count) fields_.push_back(variable(shape_));
+  }
+
+  Program time_step(Index total_steps) {
+    std::vector<Program> steps;
+    for (std::size_t i = 0; i < fields_.size(); ++i) {
+      const Tensor& field = fields_[i];
+      const Tensor& other = fields_[(i + 1) % fields_.size()];
+      if (fields_.size() > 1 && dice_.one_in(5)) {
+        steps.push_back(
+            trial_.offer(assign({{field, stencil(field) - other * weight()}, {other, field}})));
+      } else {
+        steps.push_back(trial_.offer(dice_.one_in(3)
+                                         ? interior_update(field, other)
+                                         : assign(field, field * weight() + stencil(other))));
+      }
+      if (dice_.one_in(4)) steps.push_back(trial_.offer(slab(field, other)));
+      if (dice_.one_in(4)) steps.push_back(trial_.offer(source(field)));
+      if (dice_.one_in(6)) steps.push_back(trial_.offer(wall(field)));
+      if (dice_.one_in(5)) steps.push_back(probe(field, total_steps));
+    }
+    steps.push_back(trial_.offer(assign(clock_, clock_ + 1)));
+    return sequence(steps);
+  }
+
+  void map_fields() {
+    const Index shared = dice_.below(1 << 30);
+    for (const Tensor& field : fields_) {
+      if (!dice_.one_in(6))
+        trial_.offer_mapping(field, dice_.one_in(5) ? dice_.below(1 << 30) : shared);
+    }
+  }
+
+ private:
+  Tensor variable(const Shape& shape) {
+    return trial_.variable(dtype_, shape, dice_.smooth_data(dtype_, size_of(shape)));
+  }
+
+  // A number, a profile along one axis, or a value for each cell.
+  Tensor weight(bool may_vary = true) {
+    if (may_vary && dice_.one_in(4)) {
+      Shape shape = shape_;
+      if (dice_.one_in(2)) {
+        const int axis = dice_.axis(shape.size());
+        shape.assign(shape.size(), 1);
+        shape[axis] = shape_[axis];
+      }
+      return variable(shape);
+    }
+    const Index tenths = dice_.between(1, 7);
+    return dtype_ == i32 ? Tensor(tenths) : Tensor(static_cast<double>(tenths) / 10);
+  }
+
+  Shape offsets(Index radius) {
+    Shape offsets(shape_.size());
+    for (Index axes = dice_.pick({1, 1, 1, 3}); axes > 0; --axes) {
+      const int axis = dice_.axis(shape_.size());
+      offsets[axis] = dice_.between(-radius, radius);
+    }
+    return offsets;
+  }
+
+  Tensor neighbour(const Tensor& x) {
+    const Boundary boundary = dice_.one_in(6) ? dice_.boundary() : usual_boundary_;
+    return shift(x, offsets(radius_), boundary);
+  }
+
+  Tensor stencil(const Tensor& x) {
+    Tensor total = neighbour(x);
+    for (Index taps = dice_.between(1, 4); taps > 0; --taps) {
+      const Tensor tap = neighbour(dice_.one_in(4) ? dice_.pick(fields_) : x);
+      total = taps % 2 == 0 ? total + tap : total - tap;
+    }
+    if (dice_.one_in(6)) total = neighbour(total) - total;
+    return total * weight();
+  }
+
+  Program interior_update(const Tensor& field, const Tensor& other) {
+    const Index rim = std::min(radius_, (std::ranges::min(shape_) - 1) / 2);
+    const auto window = [&](const Tensor& x, const Shape& offset) {
+      std::vector<Range> ranges;
+      for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+        ranges.push_back({rim + offset[axis], shape_[axis] - rim + offset[axis]});
+      }
+      return x.slice(ranges);
+    };
+    const Shape centre(shape_.size());
+    if (dice_.one_in(3)) return assign(window(field, centre), window(stencil(other), centre));
+    Tensor total = window(field, centre);
+    for (int taps = 0; taps < 3; ++taps) total = total + window(other, offsets(rim));
+    return assign(window(field, centre), total * weight(false));
+  }
+
+  // An absorbing layer: a field of its own that covers a few planes at one end.
+  Program slab(const Tensor& field, const Tensor& other) {
+    const int axis = dice_.axis(shape_.size());
+    const Index depth = dice_.between(1, 3);
+    const Range planes = dice_.one_in(2) ? Range{0, depth} : Range{-depth, {}};
+    const Tensor layer = field.slice(axis, planes);
+    const Tensor memory = variable(layer.shape());
+    const Tensor slope = (neighbour(other) - other).slice(axis, planes);
+    return {assign(memory, memory * weight(false) + slope), assign(layer, layer + memory)};
+  }
+
+  Tensor cell(Tensor x) {
+    while (x.ndim() > 0) x = x[dice_.one_in(4) ? dice_.pick({0, -1}) : dice_.below(x.shape()[0])];
+    return x;
+  }
+
+  Program source(const Tensor& field) {
+    const Tensor at = cell(field);
+    const Tensor amplitude = dice_.one_in(2) ? take(variable({5}), clock_ % 5)
+                                             : cast(clock_ % 3, dtype_) * weight(false);
+    return assign(at, dice_.one_in(3) ? amplitude : at + amplitude);
+  }
+
+  Program wall(const Tensor& field) {
+    const int axis = dice_.axis(shape_.size());
+    const Tensor plane = field.index(axis, dice_.pick({0, -1}));
+    return assign(plane, dice_.pick<Tensor>({0, field.index(axis, 1), field.index(axis, -2)}));
+  }
+
+  Program probe(const Tensor& field, Index total_steps) {
+    if (dice_.one_in(3)) return trial_.stream_out(cell(field));
+    const Tensor series = variable({total_steps + 1});
+    return trial_.offer(assign(series, scatter(series, clock_, cell(field))));
+  }
+
+  Dice& dice_;
+  Trial& trial_;
+  DType dtype_;
+  Index radius_;
+  Boundary usual_boundary_;
+  Shape shape_;
+  Tensor clock_;
+  std::vector<Tensor> fields_;
+};
+
+}  // namespace
+
+Trial random_stencil(Index seed, const std::set<int>& left_out) {
+  Dice dice(seed);
+  Trial trial(Target::uniform(dice.pick({1, 4, 6, 12})), left_out);
+  const Index steps = dice.pick({1, 2, 3, 4, 5, 7, 9}), runs = dice.pick({1, 1, 2});
+  Solver solver(dice, trial);
+  const Program time_step = solver.time_step(steps * runs);
+  if (!dice.one_in(3)) solver.map_fields();
+  trial.finish(repeat(steps, time_step), runs);
+  return trial;
+}
+
+}  // namespace tilewright::testing
