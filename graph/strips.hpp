@@ -17,7 +17,25 @@ struct Strip {
 };
 std::vector<Strip> strips_of(const NodePtr& view);  // in order of position
 
+// The same elements sorted by storage, offset and position. Element k of a stretch is at
+// `offset + k * stride` and `position + k * step`; the stride is not negative.
+struct Stretch {
+  const Node* storage;
+  Index offset, stride, position, step, length;
+};
+std::vector<Stretch> in_storage_order(const std::vector<Strip>&);
+
+// A view in which each axis walks along one axis of its input, or none: slices, permutations,
+// reversals and broadcasts. No two axes of the projection share a source.
+std::optional<Projection> projection_of(const Node& restride);
+struct ProjectedView {
+  NodePtr storage;
+  Projection projection;
+};
+std::optional<ProjectedView> as_projected(const NodePtr& view);
+
 // The view's elements as a box of one storage, when they are that box in its row-major order.
+// Only reshapes around one Restride are recognised.
 struct StoredBox {
   NodePtr storage;
   Box box;

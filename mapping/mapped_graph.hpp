@@ -1,0 +1,38 @@
+// What lies behind a Graph.
+#pragma once
+
+#include <tilewright/graph.hpp>
+#include "graph/statement.hpp"
+#include "mapping/pins.hpp"
+
+namespace tilewright::detail {
+
+struct Mapping {
+  NodePtr storage;
+  Pins pins;
+};
+
+struct MappedGraph {
+  Target target;
+  Dataflow dataflow;
+  std::map<std::uint64_t, Mapping> mappings;  // by the storage's serial
+
+  void check_name_is_free(std::string_view op, const std::string& name) const;
+  NodePtr add_variable(std::string name, DType, Shape);
+  // An Error unless the tensor is a view of this graph's variables, or of constants.
+  [[nodiscard]] const NodePtr& view_of(std::string_view op, const Tensor&) const;
+
+  Pins& edit(const NodePtr& storage);
+  [[nodiscard]] OwnedRun run_at(const Node& storage, Index offset) const;
+  [[nodiscard]] Distribution pinned(const Node& storage) const;  // `unmapped` owns the rest
+};
+
+// A graph that has been moved from is an Error.
+MappedGraph& state_of(Graph&);
+const MappedGraph& state_of(const Graph&);
+
+// The layout's tiles for an array. An Error when it does not suit the shape or the tiles.
+Distribution apply_layout(std::string_view op, const Layout&, const Shape&, Index tiles);
+bool is_linear(const Layout&);
+
+}  // namespace tilewright::detail
