@@ -9,7 +9,7 @@ namespace {
 Grid trimmed(Grid grid, const Shape& shape) {
   for (std::size_t at = 0; at < shape.size(); ++at) {
     GridAxis& axis = grid.axes[at];
-    if (axis.block > 0) continue;
+    if (axis.block > 0 || axis.group > 0) continue;
     const auto first = std::ranges::upper_bound(axis.cuts, 0) - 1;
     const auto last = std::ranges::lower_bound(axis.cuts, shape[at]);
     grid.first_place += (first - axis.cuts.begin()) * axis.place_stride;

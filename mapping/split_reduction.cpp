@@ -66,13 +66,20 @@ Partials partials_of(const Stage& stage, const Distribution& loops) {
   const std::optional<Grid> grid = trimmed_grid(loops);
   if (grid) {
     partials.grid.first_place = grid->first_place;
+    std::vector<GridAxis> slots;
     for (std::size_t loop = stage.parallel; loop < stage.extents.size(); ++loop) {
       const GridAxis& axis = grid->axes[loop];
       if (axis.block > 0 || std::ranges::adjacent_find(axis.cuts) != axis.cuts.end()) {
         partials.is_stored_once = false;
       }
-      if (axis.parts > 1) partials.add_axis(axis.parts, slot_axis(axis.parts, axis.place_stride));
+      const Index inner = axis.group > 0 ? axis.group : axis.parts;
+      if (inner > 1) slots.push_back(slot_axis(inner, axis.place_stride));
+      if (inner < axis.parts) slots.push_back(slot_axis(axis.parts / inner, axis.group_stride));
     }
+    // The tree starts at the last axis, and so with the nearest places.
+    std::ranges::sort(slots, std::greater(),
+                      [](const GridAxis& axis) { return std::abs(axis.place_stride); });
+    for (const GridAxis& axis : slots) partials.add_axis(axis.parts, axis);
   } else {
     const std::vector<Index> places = loops.places();
     const Index slots = places.back() - places.front() + 1;
