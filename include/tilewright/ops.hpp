@@ -167,5 +167,8 @@ struct Pooled {
 [[nodiscard]] Pooled max_pool2d(const Tensor& x, const Pool& = {});
 [[nodiscard]] Tensor max_pool2d_grad(const Tensor& dy, const Tensor& selectors, Shape x_shape,
                                      const Pool& = {});
+// Padding counts as zeros in the average.
+[[nodiscard]] Tensor avg_pool2d(const Tensor& x, const Pool& = {});
+[[nodiscard]] Tensor avg_pool2d_grad(const Tensor& dy, Shape x_shape, const Pool& = {});
 
 }  // namespace tilewright
