@@ -19,6 +19,9 @@ Index checked_multiply(std::string_view op, Index, Index);
 Shape broadcast_shapes(std::string_view op, const Shape&, const Shape&);
 Tensor broadcast(std::string_view op, const Tensor&, const Shape&);
 
+// An Error unless they are views of variables that, together, hold no element twice.
+void check_destinations(std::string_view op, const std::vector<NodePtr>&);
+
 // One index of a view's input: offset + the sum of stride * result index.
 struct Subscript {
   struct Term {

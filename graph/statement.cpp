@@ -61,19 +61,6 @@ Program finished(std::string_view op, const Statement& parts) {
   return Internals::wrap<Program>(statement);
 }
 
-void check_destinations(std::string_view op, const std::vector<NodePtr>& destinations) {
-  for (const NodePtr& destination : destinations) {
-    if (!is_view_of_variables(destination)) {
-      fail("{}: the destination, {} {}, is a formula or a constant; use a view of variables", op,
-           name_of(destination->dtype), text(destination->shape));
-    }
-  }
-  if (const NodePtr twice = find_overlap(destinations)) {
-    fail("{}: the destinations overlap: an element of \"{}\" would be written twice", op,
-         twice->as<Variable>()->name);
-  }
-}
-
 NodePtr checked_condition(std::string_view op, const Tensor& condition) {
   if (node_of(op, condition)->size() != 1) {
     fail("{}: the condition has the shape {}, not one element; reduce it with any or all", op,
@@ -88,6 +75,19 @@ Program streamed(std::string_view op, Form kind, std::string stream, const NodeP
 }
 
 }  // namespace
+
+void detail::check_destinations(std::string_view op, const std::vector<NodePtr>& destinations) {
+  for (const NodePtr& destination : destinations) {
+    if (!is_view_of_variables(destination)) {
+      fail("{}: the destination, {} {}, is a formula or a constant; use a view of variables", op,
+           name_of(destination->dtype), text(destination->shape));
+    }
+  }
+  if (const NodePtr twice = find_overlap(destinations)) {
+    fail("{}: the destinations overlap: an element of \"{}\" would be written twice", op,
+         twice->as<Variable>()->name);
+  }
+}
 
 Program::Program(std::initializer_list<Program> steps) : Program(sequence(steps)) {}
 
