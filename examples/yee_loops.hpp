@@ -8,15 +8,17 @@ namespace examples {
 template <class Real>
 class YeeLoops {
  public:
-  // Starts from what the engine holds in `window`, which has metal walls of its own.
-  YeeLoops(tw::Engine& engine, const Yee& yee, const std::array<tw::Range, 3>& window = {})
-      : cells(yee.e[0].slice(window).shape()), wall_(cells[2]) {
+  // `variables` are row-major, in the order of Yee::variables.
+  YeeLoops(const tw::Shape& shape, std::vector<std::vector<Real>> variables)
+      : cells(shape), wall_(shape[2]) {
     for (int axis = 0; axis < 3; ++axis) {
-      e[axis] = engine.read<Real>(yee.e[axis].slice(window));
-      h[axis] = engine.read<Real>(yee.h[axis].slice(window));
-      ce[axis] = engine.read<Real>(yee.ce[axis].slice(window));
+      e[axis] = std::move(variables[axis]);
+      h[axis] = std::move(variables[3 + axis]);
+      ce[axis] = std::move(variables[6 + axis]);
     }
   }
+  // Starts from what the engine holds.
+  YeeLoops(tw::Engine& engine, const Yee& yee) : YeeLoops(yee.e[0].shape(), read(engine, yee)) {}
 
   void step() {
     for (tw::Index x = 0; x < cells[0]; ++x) update_h(x);
@@ -66,6 +68,13 @@ class YeeLoops {
   std::array<std::vector<Real>, 3> e, h, ce;
 
  private:
+  static std::vector<std::vector<Real>> read(tw::Engine& engine, const Yee& yee) {
+    std::vector<std::vector<Real>> values;
+    for (const tw::Tensor& variable : yee.variables())
+      values.push_back(engine.read<Real>(variable));
+    return values;
+  }
+
   Real* row(std::vector<Real>& field, tw::Index x, tw::Index y) {
     const bool inside = x >= 0 && x < cells[0] && y >= 0 && y < cells[1];
     return inside ? &field[(x * cells[1] + y) * cells[2]] : wall_.data();

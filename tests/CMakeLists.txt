@@ -28,3 +28,10 @@ else()
 endif()
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES
              ${CMAKE_CURRENT_BINARY_DIR}/suites-${configuration}.cmake)
+
+# Tests of whole programs.
+set(program_environment TILEWRIGHT_CACHE=${PROJECT_BINARY_DIR}/cache/kernels
+                        POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache/pocl)
+add_subdirectory(cli)
+add_subdirectory(docs)
+add_subdirectory(package)

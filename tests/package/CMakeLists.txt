@@ -3,5 +3,5 @@ foreach(route find_package pkg-config FetchContent)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package_test.sh ${route} ${PROJECT_SOURCE_DIR}
                    ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
   set_tests_properties(package-${route} PROPERTIES ENVIRONMENT
-    "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};TILEWRIGHT_CACHE=${PROJECT_BINARY_DIR}/cache")
+    "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS};${program_environment}")
 endforeach()

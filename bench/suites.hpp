@@ -1,0 +1,25 @@
+// The cases of the benchmark. A suite is a file, a line here and a line in main.cpp.
+#pragma once
+
+#include "bench/trial.hpp"
+
+namespace bench {
+
+struct Case {
+  std::string name;  // "random/07" belongs to the group "random"
+  std::function<void(Trial&)> run;
+};
+using Cases = std::vector<Case>;
+
+Cases core_cases();
+Cases memory_cases();
+Cases latency_cases();
+Cases random_cases();
+Cases stencil_cases();
+Cases matmul_cases();
+Cases convolution_cases();
+
+// The Yee update in a metal box, which two suites run.
+void yee_case(Trial&, tw::DType, const Shape& cells, bool with_source);
+
+}  // namespace bench

@@ -1,0 +1,213 @@
+"""The benchmark's cases, for the peers.
+
+tilewright-bench names a function here and its keyword arguments. Each takes a framework and the
+case's inputs, which hold noise from [-1, 1).
+"""
+
+import random
+from dataclasses import dataclass
+from typing import Any
+
+from frameworks import Array, Arrays, Shape, Step
+from frameworks import NumPy as Framework
+
+
+@dataclass
+class Work:
+    step: Step
+    inputs: Arrays
+    updates: int = 0  # this many of the step's results replace its first inputs
+    steps: int = 1
+    cold: bool = False  # time the first run, compilation included
+    compared: int | None = None  # how many results mean the same in every framework
+
+
+def add(fw: Framework, *inputs: Array) -> Work:
+    return Work(lambda a, b: (a + b,), inputs)
+
+
+def subtract(fw: Framework, *inputs: Array) -> Work:
+    return Work(lambda a, b: (a - b,), inputs)
+
+
+def odd_add(fw: Framework, *inputs: Array) -> Work:
+    return Work(lambda a, b: (a[1:] + b[3:],), inputs)
+
+
+def sum_over(fw: Framework, *inputs: Array, axes: Shape) -> Work:
+    return Work(lambda x: (x.sum(tuple(axes)),), inputs)
+
+
+def argmax(fw: Framework, *inputs: Array) -> Work:
+    return Work(lambda x: (x.argmax(),), inputs)
+
+
+def permute(fw: Framework, *inputs: Array, axes: Shape) -> Work:
+    return Work(lambda x: (fw.dense(fw.permute(x, axes)),), inputs)
+
+
+def gather(fw: Framework, table: Array, noise: Array) -> Work:
+    rows = fw.cast(abs(noise) * len(table), "i32") % len(table)
+    return Work(lambda *arrays: (fw.take(*arrays),), (table, rows))
+
+
+def softmax(fw: Framework, *inputs: Array) -> Work:
+    return Work(lambda x: (fw.softmax(x),), inputs)
+
+
+def cold_softmax(fw: Framework, *inputs: Array) -> Work:
+    sharpness = 1 + random.random()  # in no cache
+    return Work(lambda x: (fw.softmax(sharpness * x),), inputs, cold=True, compared=0)
+
+
+def layer_norm(fw: Framework, *inputs: Array) -> Work:
+    return Work(lambda *arrays: (fw.layer_norm(*arrays),), inputs)
+
+
+def update_and_sum(fw: Framework, x: Array, a: Array, s: Array) -> Work:
+    def step(x: Array, a: Array, s: Array) -> Arrays:
+        x = s * x
+        return x, (a * x).sum()
+
+    return Work(step, (x, a, s / abs(s)), updates=1)
+
+
+def adam(fw: Framework, p: Array, m: Array, v: Array, g: Array) -> Work:
+    def step(p: Array, m: Array, v: Array, g: Array) -> Arrays:
+        m = 0.9 * m + 0.1 * g
+        v = 0.999 * v + 0.001 * g * g
+        return p - 1e-3 * m / (fw.xp.sqrt(v) + 1e-8), m, v
+
+    return Work(step, (p, m, abs(v), g), updates=3)
+
+
+def tiny_steps(fw: Framework, *inputs: Array, steps: int) -> Work:
+    return Work(lambda x, push: (0.999 * fw.xp.flip(x, (0,)) + push,), inputs, 1, steps)
+
+
+def along(axis: int, part: slice) -> tuple[slice, ...]:
+    return (slice(None),) * axis + (part,)
+
+
+def replay(fw: Framework, *inputs: Array, steps: list[tuple[str, list[int], list[int]]]) -> Work:
+    """A random graph; random_graphs.cpp says what each step's numbers mean."""
+    xp = fw.xp
+    ops: dict[str, Any] = {
+        "permute": lambda n, x: fw.permute(x, n),
+        "reverse": lambda n, x: xp.flip(x, tuple(n)),
+        "slice": lambda n, x: x[along(n[0], slice(n[1], None, n[2]))],
+        "merge": lambda n, x: x.reshape(*x.shape[: n[0]], -1, *x.shape[n[0] + 2 :]),
+        "add": lambda n, x, y: x + y,
+        "subtract": lambda n, x, y: x - y,
+        "multiply": lambda n, x, y: x * y,
+        "maximum": lambda n, x, y: xp.maximum(x, y),
+        "abs": lambda n, x: xp.abs(x),
+        "tanh": lambda n, x: xp.tanh(x),
+        "sum": lambda n, x: xp.sum(x, tuple(n), keepdims=True),
+        "max": lambda n, x: xp.amax(x, tuple(n), keepdims=True),
+    }
+
+    def step(*arrays: Array) -> Arrays:
+        values: list[Array] = []
+        for op, operands, numbers in steps:
+            used = [values[i] for i in operands]
+            values.append(arrays[numbers[0]] if op == "input" else ops[op](numbers, *used))
+        return (fw.dense(values[-1]),)
+
+    return Work(step, inputs)
+
+
+def shift(fw: Framework, x: Array, axis: int, by: int) -> Array:
+    """result[i] = x[i + by], with zeros outside."""
+    kept = x[along(axis, slice(by, None) if by > 0 else slice(by))]
+    return fw.pad(kept, axis, max(-by, 0), max(by, 0))
+
+
+def ring(fw: Framework, u: Array, distance: int) -> Array:
+    first, *rest = [shift(fw, u, axis, by) for axis in range(3) for by in (distance, -distance)]
+    return sum(rest, first)
+
+
+def yee(fw: Framework, *inputs: Array, steps: int, source: bool) -> Work:
+    centre = tuple(extent // 2 for extent in inputs[0].shape)
+
+    def curl(f: list[Array], axis: int, by: int) -> Array:
+        def d(x: Array, along_axis: int) -> Array:
+            moved = shift(fw, x, along_axis, by)
+            return moved - x if by > 0 else x - moved
+
+        b, c = (axis + 1) % 3, (axis + 2) % 3
+        return d(f[c], b) - d(f[b], c)
+
+    def step(time: Array, *fields: Array) -> Arrays:
+        e = list(fields[:3])
+        h = [fields[3 + axis] - 0.5 * curl(e, axis, 1) for axis in range(3)]
+        e = [e[axis] + fields[6 + axis] * curl(h, axis, -1) for axis in range(3)]
+        if source:
+            e[2] = fw.add_at(e[2], centre, time % 17 * 0.125 - 1)
+        return time + 1, *e, *h
+
+    coefficients = [0.5 / (1 + abs(noise)) for noise in inputs[6:]]
+    return Work(step, (0 * inputs[0][0, 0, 0], *inputs[:6], *coefficients), 7, steps)
+
+
+def heat(fw: Framework, *inputs: Array, steps: int) -> Work:
+    return Work(lambda u: (0.4 * u + 0.1 * ring(fw, u, 1),), inputs, 1, steps)
+
+
+def wave(fw: Framework, u: Array, before: Array, noise: Array, steps: int) -> Work:
+    def step(u: Array, before: Array, speed: Array) -> Arrays:
+        laplacian = -205 / 24 * u
+        for distance, weight in enumerate([8 / 5, -1 / 5, 8 / 315, -1 / 560], 1):
+            laplacian = laplacian + weight * ring(fw, u, distance)
+        return 2 * u - before + speed * laplacian, u
+
+    return Work(step, (u, before, 0.1 + 0.05 * noise), 2, steps)
+
+
+def lattice_boltzmann(fw: Framework, *inputs: Array, steps: int) -> Work:
+    directions = [(0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1)]
+    weights = [4 / 9] + [1 / 9] * 4 + [1 / 36] * 4
+    opposites = [directions.index((-x, -y)) for x, y in directions]
+
+    def step(*fields: Array) -> Arrays:
+        f = [fw.xp.roll(fields[q], directions[q], (0, 1)) for q in range(9)]
+        density = sum(f[1:], f[0])
+        per_density = 1 / density
+        u = (f[1] - f[2] + f[5] - f[6] + f[7] - f[8]) * per_density
+        v = (f[3] - f[4] + f[5] - f[6] - f[7] + f[8]) * per_density
+        at_rest = 1 - 1.5 * (u * u + v * v)
+        speeds = [u, -u, v, -v, u + v, -(u + v), u - v, v - u]
+        shares = [at_rest] + [at_rest + speed * (3 + 4.5 * speed) for speed in speeds]
+        relaxed = [f[q] + 1.6 * (weights[q] * density * shares[q] - f[q]) for q in range(9)]
+        return tuple(fw.xp.where(fields[9], f[opposites[q]], relaxed[q]) for q in range(9))
+
+    populations = [weights[q] * (1 + 0.05 * inputs[q]) for q in range(9)]
+    return Work(step, (*populations, abs(inputs[9]) < 0.05), 9, steps)
+
+
+def matmul(
+    fw: Framework, *inputs: Array, a_transposed: bool = False, b_transposed: bool = False
+) -> Work:
+    """With a third input, that bias and a ReLU follow."""
+
+    def step(a: Array, b: Array, *bias: Array) -> Arrays:
+        c = (a.swapaxes(-1, -2) if a_transposed else a) @ (
+            b.swapaxes(-1, -2) if b_transposed else b
+        )
+        return ((c + bias[0]).clip(min=0) if bias else c,)
+
+    return Work(step, inputs)
+
+
+def convolution(fw: Framework, *inputs: Array, direction: str, shape: Shape, **conv: int) -> Work:
+    return Work(lambda a, b: (fw.convolve(direction, a, b, shape, **conv),), inputs)
+
+
+def max_pool(fw: Framework, *inputs: Array) -> Work:
+    return Work(fw.max_pool, inputs, compared=1)
+
+
+def max_pool_grad(fw: Framework, dy: Array, noise: Array) -> Work:
+    state = fw.pool_state(fw.cast(abs(noise) * 4, "i32") % 4)
+    return Work(lambda *arrays: (fw.max_pool_grad(*arrays),), (dy, *state))

@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# cli_test.sh TILEWRIGHT SAMPLES: uses the program as a user would.
+set -euo pipefail
+program=$1
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+trap 'echo "failed on line $LINENO: $BASH_COMMAND" >&2' ERR
+cd "$scratch"
+"$2"
+
+expect() { # STATUS STREAM PATTERN ARGUMENTS...
+  local wanted=$1 stream=$2 pattern=$3 status=0
+  shift 3
+  "$program" "$@" >stdout 2>stderr || status=$?
+  ((status == wanted)) && grep -qE -- "$pattern" "$stream" && return
+  echo "tilewright $*: status $status, wanted $wanted and /$pattern/ on $stream" >&2
+  cat stdout stderr >&2
+  exit 1
+}
+prints() { expect 0 stdout "$@"; }
+fails() { expect 1 stderr "$@"; }
+misused() { expect 2 stderr "$@"; }
+prints_json() { # KEY ARGUMENTS...
+  prints "\"$1\"" "${@:2}" --json
+  cmake -P /dev/stdin <<<'file(READ stdout text)
+                          string(JSON type TYPE "${text}")'
+}
+
+prints '^tilewright [0-9]' --version
+for command in run sim map emit devices targets; do
+  prints "^  $command " --help
+  prints --json "$command" --help
+done
+
+for backend in reference simulator opencl; do
+  prints "on $backend" run graph.json --backend "$backend" --in u=u.npy --out u=a.npy --out total=b.npy
+  cmp a.npy u-after-main.npy
+  cmp b.npy total-after-main.npy
+  rm a.npy b.npy
+done
+cp u.npy 'in = place.npy'
+prints_json seconds run --in 'u=in = place.npy' graph.json --out 'u=in = place.npy' \
+  --program double --times 3
+cmp 'in = place.npy' u-times-8.npy
+
+prints 'tiles used +4 of 4' sim graph.json
+prints 'of 2944' sim graph.json --target ipu-mk2 --target-devices 2
+prints_json cycles sim graph.json
+prints_json total map graph.json
+prints_json plan map graph.json --plan
+prints 'kernel' emit graph.json --form cpu
+prints_json source emit graph.json
+prints '^0 ' devices
+prints_json memory_bytes devices
+prints '^ipu-mk2 +1472' targets
+prints_json wormhole targets
+"$program" targets ipu-mk2 >mine.json
+prints 'of 1472' sim graph.json --target mine.json
+
+misused 'command is required'
+misused 'rnu' rnu graph.json
+misused 'GRAPH' run
+misused 'cuda' run graph.json --backend cuda
+fails 'absent\.json' sim absent.json
+head -c 60 graph.json >cut.json
+fails 'cut\.json.*line' map cut.json
+fails 'ipu-mk9.*ipu-mk2' sim graph.json --target ipu-mk9
+fails 'tile 7.*big' sim crowded.json
+fails 'tile 7.*big' run crowded.json --backend simulator
+fails '99' run graph.json --device 99
+mkdir no-vendors
+OCL_ICD_VENDORS=$PWD/no-vendors OCL_ICD_FILENAMES='' fails 'pocl' run graph.json
+
+# A run that fails leaves what was there.
+cp u.npy kept.npy
+run=(run graph.json --backend reference --out u=kept.npy)
+head -c 140 u.npy >cut.npy
+fails 'cut\.npy, byte 140.*cut short' "${run[@]}" --in u=cut.npy
+fails 'graph\.json, byte 0' "${run[@]}" --in u=graph.json
+fails '\[2, 3\].*\[\]' "${run[@]}" --in total=u.npy
+fails 'NAME=FILE' "${run[@]}" --in u.npy
+fails 'nothing' "${run[@]}" --out nothing=a.npy
+fails 'folder does not exist' "${run[@]}" --out total=absent/b.npy
+fails 'two outputs' "${run[@]}" --out total=./kept.npy
+fails 'halve.*double' "${run[@]}" --program halve
+fails 'probe' "${run[@]}" --program streams
+fails '-2' "${run[@]}" --times -2
+cmp kept.npy u.npy
+[[ ! -e a.npy ]]
