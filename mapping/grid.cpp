@@ -60,16 +60,6 @@ std::vector<Digit> digits_of(const Grid& grid) {
   return digits;
 }
 
-bool strides_nest(const Grid& grid) {
-  const std::vector<Digit> digits = digits_of(grid);
-  Index reach = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    if (std::abs(digit->stride) <= reach) return false;
-    reach += std::abs(digit->stride) * (digit->count - 1);
-  }
-  return true;
-}
-
 // Finds the strides under which part p lies `offsets[p]` places after part 0.
 bool fit_strides(GridAxis& axis, const Shape& offsets) {
   if (axis.parts == 1) return true;
@@ -116,6 +106,16 @@ GridAxis even_axis(Index extent, Index parts, Index place_stride, Index grain) {
     axis.cuts.push_back(grain * even_cut(grains, part, parts));
   axis.cuts.push_back(extent);
   return axis;
+}
+
+bool strides_nest(const Grid& grid) {
+  const std::vector<Digit> digits = digits_of(grid);
+  Index reach = 0;
+  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
+    if (std::abs(digit->stride) <= reach) return false;
+    reach += std::abs(digit->stride) * (digit->count - 1);
+  }
+  return true;
 }
 
 Grid canonical(const Shape& shape, Grid grid) {

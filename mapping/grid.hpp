@@ -7,6 +7,7 @@ namespace tilewright::detail {
 
 using VisitOwner = std::function<void(Index place, const Box&)>;
 
+bool strides_nest(const Grid&);
 Grid canonical(const Shape&, Grid);  // so that equal rules compare equal
 std::vector<Index> places_of(const Shape&, const Grid&);
 std::vector<Box> owned_by(const Shape&, const Grid&, Index place);

@@ -52,6 +52,10 @@ void auto_map(Graph&);  // places every element not yet mapped
 
 // Variables and temporaries, as the compiler places them.
 [[nodiscard]] std::string mapping_json(const Graph&);
+// Maps the variables and constants that such a dump lists. The others stay as they are.
+void load_mapping(Graph&, const std::filesystem::path& json);
+// Which layout each tensor gets, why, and what the runner-up would cost, for people to read.
+[[nodiscard]] std::string explain_mapping(const Graph&);
 // The stages and exchanges of every program on the graph's target, for people to read.
 [[nodiscard]] std::string plan_text(const Graph&);
 

@@ -1,0 +1,40 @@
+// The part of a graph file that holds tensors and programs. Both are flat tables whose rows refer
+// to earlier rows, so nothing recurses however long a chain is. docs/files.md describes the format.
+#pragma once
+
+#include "graph/json.hpp"
+#include "graph/statement.hpp"
+
+namespace tilewright::detail {
+
+// Appends the members "nodes", "views", "statements" and "programs", and returns the node table.
+// It also holds the `constants`, which no program need use.
+std::vector<NodePtr> write_dataflow(const Dataflow&, std::vector<NodePtr> constants,
+                                    std::string& out);
+std::size_t row_of(const std::vector<NodePtr>& table, const NodePtr&);
+
+// Fills a dataflow that has its id and nothing else, and returns the node table.
+std::vector<NodePtr> read_dataflow(const JsonField& file, Dataflow&);
+// One row of the table, which may use those before it. Whatever the API could not build is an
+// Error.
+NodePtr read_node(const JsonField&, const std::vector<NodePtr>& earlier, std::uint64_t graph);
+
+template <class Row>
+const Row& earlier_row(const JsonField& number, const std::vector<Row>& rows) {
+  if (rows.empty()) number.refuse("this refers to an earlier row, but there is none");
+  return rows[number.integer(0, std::ssize(rows) - 1)];
+}
+
+// Runs `build`, and gives an Error that it throws the field's place. It must read no field itself.
+auto at_field(const JsonField& field, auto build) {
+  try {
+    return build();
+  } catch (const Error& error) {
+    field.refuse(error.what());
+  }
+}
+
+// `"key": [`, the rows one to a line, and `]`.
+void append_table(std::string& out, std::string_view key, const std::vector<std::string>& rows);
+
+}  // namespace tilewright::detail
