@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(views) {
 BOOST_AUTO_TEST_CASE(formulas) {
   CHECK_ERROR(x + n, "7", "3");
   CHECK_ERROR(x & x, "f32");
-  CHECK_ERROR(cast(x, c64) < 1, "c64");
+  CHECK_ERROR(cast(x, c64) < 1, "complex");
   CHECK_ERROR(where(n, x, x), "where", "3", "7");
   CHECK_ERROR(Tensor() + 1, "placeholder");
   CHECK_ERROR(Tensor().shape(), "placeholder");

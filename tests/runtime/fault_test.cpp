@@ -120,7 +120,10 @@ BOOST_AUTO_TEST_CASE(a_fused_offset_past_32_bits) {
   batch.expect(sampled(x.expand_dims(1)), rows);
   batch.expect(sampled(x), columns);
   batch.expect(iota({4}, 0) * (1 << 30) / 3, {0, (1L << 30) / 3, (2L << 30) / 3, 1L << 30});
-  batch.check(all_backends());
+  // The reference fuses nothing, and would store the whole broadcast: 20 GB.
+  std::vector<Backend> fusing = all_backends();
+  std::erase(fusing, Backend::reference);
+  batch.check(fusing);
 }
 
 BOOST_AUTO_TEST_CASE(constants_keep_their_bits) { check_awkward_constants(); }
