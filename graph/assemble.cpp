@@ -61,7 +61,7 @@ Tensor detail::constant_from(Shape shape, DType dtype, const void* values, std::
     fail("constant: the shape {} needs {} values, not {}", text(shape), product(shape), count);
   }
   const auto* bytes = static_cast<const std::byte*>(values);
-  return stored({bytes, bytes + product(shape) * size_of(dtype)}, dtype, std::move(shape));
+  return stored({bytes, bytes + count * size_of(dtype)}, dtype, std::move(shape));
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): every source takes its Shape by value
