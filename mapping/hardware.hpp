@@ -30,6 +30,7 @@ struct Core {
   Rates vector_ops;
   Rates matrix_ops;          // 0 where there is no matrix unit for the dtype
   double function_ops = 10;  // what a division, a root or a transcendental counts as
+  double efficiency = 1;     // the share of its vector and port rates that a loop sustains
   double load_bytes_per_cycle = 16, store_bytes_per_cycle = 8, copy_bytes_per_cycle = 8;
   double stage_cycles = 0;  // to start a stage
   double run_cycles = 0;    // to start each contiguous run of a loop or a copy
@@ -50,9 +51,9 @@ struct Network {
 struct Fabric {
   enum class Topology { any_to_any, mesh, torus };
   Topology topology = Topology::any_to_any;
-  double bytes_per_cycle = 4;  // of a link, and of a tile's port on each network
-  double latency_cycles = 0;   // of an exchange
-  double message_cycles = 0;   // that each message adds at both its ports
+  double port_bytes_per_cycle = 4;  // into a tile on each network, and as many out of it
+  double latency_cycles = 0;        // of an exchange
+  double message_cycles = 0;        // the least time that a message takes at a port
   double sync_cycles = 0;
   bool multicast = true;
 
@@ -61,8 +62,11 @@ struct Fabric {
   Index width = 0, height = 0;
   Shape columns, rows;
   std::vector<Network> networks = {{}};
+  double link_bytes_per_cycle = 4;
   double hop_cycles = 0;
-  double blocking = 0;  // the share of a message's waits at other links that stalls a link it holds
+  // An exchange takes at least this share of the time that it would take in rounds, with every
+  // tile waiting for all first messages before it asks for its second.
+  double lockstep = 0;
 
   [[nodiscard]] bool has_routes() const { return topology != Topology::any_to_any; }
   [[nodiscard]] Coordinates position(Index tile_of_device) const {

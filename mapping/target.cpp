@@ -24,10 +24,10 @@ constexpr std::string_view uniform_text = R"({
   "format": "tilewright-target", "version": 1, "name": "uniform", "clock_ghz": 1,
   "description": "An ideal machine with no memory limit",
   "tile": {"bytes": "unlimited", "alignment": 1, "workers": 1, "vector_bytes": 1,
-           "vector_ops": {"other": 1}, "matrix_ops": {}, "function_ops": 8,
+           "vector_ops": {"other": 1}, "matrix_ops": {}, "function_ops": 8, "efficiency": 1,
            "load_bytes_per_cycle": 16, "store_bytes_per_cycle": 8, "copy_bytes_per_cycle": 8,
            "stage_cycles": 10, "run_cycles": 2},
-  "fabric": {"topology": "any_to_any", "bytes_per_cycle": 4, "latency_cycles": 10,
+  "fabric": {"topology": "any_to_any", "port_bytes_per_cycle": 4, "latency_cycles": 10,
              "message_cycles": 1, "sync_cycles": 10, "multicast": true},
   "chip_links": {"bytes_per_cycle": 32, "latency_cycles": 100, "sync_cycles": 100}})";
 
@@ -56,7 +56,7 @@ Rates read_rates(const JsonField& field, double other) {
 
 Core read_core(const JsonField& field) {
   field.allow_only({"bytes", "alignment", "workers", "vector_bytes", "vector_ops", "matrix_ops",
-                    "function_ops", "load_bytes_per_cycle", "store_bytes_per_cycle",
+                    "function_ops", "efficiency", "load_bytes_per_cycle", "store_bytes_per_cycle",
                     "copy_bytes_per_cycle", "stage_cycles", "run_cycles"});
   const JsonField bytes = field["bytes"];
   const auto other_matrix_ops = field["matrix_ops"].find("other");
@@ -68,6 +68,7 @@ Core read_core(const JsonField& field) {
       .vector_ops = read_rates(field["vector_ops"], rate(field["vector_ops"]["other"])),
       .matrix_ops = read_rates(field["matrix_ops"], other_matrix_ops ? rate(*other_matrix_ops) : 0),
       .function_ops = rate(field["function_ops"]),
+      .efficiency = rate(field["efficiency"]),
       .load_bytes_per_cycle = rate(field["load_bytes_per_cycle"]),
       .store_bytes_per_cycle = rate(field["store_bytes_per_cycle"]),
       .copy_bytes_per_cycle = rate(field["copy_bytes_per_cycle"]),
@@ -106,14 +107,14 @@ std::vector<Network> read_networks(const JsonField& field, Fabric::Topology topo
 Fabric read_fabric(const JsonField& field, Index tiles) {
   Fabric fabric{.topology = static_cast<Fabric::Topology>(
                     field["topology"].one_of({"any_to_any", "mesh", "torus"}))};
-  std::vector<std::string_view> keys = {"topology",       "bytes_per_cycle", "latency_cycles",
-                                        "message_cycles", "sync_cycles",     "multicast"};
+  std::vector<std::string_view> keys = {"topology",       "port_bytes_per_cycle", "latency_cycles",
+                                        "message_cycles", "sync_cycles",          "multicast"};
   if (fabric.has_routes()) {
-    keys.insert(keys.end(),
-                {"width", "height", "columns", "rows", "networks", "hop_cycles", "blocking"});
+    keys.insert(keys.end(), {"width", "height", "columns", "rows", "networks",
+                             "link_bytes_per_cycle", "hop_cycles", "lockstep"});
   }
   field.allow_only(keys);
-  fabric.bytes_per_cycle = rate(field["bytes_per_cycle"]);
+  fabric.port_bytes_per_cycle = rate(field["port_bytes_per_cycle"]);
   fabric.latency_cycles = delay(field["latency_cycles"]);
   fabric.message_cycles = delay(field["message_cycles"]);
   fabric.sync_cycles = delay(field["sync_cycles"]);
@@ -124,8 +125,9 @@ Fabric read_fabric(const JsonField& field, Index tiles) {
   fabric.height = field["height"].integer(1, longest_side);
   fabric.columns = read_occupied(field.find("columns"), fabric.width);
   fabric.rows = read_occupied(field.find("rows"), fabric.height);
+  fabric.link_bytes_per_cycle = rate(field["link_bytes_per_cycle"]);
   fabric.hop_cycles = delay(field["hop_cycles"]);
-  if (const auto blocking = field.find("blocking")) fabric.blocking = delay(*blocking);
+  if (const auto lockstep = field.find("lockstep")) fabric.lockstep = delay(*lockstep);
   if (const auto networks = field.find("networks")) {
     fabric.networks = read_networks(*networks, fabric.topology);
   }

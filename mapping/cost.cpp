@@ -1,0 +1,213 @@
+#include "mapping/cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "mapping/demand.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+// The halos that a block has fetched and not yet overwritten, which share_of does not fetch again.
+class ValidHalos {
+ public:
+  explicit ValidHalos(const Plan& plan) : plan_(plan) {}
+
+  [[nodiscard]] std::vector<EarlierFetch> of(const CostedPhase& costed) const {
+    std::vector<EarlierFetch> earlier;
+    for (const int position : costed.cost->haloed) {
+      const auto entries = fetches_.find(costed.buffers[position]);
+      if (entries == fetches_.end()) continue;
+      for (const Entry& entry : entries->second) earlier.push_back(entry.fetch);
+    }
+    return earlier;
+  }
+
+  void run(const Phase& phase, const CostedPhase& costed) {
+    for (const int position : costed.cost->haloed) {
+      const int buffer = costed.buffers[position];
+      std::vector<Entry>& entries = fetches_[buffer];
+      const std::pair source(costed.cost.get(), position);
+      std::erase_if(entries, [&](const Entry& entry) { return entry.source == source; });
+      entries.push_back({source, {&phase, buffer, {Box::whole(plan_.buffers[buffer].shape)}}});
+    }
+    for (const PlacedStage& placed : phase) overwrite(placed);
+  }
+
+ private:
+  struct Entry {
+    std::pair<const PhaseCost*, int> source;  // equal for phases that fetch the same halos
+    EarlierFetch fetch;
+  };
+
+  void overwrite(const PlacedStage& placed) {
+    const Stage& stage = placed.stage;
+    const auto entries = fetches_.find(stage.store.buffer);
+    if (entries == fetches_.end()) return;
+    const Shape& shape = plan_.buffers[stage.store.buffer].shape;
+    const auto written = placed.is_split ? Box::whole(shape)
+                                         : footprint(stage.store, shape, Box::whole(stage.extents));
+    if (!written) return;
+    for (Entry& entry : entries->second) {
+      entry.fetch.intact = subtract_all(std::move(entry.fetch.intact), {*written});
+    }
+    std::erase_if(entries->second, [](const Entry& entry) { return entry.fetch.intact.empty(); });
+  }
+
+  const Plan& plan_;
+  std::unordered_map<int, std::vector<Entry>> fetches_;  // [buffer]
+};
+
+// Tiles stay together where both classifications keep them together.
+TileClasses refined(const TileClasses& one, const TileClasses& other) {
+  TileClasses both{std::vector<std::int32_t>(one.of_tile.size())};
+  std::unordered_map<Index, std::int32_t> known;
+  for (Index tile = 0; tile < std::ssize(one.of_tile); ++tile) {
+    const auto [entry, is_new] =
+        known.try_emplace(Index{one.of_tile[tile]} << 32 | other.of_tile[tile]);
+    if (is_new) entry->second = both.add_class(tile);
+    both.of_tile[tile] = entry->second;
+  }
+  return both;
+}
+
+// Adds the blocks that the steps run to `runs`, and returns their cycles.
+struct Expectation {
+  const PlanCost& cost;
+  std::vector<std::pair<int, double>> runs = {};  // a block, or -1 for a decision, and how often
+
+  double add(int block, double times) {
+    runs.emplace_back(block, times);
+    return times * (block < 0 ? cost.decision_cycles : cost.of_block(block).total());
+  }
+
+  double add(const std::vector<Step>& steps, double times) {
+    double cycles = 0;
+    for (const Step& step : steps) {
+      if (step.kind == Step::Kind::repeat) {
+        constexpr double countless = 1e100;
+        cycles += add(step.body, std::min(times * static_cast<double>(step.times), countless));
+      } else if (step.kind == Step::Kind::while_loop) {
+        cycles += add(step.block, 2 * times) + add(-1, 2 * times) + add(step.body, times);
+      } else if (step.kind == Step::Kind::if_else) {
+        Expectation body{cost}, otherwise{cost};
+        const double if_true = body.add(step.body, times);
+        const double if_false = otherwise.add(step.otherwise, times);
+        const auto& dearer = (if_true >= if_false ? body : otherwise).runs;
+        runs.insert(runs.end(), dearer.begin(), dearer.end());
+        cycles += add(step.block, times) + add(-1, times) + std::max(if_true, if_false);
+      } else {
+        cycles += add(step.block, times);
+      }
+    }
+    return cycles;
+  }
+};
+
+}  // namespace
+
+Cycles PlanCost::of_block(int block) const {
+  Cycles cycles;
+  for (const CostedPhase& phase : blocks[block]) cycles.add(phase.cost->cycles);
+  return cycles;
+}
+
+Cycles PlanCost::of(const BlockCounts& counts) const {
+  Cycles cycles{.sync = counts.decisions * decision_cycles};
+  for (int block = 0; block < std::ssize(blocks); ++block) {
+    cycles.add(of_block(block), counts.runs[block]);
+  }
+  return cycles;
+}
+
+BlockCounts PlanCost::expected_counts(const std::vector<Step>& steps) const {
+  Expectation expectation{*this};
+  expectation.add(steps, 1);
+  BlockCounts counts{std::vector<double>(blocks.size())};
+  for (const auto& [block, times] : expectation.runs) {
+    (block < 0 ? counts.decisions : counts.runs[block]) += times;
+  }
+  return counts;
+}
+
+PlanCost CostModel::cost(const Plan& plan) {
+  PlanCost cost;
+  cost.decision_cycles = std::round(hardware_.fabric.sync_cycles +
+                                    (hardware_.devices > 1 ? hardware_.chip_links.sync_cycles : 0));
+  std::vector<std::vector<HaloSource>> halos(plan.buffers.size());
+  for (const std::vector<Phase>& block : plan.blocks) {
+    for (const CostedPhase& phase : cost.blocks.emplace_back(cost_block(plan, block))) {
+      for (const int position : phase.cost->haloed) {
+        std::vector<HaloSource>& sources = halos[phase.buffers[position]];
+        const HaloSource source(phase.cost.get(), position);
+        if (std::ranges::count(sources, source) == 0) sources.push_back(source);
+      }
+    }
+  }
+  for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
+    const Distribution& owners = plan.distributions[buffer];
+    const DType dtype = plan.buffers[buffer].dtype;
+    cost.buffers.push_back({bytes_of(owners, dtype, {}, plan.places),
+                            bytes_of(owners, dtype, halos[buffer], plan.places)});
+  }
+  return cost;
+}
+
+std::vector<CostedPhase> CostModel::cost_block(const Plan& plan, const std::vector<Phase>& block) {
+  std::vector<CostedPhase> costs;
+  ValidHalos valid(plan);
+  for (const Phase& phase : block) {
+    const CostedPhase alone = cost_phase({plan, phase});
+    std::vector<EarlierFetch> earlier = valid.of(alone);
+    costs.push_back(earlier.empty() ? alone : cost_phase({plan, phase, std::move(earlier)}));
+    valid.run(phase, alone);
+  }
+  return costs;
+}
+
+CostedPhase CostModel::cost_phase(const Situation& situation) {
+  auto& known = phases_[key_of(situation, [&](const Distribution& one) { return identify(one); })];
+  if (!known) known = std::make_shared<PhaseCost>(cost_of(situation, hardware_, detail_));
+  return {known, situation.buffers()};
+}
+
+BytesPerTile CostModel::bytes_of(const Distribution& owners, DType dtype,
+                                 const std::vector<HaloSource>& halos, Index tiles) {
+  BytesPerTile& known = bytes_[{identify(owners), size_of(dtype), halos}];
+  if (known) return known;
+  TileClasses classes = halos.empty() ? classify(owners, tiles) : halos.front().first->classes;
+  for (std::size_t at = 1; at < halos.size(); ++at) {
+    classes = refined(classes, halos[at].first->classes);
+  }
+  Shape of_class;
+  for (const Index tile : classes.representatives) {
+    std::vector<Box> boxes = owners.owned(tile);
+    for (Box& box : boxes) box = Box::whole(box.extents());
+    for (const auto& [phase, position] : halos) {
+      for (const TileWork::Halo& halo : phase->of_tile(tile).halos) {
+        if (halo.buffer == position) boxes[halo.owned] = hull(boxes[halo.owned], halo.reach);
+      }
+    }
+    Index& bytes = of_class.emplace_back();
+    for (const Box& box : boxes) bytes += aligned_bytes(box, dtype, hardware_.core);
+  }
+  auto bytes = std::make_shared<std::vector<Index>>(tiles);
+  for (Index tile = 0; tile < tiles; ++tile) (*bytes)[tile] = of_class[classes.of_tile[tile]];
+  return known = std::move(bytes);
+}
+
+Index CostModel::identify(const Distribution& distribution) {
+  Shape outline = distribution.shape();
+  if (const Grid* grid = distribution.grid()) {
+    outline.push_back(grid->first_place);
+    for (const GridAxis& axis : grid->axes) outline.push_back(axis.parts);
+  }
+  auto& alike = distributions_[outline];
+  for (const auto& [known, number] : alike) {
+    if (known == distribution) return number;
+  }
+  return alike.emplace_back(distribution, distribution_count_++).second;
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,53 @@
+#include "mapping/lifetimes.hpp"
+
+#include <algorithm>
+
+namespace tilewright::detail {
+namespace {
+
+void extend(Lifetime& lifetime, Index moment) {
+  lifetime = {std::min(lifetime.first, moment), std::max(lifetime.last, moment)};
+}
+
+}  // namespace
+
+void for_each_step(const std::vector<Step>& steps, const std::function<void(const Step&)>& visit) {
+  for (const Step& step : steps) {
+    visit(step);
+    for_each_step(step.body, visit);
+    for_each_step(step.otherwise, visit);
+  }
+}
+
+Lifetimes lifetimes_of(const Plan& plan) {
+  Lifetimes lifetimes{std::vector<Lifetime>(plan.buffers.size())};
+  Index moment = 0;
+  for (const std::vector<Phase>& block : plan.blocks) {
+    std::vector<Lifetime>& phases = lifetimes.phases.emplace_back();
+    for (const Phase& phase : block) {
+      phases.push_back({moment, moment + std::ssize(phase)});
+      for (const PlacedStage& placed : phase) {
+        extend(lifetimes.buffers[placed.stage.store.buffer], ++moment);
+        for (const Value& value : placed.stage.body) {
+          if (value.op == Op::load) extend(lifetimes.buffers[value.access.buffer], moment);
+        }
+      }
+      ++moment;
+    }
+  }
+  for (const auto& [name, steps] : plan.programs) {
+    for_each_step(steps, [&](const Step& step) {
+      if (step.buffer < 0) return;
+      const std::vector<Lifetime>& phases = lifetimes.phases[step.block];
+      const bool comes_first = step.kind == Step::Kind::from_host;
+      extend(lifetimes.buffers[step.buffer],
+             comes_first ? phases.front().first : phases.back().last);
+    });
+  }
+  for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
+    if (plan.buffers[buffer].storage) lifetimes.buffers[buffer] = {-1, moment};
+  }
+  return lifetimes;
+}
+
+}  // namespace tilewright::detail

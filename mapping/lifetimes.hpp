@@ -1,0 +1,27 @@
+// When each buffer of a plan takes memory.
+#pragma once
+
+#include <limits>
+
+#include "mapping/plan.hpp"
+
+namespace tilewright::detail {
+
+// Moments count through the whole plan: a phase has one for its exchange and then one per stage.
+struct Lifetime {
+  Index first = std::numeric_limits<Index>::max(), last = -1;  // both included; never, by default
+
+  [[nodiscard]] bool includes(Index moment) const { return first <= moment && moment <= last; }
+};
+
+struct Lifetimes {
+  std::vector<Lifetime> buffers;              // variables and constants live throughout
+  std::vector<std::vector<Lifetime>> phases;  // [block][phase], and so the copies that it makes
+};
+
+Lifetimes lifetimes_of(const Plan&);
+
+// Calls `visit` for each step, nested ones included.
+void for_each_step(const std::vector<Step>&, const std::function<void(const Step&)>& visit);
+
+}  // namespace tilewright::detail
