@@ -32,4 +32,12 @@ std::unique_ptr<Machine> make_reference(const Dataflow&);
 // What every backend throws at the end of a run in which an index was out of range.
 [[noreturn]] void fail_on_index();
 
+// "'a', 'b'" or "none", for an Error about an unknown name.
+template <class Map>
+std::string quoted_keys(const Map& map) {
+  std::string keys;
+  for (const auto& [key, value] : map) keys += (keys.empty() ? "'" : ", '") + key + "'";
+  return keys.empty() ? "none" : keys;
+}
+
 }  // namespace tilewright::detail

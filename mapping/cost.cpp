@@ -198,16 +198,7 @@ BytesPerTile CostModel::bytes_of(const Distribution& owners, DType dtype,
 }
 
 Index CostModel::identify(const Distribution& distribution) {
-  Shape outline = distribution.shape();
-  if (const Grid* grid = distribution.grid()) {
-    outline.push_back(grid->first_place);
-    for (const GridAxis& axis : grid->axes) outline.push_back(axis.parts);
-  }
-  auto& alike = distributions_[outline];
-  for (const auto& [known, number] : alike) {
-    if (known == distribution) return number;
-  }
-  return alike.emplace_back(distribution, distribution_count_++).second;
+  return distributions_.try_emplace(distribution, std::ssize(distributions_)).first->second;
 }
 
 }  // namespace tilewright::detail

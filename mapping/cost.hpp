@@ -1,6 +1,8 @@
 // The cost model. It serves estimate, the simulator and auto_map; docs/simulator.md describes it.
 #pragma once
 
+#include <unordered_map>
+
 #include "mapping/phase_cost.hpp"
 
 namespace tilewright::detail {
@@ -46,6 +48,9 @@ class CostModel {
   [[nodiscard]] PlanCost cost(const Plan&);
 
  private:
+  struct Hash {
+    std::size_t operator()(const Distribution& distribution) const { return distribution.hash(); }
+  };
   using HaloSource = std::pair<const PhaseCost*, int>;  // and the buffer's position there
 
   std::vector<CostedPhase> cost_block(const Plan&, const std::vector<Phase>&);
@@ -55,8 +60,7 @@ class CostModel {
 
   const Hardware& hardware_;
   Detail detail_;
-  std::map<Shape, std::vector<std::pair<Distribution, Index>>> distributions_;  // by their outline
-  Index distribution_count_ = 0;
+  std::unordered_map<Distribution, Index, Hash> distributions_;
   std::map<SituationKey, std::shared_ptr<const PhaseCost>> phases_;
   std::map<std::tuple<Index, Index, std::vector<HaloSource>>, BytesPerTile> bytes_;
 };

@@ -212,7 +212,7 @@ class PhaseCoster {
     for (TileWork& work : cost_.work) {
       work.copy_cycles = std::round(work.copy_cycles);
       work.stage_cycles = std::round(work.stage_cycles);
-      if (work.copy_cycles + work.stage_cycles > cycles.compute()) {
+      if (work.cycles() > cycles.compute()) {
         cycles.copies = work.copy_cycles;
         cycles.stages = work.stage_cycles;
       }

@@ -32,6 +32,8 @@ struct TileWork {
   std::vector<Halo> halos;
   std::vector<Copy> copies;
   Index copy_bytes = 0;  // their sum
+
+  [[nodiscard]] double cycles() const { return copy_cycles + stage_cycles; }
 };
 
 struct PhaseCost {

@@ -136,7 +136,7 @@ class Classifier {
       next.reserve(places.size() * axis.parts);
       for (const Index outer : places) {
         for (Index part = 0; part < axis.parts; ++part) {
-          next.push_back(outer + part * axis.place_stride);
+          next.push_back(outer + axis.place_of(part));
         }
       }
       places = std::move(next);
@@ -158,10 +158,12 @@ class Classifier {
     Following following(axes_.size());
     for (std::size_t at = axes_.size(); at-- > 0; corner /= axes_[at]->parts) {
       const auto axis = std::ranges::find_if(grid->axes, [&](const GridAxis& other) {
-        return other.parts > 1 && other.place_stride == axes_[at]->place_stride;
+        return other.parts > 1 && other.place_stride == axes_[at]->place_stride &&
+               other.group == axes_[at]->group && other.group_stride == axes_[at]->group_stride;
       });
       const Index first = corner % axes_[at]->parts;
       if (axis == grid->axes.end() || first + axis->parts > axes_[at]->parts) return {};
+      if (axis->group > 0 && first > 0) return {};
       following[at] = {static_cast<std::size_t>(axis - grid->axes.begin()), &axis->cuts, first};
       parts *= axis->parts;
     }
@@ -210,12 +212,16 @@ class Classifier {
       Index &begin = box->begin[owners.axis], &end = box->end[owners.axis];
       const auto first = std::ranges::upper_bound(*owners.cuts, begin);
       const auto last = std::ranges::lower_bound(*owners.cuts, end);
-      seen_.push_back(owners.first_part + (first - owners.cuts->begin()) - part);
+
       seen_.push_back(last - first);
       if (last - first > most_neighbours) {
         seen_.push_back(part);
       } else {
-        for (auto cut = first; cut < last; ++cut) seen_.push_back(*cut - origin);
+        for (auto cut = first - 1; cut < last; ++cut) {
+          const Index owner = owners.first_part + (cut - owners.cuts->begin());
+          seen_.push_back(axes_[axis]->place_of(owner) - axes_[axis]->place_of(part));
+          seen_.push_back(std::max(*cut, begin) - origin);
+        }
       }
       for (const EarlierFetch& fetch : situation_->earlier) {
         if (fetch.buffer != load.buffer) continue;

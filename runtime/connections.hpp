@@ -32,12 +32,4 @@ class Connections {
   std::vector<std::byte> converted_;
 };
 
-// "'a', 'b'" or "none", for an Error about an unknown name.
-template <class Map>
-std::string quoted_keys(const Map& map) {
-  std::string keys;
-  for (const auto& [key, value] : map) keys += (keys.empty() ? "'" : ", '") + key + "'";
-  return keys.empty() ? "none" : keys;
-}
-
 }  // namespace tilewright::detail

@@ -1,0 +1,122 @@
+#include "sim/simulator.hpp"
+
+#include <unistd.h>
+
+#include <numeric>
+#include <unordered_map>
+
+#include "graph/error.hpp"
+#include "mapping/places.hpp"
+#include "sim/loaded_plan.hpp"
+#include "sim/profile.hpp"
+
+namespace tilewright {
+namespace detail {
+namespace {
+
+void check_that_it_fits(const CostedPlan& costed) {
+  const MemoryUse memory = memory_use(costed.plan, costed.cost);
+  const Hardware& hardware = costed.hardware();
+  if (const Fullness& fullest = memory.fullest; fullest.bytes > hardware.core.bytes) {
+    fail(
+        "Engine: the graph does not fit '{}': tile {} needs {} bytes and has {}; the largest "
+        "tensors there are {}. Spread them over more tiles, or use more devices",
+        hardware.name, fullest.tile, fullest.bytes, hardware.core.bytes,
+        holdings_text(costed, holdings(costed.cost, memory.lifetimes, fullest), '\''));
+  }
+  const Index needed =
+      saturated(std::accumulate(memory.peak_bytes.begin(), memory.peak_bytes.end(), 0.0));
+  const Index available = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  if (needed > available) {
+    fail("Engine: simulating the tiles takes {} and this computer has {}; estimate needs no data",
+         bytes_text(needed), bytes_text(available));
+  }
+}
+
+std::shared_ptr<const CostedPlan> fitting_plan(const Graph& graph, const Places& places) {
+  auto costed =
+      std::make_shared<CostedPlan>(graph.target(), partition(lower(dataflow_of(graph)), places));
+  check_that_it_fits(*costed);
+  return costed;
+}
+
+class TileSimulator final : public Simulator {
+ public:
+  explicit TileSimulator(const Graph& graph)
+      : variables_{.id = dataflow_of(graph).id, .variables = dataflow_of(graph).variables},
+        places_(tile_places(graph)),
+        costed_(fitting_plan(graph, places_)),
+        tiles_(costed_->plan, costed_->hardware().core) {
+    for (const NodePtr& variable : variables_.variables) {
+      buffers_.emplace(variable.get(), static_cast<int>(buffers_.size()));
+    }
+  }
+
+  void run(const std::string& program, Index times, const Streams& streams) override {
+    last_ = {program, times, tiles_.run(costed_->plan.programs.at(program), times, streams)};
+    if (last_->tally.index_fault) fail_on_index();
+  }
+
+  // This is the host looking at the tiles, so its temporaries do not count against their memory.
+  void run_once(const StatementPtr& statement, const Streams& streams) override {
+    Dataflow dataflow = variables_;
+    dataflow.programs.emplace("once", statement);
+    const Plan plan = partition(lower(dataflow), places_);
+    LoadedPlan visitor(plan, costed_->hardware().core, &tiles_);
+    if (visitor.run(plan.programs.at("once"), 1, streams).index_fault) fail_on_index();
+  }
+
+  void read(const Node& variable, const Box& box, std::byte* bytes) override {
+    tiles_.read(buffers_.at(&variable), box, bytes);
+  }
+  void write(const Node& variable, const Box& box, const std::byte* bytes) override {
+    tiles_.write(buffers_.at(&variable), box, bytes);
+  }
+
+  // Cycles come from the model. Bytes are those that the tiles really held and copied.
+  [[nodiscard]] Report report() const override {
+    if (!last_) return {.peak_bytes = tiles_.peak_bytes({})};
+    Report report = report_of(
+        std::make_shared<Profile>(costed_, last_->program, last_->times, last_->tally.counts));
+    report.exchange_bytes = last_->tally.exchange_bytes;
+    report.peak_bytes = tiles_.peak_bytes(report.profile_->steps());
+    return report;
+  }
+
+ private:
+  struct LastRun {
+    std::string program;
+    Index times;
+    Tally tally;
+  };
+
+  Dataflow variables_;
+  Places places_;
+  std::shared_ptr<const CostedPlan> costed_;
+  LoadedPlan tiles_;
+  std::unordered_map<const Node*, int> buffers_;
+  std::optional<LastRun> last_;
+};
+
+}  // namespace
+
+std::unique_ptr<Simulator> make_simulator(const Graph& graph) {
+  return std::make_unique<TileSimulator>(graph);
+}
+
+}  // namespace detail
+
+Report estimate(const Graph& graph, std::string_view program) {
+  using namespace detail;
+  const Dataflow& dataflow = dataflow_of(graph);
+  if (!dataflow.programs.contains(program)) {
+    fail("estimate: there is no program '{}'; the programs are: {}", program,
+         quoted_keys(dataflow.programs));
+  }
+  const auto costed =
+      std::make_shared<CostedPlan>(graph.target(), partition(lower(dataflow), tile_places(graph)));
+  BlockCounts counts = costed->cost.expected_counts(costed->plan.programs.find(program)->second);
+  return report_of(std::make_shared<Profile>(costed, std::string(program), 1, std::move(counts)));
+}
+
+}  // namespace tilewright
