@@ -1,0 +1,139 @@
+#include "codegen/generate.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/fuse.hpp"
+#include "codegen/nest_kernel.hpp"
+#include "graph/error.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+using Tasks = std::vector<Task>;
+
+constexpr std::size_t many_tasks = 48;
+
+void check(const Schedule& schedule) {
+  const int width = schedule.vector_width.value_or(1);
+  if (width < 1 || width > 16 || !std::has_single_bit(static_cast<unsigned>(width))) {
+    fail("schedule: a vector width of {} cannot apply; choose 1, 2, 4, 8 or 16", width);
+  }
+}
+
+// The array whose elements the stage copies, in place and in full, to an array of the same shape.
+std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& arrays) {
+  const Buffer& to = arrays[stage.store.buffer];
+  const Indices loops = loop_indices(stage.extents);
+  if (stage.combiner || stage.extents != to.shape || stage.store.index != loops ||
+      !stage.store.guard.always() || stage.body.size() != stage.results.size()) {
+    return std::nullopt;
+  }
+  const int from = stage.body[0].access.buffer;
+  for (int part = 0; part < std::ssize(stage.results); ++part) {
+    const Value& value = stage.body[stage.results[part]];
+    if (value.op != Op::load || value.part != part || value.access != Access{from, loops, {}}) {
+      return std::nullopt;
+    }
+  }
+  if (arrays[from].shape != to.shape || arrays[from].dtype != to.dtype) return std::nullopt;
+  return from;
+}
+
+std::vector<Tasks> fuse(const Work& work, const Setting& setting) {
+  std::vector<const Stage*> last_reader(work.arrays.size());
+  for (const auto& routine : work.routines) {
+    for (const Stage& stage : routine) {
+      for (const Value& value : stage.body) {
+        if (value.op == Op::load) last_reader[value.access.buffer] = &stage;
+      }
+    }
+  }
+  std::vector<Tasks> routines;
+  for (const auto& routine : work.routines) {
+    Tasks& tasks = routines.emplace_back();
+    for (const Stage& stage : routine) {
+      const std::optional<int> from = copied_array(stage, work.arrays);
+      const int to = stage.store.buffer;
+      if (from && !work.is_visible[*from] && last_reader[*from] == &stage && work.is_visible[to]) {
+        tasks.emplace_back(Launch::swap(*from, to));
+      } else {
+        fuse_or_append(tasks, stage, setting);
+      }
+    }
+  }
+  return routines;
+}
+
+// A temporary whose readers all took it from registers is never stored.
+void drop_unread_stores(std::vector<Tasks>& routines, std::vector<bool> is_read) {
+  for (auto routine = routines.rbegin(); routine != routines.rend(); ++routine) {
+    for (auto task = routine->rbegin(); task != routine->rend(); ++task) {
+      if (const auto* launch = std::get_if<Launch>(&*task)) {
+        for (const int array : launch->arrays) is_read[array] = true;
+        continue;
+      }
+      Nest& nest = std::get<Nest>(*task);
+      std::erase_if(nest.stores, [&](const Store& store) {
+        return store.access.buffer >= 0 && !is_read[store.access.buffer];
+      });
+      for (const Access& load : nest.loads()) is_read[load.buffer] = true;
+    }
+  }
+}
+
+void print_program(Code& code, bool exact) {
+  std::set<std::string> helpers;
+  std::map<std::pair<std::string, Index>, int> numbers;
+  std::string kernels;
+  for (auto& routine : code.routines) {
+    for (Launch& launch : routine) {
+      if (launch.is_swap()) continue;
+      const auto [entry, is_new] =
+          numbers.try_emplace({std::move(launch.definition), launch.group_size}, code.kernels);
+      launch.kernel = entry->second;
+      helpers.merge(std::exchange(launch.helpers, {}));
+      if (!is_new) continue;
+      kernels += fmt::format("\n__attribute__((reqd_work_group_size({}, 1, 1)))\nkernel void {}{}",
+                             launch.group_size, kernel_name(code.kernels++), entry->first.first);
+    }
+  }
+  code.source = fmt::format("#pragma OPENCL FP_CONTRACT {}\n", exact ? "OFF" : "ON");
+  for (const std::string& helper : helpers) code.source += "\n" + helper;
+  code.source += kernels;
+}
+
+}  // namespace
+
+std::string kernel_name(int kernel) { return fmt::format("kernel{}", kernel); }
+
+Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, bool exact) {
+  check(schedule);
+  Code code{.arrays = work.arrays};
+  device.kind = schedule.form.value_or(device.kind);
+  Setting setting{code.arrays, device, schedule};
+
+  std::vector<Tasks> routines = fuse(work, setting);
+  std::vector<bool> is_read = work.is_visible;
+  is_read.resize(code.arrays.size());
+  drop_unread_stores(routines, std::move(is_read));
+
+  std::size_t task_count = 0;
+  for (const Tasks& tasks : routines) task_count += tasks.size();
+  setting.lifts_constants = task_count > many_tasks;
+  for (Tasks& tasks : routines) {
+    std::vector<Launch>& launches = code.routines.emplace_back();
+    for (Task& task : tasks) {
+      if (auto* launch = std::get_if<Launch>(&task)) {
+        launches.push_back(std::move(*launch));
+      } else {
+        std::ranges::move(schedule_nest(std::get<Nest>(task), setting),
+                          std::back_inserter(launches));
+      }
+    }
+  }
+  print_program(code, exact);
+  return code;
+}
+
+}  // namespace tilewright::detail

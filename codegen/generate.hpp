@@ -1,0 +1,19 @@
+// The driver of code generation: from one device's work to one OpenCL program.
+#pragma once
+
+#include "codegen/kernel.hpp"
+
+namespace tilewright::detail {
+
+struct Code {
+  std::vector<Buffer> arrays;  // the work's, and then scratch arrays
+  std::vector<std::vector<Launch>> routines;
+  std::string source;  // holds none of the user's names
+  int kernels = 0;
+};
+
+Code generate(const Work&, DeviceTraits, const Schedule&, bool exact);
+
+std::string kernel_name(int kernel);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,168 @@
+// The kernel's structure, arguments and indices.
+#include "codegen/kernel_writer.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "graph/error.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+// No partial sum of the expression is larger.
+Index magnitude(const IndexExpr& expr) {
+  Index sum = std::abs(expr.constant());
+  for (const auto& term : expr.terms()) sum += std::abs(term.coefficient) * term.atom->bounds.max;
+  return sum;
+}
+
+}  // namespace
+
+std::string_view index_type(Index largest) {
+  return largest <= std::numeric_limits<std::int32_t>::max() ? "int" : "long";
+}
+
+void KernelWriter::line(const std::string& text) {
+  code_.append(2 * scopes_.size(), ' ').append(text).append("\n");
+}
+
+void KernelWriter::open(const std::string& heading) {
+  line(heading.empty() ? "{" : heading + " {");
+  scopes_.emplace_back();
+}
+
+void KernelWriter::close() {
+  for (const int value : scopes_.back().values) texts_.erase(value);
+  scopes_.pop_back();
+  line("}");
+}
+
+std::string KernelWriter::fresh_name(std::string_view stem) {
+  return fmt::format("{}{}", stem, next_name_++);
+}
+
+Launch KernelWriter::finish(Index groups, Index group_size) {
+  while (scopes_.size() > 1) close();
+  std::string parameters;
+  const auto add = [&](const std::string& parameter) {
+    parameters += (parameters.empty() ? "\n    " : ",\n    ") + parameter;
+  };
+  for (std::size_t at = 0; at < launch_.arrays.size(); ++at) {
+    const int array = launch_.arrays[at];
+    add(fmt::format("global {}{}* restrict a{}", launch_.written.contains(array) ? "" : "const ",
+                    stored_name(setting_.arrays[array].dtype), at));
+  }
+  for (std::size_t at = 0; at < launch_.numbers.size(); ++at) {
+    add(fmt::format("const {} n{}", register_name(launch_.numbers[at].type), at));
+  }
+  if (launch_.may_fault) add("global int* fault");
+  launch_.definition = "(" + parameters + ") {\n";
+  for (const std::string& declaration : top_) launch_.definition += "  " + declaration + "\n";
+  launch_.definition += code_ + "}\n";
+  launch_.groups = groups;
+  launch_.group_size = group_size;
+  return std::move(launch_);
+}
+
+IndexExpr KernelWriter::counter(const std::string& name, Index extent) {
+  counters_.push_back(name);
+  return IndexExpr::loop(static_cast<int>(counters_.size()) - 1, extent);
+}
+
+IndexExpr KernelWriter::define(const std::string& name, Index extent, const std::string& text) {
+  if (extent > 1) line(fmt::format("const {} {} = {};", index_type(extent), name, text));
+  return counter(name, extent);
+}
+
+IndexExpr KernelWriter::open_loop(std::string_view stem, Index extent) {
+  const std::string name = fresh_name(stem);
+  open(fmt::format("for ({0} {1} = 0; {1} < {2}; ++{1})", index_type(extent), name, extent));
+  return counter(name, extent);
+}
+
+IndexExpr KernelWriter::use_lanes(Index lanes) {
+  lanes_ = lanes;
+  lane_ = static_cast<int>(counters_.size());
+  return counter("lane", lanes);
+}
+
+std::string KernelWriter::atom_text(const IndexExpr::Term& term) {
+  const Atom& atom = *term.atom;
+  invariant(atom.kind != Atom::Kind::loop || atom.id != lane_);
+  if (atom.kind == Atom::Kind::loop) return counters_[atom.id];
+  if (atom.kind == Atom::Kind::data) {
+    return fmt::format("({}){}", index_type(atom.bounds.max), text(atom.id));
+  }
+  const IndexExpr key = IndexExpr::of({1, term.atom});
+  for (const Scope& scope : scopes_) {
+    if (const auto found = scope.divisions.find(key); found != scope.divisions.end()) {
+      return found->second;
+    }
+  }
+  // Dividends are never negative, and unsigned division by a constant is the cheaper.
+  const std::string dividend = text(atom.dividend);
+  const std::string name = fresh_name("i");
+  line(fmt::format("const {} {} = (u{})({}) {} {}u;", index_type(atom.bounds.max), name,
+                   index_type(atom.dividend.bounds().max), dividend,
+                   atom.kind == Atom::Kind::quotient ? '/' : '%', atom.divisor));
+  return scopes_.back().divisions[key] = name;
+}
+
+std::string KernelWriter::text(const IndexExpr& expr) {
+  const std::string_view widen = index_type(magnitude(expr)) == "long" ? "(long)" : "";
+  std::string sum;
+  const auto append = [&](Index sign, const std::string& part) {
+    sum += (sum.empty() ? (sign < 0 ? "-" : "") : (sign < 0 ? " - " : " + ")) + part;
+  };
+  for (const auto& term : expr.terms()) {
+    const Index factor = std::abs(term.coefficient);
+    append(term.coefficient, fmt::format("{}{}{}", widen, atom_text(term),
+                                         factor == 1 ? "" : " * " + std::to_string(factor)));
+  }
+  if (sum.empty() || expr.constant() != 0) {
+    append(expr.constant(), std::to_string(std::abs(expr.constant())));
+  }
+  return sum;
+}
+
+std::string KernelWriter::text(const Guard& guard) {
+  if (guard.always() || guard.never()) return guard.always() ? "1" : "0";
+  std::string all;
+  for (const IndexExpr& condition : guard.conditions()) {
+    const IndexExpr terms = condition - condition.constant();
+    if (!all.empty()) all += " && ";
+    all += terms.terms().front().coefficient < 0
+               ? fmt::format("{} < {}", text(terms * -1), condition.constant() + 1)
+               : fmt::format("{} >= {}", text(terms), -condition.constant());
+  }
+  return all;
+}
+
+std::string KernelWriter::argument(DType type, Scalar value) {
+  constexpr std::size_t max_numbers = 72;  // with the arrays, within 1,024 bytes of arguments
+  if (!setting_.lifts_constants || launch_.numbers.size() >= max_numbers) {
+    return literal_text(type, value);
+  }
+  launch_.numbers.push_back({type, value});
+  return fmt::format("n{}", launch_.numbers.size() - 1);
+}
+
+std::string KernelWriter::pointer(int array, bool writes) {
+  if (writes) launch_.written.insert(array);
+  const auto position = std::ranges::find(launch_.arrays, array) - launch_.arrays.begin();
+  if (position == std::ssize(launch_.arrays)) launch_.arrays.push_back(array);
+  return fmt::format("a{}", position);
+}
+
+std::string KernelWriter::address(int array, const IndexExpr& index) {
+  if (!setting_.lifts_constants) return text(index);
+  const auto [entry, is_new] = lifted_offsets_.try_emplace(array);
+  auto& [offset, name] = entry->second;
+  if (is_new) {
+    offset = index.constant();
+    name = argument(i64, {offset});
+  }
+  return fmt::format("{} + ({})", name, text(index - offset));
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,91 @@
+// Writes one kernel. A schedule lays out the loops; values are printed where they are first needed.
+#pragma once
+
+#include "codegen/kernel.hpp"
+#include "codegen/nest.hpp"
+#include "codegen/opencl_c.hpp"
+
+namespace tilewright::detail {
+
+class KernelWriter {
+ public:
+  explicit KernelWriter(const Setting& setting) : setting_(setting) {}
+
+  Body body;
+
+  // ---- Structure ----
+  void line(const std::string&);
+  void open(const std::string& heading);  // a block, whose values are forgotten when it closes
+  void close();
+  void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
+  void declare_at_top(const std::string& declaration) { top_.insert(declaration); }
+  std::string fresh_name(std::string_view stem);
+  Launch finish(Index groups, Index group_size);
+
+  // ---- Indices ----
+  IndexExpr counter(const std::string& name, Index extent);  // a variable that the caller declares
+  IndexExpr define(const std::string& name, Index extent, const std::string& text);
+  IndexExpr open_loop(std::string_view stem, Index extent);
+  // From here on, values that depend on the result are explicit vectors. An access must be affine
+  // in it. Without lanes, neighbouring aligned accesses become vector ones instead.
+  IndexExpr use_lanes(Index lanes);
+  std::string text(const IndexExpr&);
+  std::string text(const Guard&);
+
+  // ---- Values ----
+  void emit(std::vector<int> values);  // together, so that their loads may be joined
+  std::string text(int value);
+  std::string vector_text(int value);                       // in every lane
+  int named(DType, std::string name, bool varies = false);  // anything that the caller has declared
+  int constant(DType, const std::string& text, bool varies = false);
+  int variable(int initial, bool varies);
+  void assign(int variable, int value);
+  bool varies(int value);  // from lane to lane
+  void store(const std::vector<Store>&);
+
+  std::string pointer(int array, bool writes = false);
+  std::string address(int array, const IndexExpr&);  // to add to its pointer
+  Helpers& helpers() { return launch_.helpers; }
+
+ private:
+  struct Scope {
+    std::vector<int> values;
+    std::map<IndexExpr, std::string> divisions;
+  };
+  // Neighbouring elements that one aligned access reaches.
+  struct Run {
+    Access first;
+    Index length = 1;
+    std::vector<std::pair<Index, int>> members;  // position in the run, and in the caller's list
+  };
+
+  std::string atom_text(const IndexExpr::Term&);
+  [[nodiscard]] bool uses_lane(const Access&) const;
+  std::pair<std::string, std::string> lane_range(const Guard&);
+  std::string lane_arguments(const Access&, bool writes);
+  [[nodiscard]] std::vector<Run> runs_of(const std::vector<Access>&, bool must_be_full) const;
+  void set_text(int value, std::string);
+  void declare(int value, const std::string& text);
+  void emit_value(int value);
+  void emit_loads(const Run&, const std::vector<int>& loads);
+  std::string argument(DType, Scalar);
+  std::string stored_text(const Store&, Index lanes);
+
+  const Setting& setting_;
+  Launch launch_;
+  std::string code_;
+  std::set<std::string> top_;
+  std::vector<Scope> scopes_ = {{}};
+  std::vector<std::string> counters_;
+  std::unordered_map<int, std::string> texts_;
+  std::vector<std::string> names_;  // of Op::named values
+  std::vector<bool> varies_;
+  std::map<int, std::pair<Index, std::string>> lifted_offsets_;
+  Index lanes_ = 1;
+  int lane_ = -1;
+  int next_name_ = 0;
+};
+
+std::string_view index_type(Index largest);
+
+}  // namespace tilewright::detail

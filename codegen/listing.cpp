@@ -1,0 +1,61 @@
+// The generated program for people to read, with its launches in a comment above it.
+#include "codegen/generate.hpp"
+#include "codegen/share_work.hpp"
+#include "graph/error.hpp"
+#include "graph/json.hpp"
+#include "mapping/places.hpp"
+
+namespace tilewright {
+namespace detail {
+namespace {
+
+void list_launches(const std::vector<Launch>& launches, const Code& code, const std::string& indent,
+                   std::string& text) {
+  for (const Launch& launch : launches) {
+    std::string arguments;
+    for (const int array : launch.arrays) {
+      arguments += (arguments.empty() ? "" : ", ") + json_string(code.arrays[array].name);
+    }
+    text += launch.is_swap()
+                ? fmt::format("{}swap({})\n", indent, arguments)
+                : fmt::format("{}{}({}) in {} groups of {}\n", indent, kernel_name(launch.kernel),
+                              arguments, launch.groups, launch.group_size);
+  }
+}
+
+void list_steps(const std::vector<Step>& steps, const Code& code, const std::string& indent,
+                std::string& text) {
+  for (const Step& step : steps) {
+    const std::string buffer = step.buffer < 0 ? "" : code.arrays[step.buffer].name;
+    if (step.kind == Step::Kind::from_host) {
+      text += fmt::format("{}receive {} as {}\n", indent, buffer, json_string(step.stream));
+    }
+    if (step.block >= 0) list_launches(code.routines[step.block], code, indent, text);
+    if (step.kind == Step::Kind::to_host) {
+      text += fmt::format("{}send {} as {}\n", indent, buffer, json_string(step.stream));
+    }
+    if (step.kind == Step::Kind::repeat) text += fmt::format("{}repeat {}:\n", indent, step.times);
+    if (step.kind == Step::Kind::while_loop) text += fmt::format("{}while {}:\n", indent, buffer);
+    if (step.kind == Step::Kind::if_else) text += fmt::format("{}if {}:\n", indent, buffer);
+    list_steps(step.body, code, indent + "  ", text);
+    if (!step.otherwise.empty()) text += indent + "else:\n";
+    list_steps(step.otherwise, code, indent + "  ", text);
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string opencl_source(const Graph& graph, const Schedule& schedule) {
+  using namespace detail;
+  const Plan plan = partition(lower(dataflow_of(graph)), device_places(graph, 1));
+  const Code code = generate(work_of(plan), {}, schedule, true);
+  std::string text;
+  for (const auto& [name, steps] : plan.programs) {
+    text += fmt::format("// program {}:\n", json_string(name));
+    list_steps(steps, code, "//   ", text);
+  }
+  return text + code.source;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,57 @@
+#include "codegen/memory_plan.hpp"
+
+#include <map>
+
+namespace tilewright::detail {
+
+Index allocated_bytes(const Buffer& array) {
+  constexpr Index unit = 64;
+  return std::max<Index>(ceil_div(product(array.shape) * size_of(array.dtype), unit), 1) * unit;
+}
+
+MemoryPlan plan_memory(const Code& code, const std::vector<bool>& is_visible) {
+  MemoryPlan plan{std::vector<int>(code.arrays.size(), -1), {}};
+  const auto allocate = [&](int array) {
+    plan.allocation_of[array] = static_cast<int>(plan.bytes.size());
+    plan.bytes.push_back(allocated_bytes(code.arrays[array]));
+  };
+  std::vector<const Launch*> last_use(code.arrays.size());
+  std::vector<bool> is_swapped(code.arrays.size());
+  for (const auto& routine : code.routines) {
+    for (const Launch& launch : routine) {
+      for (const int array : launch.arrays) {
+        last_use[array] = &launch;
+        if (launch.is_swap()) is_swapped[array] = true;
+      }
+    }
+  }
+  for (int array = 0; array < std::ssize(is_visible); ++array) {
+    if (!is_visible[array]) continue;
+    allocate(array);
+    last_use[array] = nullptr;
+  }
+
+  std::multimap<Index, int> idle;
+  for (const auto& routine : code.routines) {
+    for (const Launch& launch : routine) {
+      for (const int array : launch.arrays) {
+        if (plan.allocation_of[array] >= 0) continue;
+        // A swap must leave each side with as many bytes as it had.
+        const Index bytes = allocated_bytes(code.arrays[array]);
+        const auto fit = idle.lower_bound(bytes);
+        if (fit == idle.end() || fit->first > (is_swapped[array] ? bytes : 4 * bytes)) {
+          allocate(array);
+        } else {
+          plan.allocation_of[array] = idle.extract(fit).mapped();
+        }
+      }
+      for (const int array : launch.arrays) {
+        const int allocation = plan.allocation_of[array];
+        if (last_use[array] == &launch) idle.emplace(plan.bytes[allocation], allocation);
+      }
+    }
+  }
+  return plan;
+}
+
+}  // namespace tilewright::detail

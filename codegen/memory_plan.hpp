@@ -1,0 +1,19 @@
+// Lets temporaries whose lives do not meet share one allocation.
+#pragma once
+
+#include "codegen/generate.hpp"
+
+namespace tilewright::detail {
+
+struct MemoryPlan {
+  std::vector<int> allocation_of;  // [array]; -1 for one that nothing uses
+  std::vector<Index> bytes;        // [allocation]
+};
+
+// A visible array has an allocation of its own.
+MemoryPlan plan_memory(const Code&, const std::vector<bool>& is_visible);
+
+// Rounded up, so that a vector load of an array's last elements stays inside it.
+Index allocated_bytes(const Buffer&);
+
+}  // namespace tilewright::detail

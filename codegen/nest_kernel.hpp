@@ -1,0 +1,17 @@
+// The map and reduce schedules, in their GPU and CPU forms.
+#pragma once
+
+#include "codegen/kernel.hpp"
+#include "codegen/nest.hpp"
+
+namespace tilewright::detail {
+
+std::vector<Launch> schedule_nest(const Nest&, Setting&);
+
+// The second half of a reduction that was split: it combines the `splits` partial results in
+// `partials`, an array [split][parallel point] for each of nest.reductions(), and does the stores
+// that wait for them.
+Nest finishing_nest(const Nest&, Index splits, const std::vector<int>& partials);
+IndexExpr partial_address(const Nest&, const IndexExpr& split, const Indices& point);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,242 @@
+#include "codegen/opencl_c.hpp"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "graph/error.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+std::string suffix(Index lanes) { return lanes > 1 ? std::to_string(lanes) : ""; }
+
+std::string conversion(const std::string& type, Index lanes, const std::string& value) {
+  return lanes > 1 ? fmt::format("convert_{}({})", type, value)
+                   : fmt::format("({}){}", type, value);
+}
+
+std::string call(Helpers& helpers, const std::string& name, const std::string& result,
+                 const std::string& parameter, const std::string& body,
+                 const std::string& argument) {
+  helpers.insert(fmt::format("{} {}({} x) {{\n  {}\n}}\n", result, name, parameter, body));
+  return fmt::format("{}({})", name, argument);
+}
+
+std::string_view symbol_of(Op op) {
+  switch (op) {
+    case Op::add:
+      return "+";
+    case Op::subtract:
+    case Op::negate:
+      return "-";
+    case Op::multiply:
+      return "*";
+    case Op::divide:
+      return "/";
+    case Op::remainder:
+      return "%";
+    case Op::less:
+    case Op::minimum:
+      return "<";
+    case Op::maximum:
+      return ">";
+    case Op::less_equal:
+      return "<=";
+    case Op::equal:
+      return "==";
+    case Op::not_equal:
+      return "!=";
+    case Op::bit_and:
+      return "&";
+    case Op::bit_or:
+      return "|";
+    case Op::bit_xor:
+      return "^";
+    case Op::shift_left:
+      return "<<";
+    case Op::shift_right:
+      return ">>";
+    default:
+      broken();
+  }
+}
+
+}  // namespace
+
+std::string register_name(DType type, Index lanes) {
+  const char* name = type == f32   ? "float"
+                     : type == f64 ? "double"
+                     : type == i64 ? "long"
+                     : type == u32 ? "uint"
+                                   : "int";
+  return name + suffix(lanes);
+}
+
+std::string stored_name(DType dtype, Index lanes) {
+  if (size_of(dtype) > 2) return register_name(part_of(dtype), lanes);
+  return (size_of(dtype) == 2 ? "ushort" : dtype == i8 ? "char" : "uchar") + suffix(lanes);
+}
+
+std::string literal_text(DType type, Scalar value) {
+  std::string digits;
+  if (kind_of(type) != Kind::real) {
+    if (value.integer == identity_of(Op::maximum, type).integer && value.integer < 0) {
+      return type == i64 ? "LONG_MIN" : "INT_MIN";
+    }
+    digits = fmt::format("{}{}", value.integer, type == i64 ? "L" : type == u32 ? "u" : "");
+  } else if (!std::isfinite(value.real)) {
+    return type == f64 ? fmt::format("as_double({:#x}UL)", std::bit_cast<std::uint64_t>(value.real))
+                       : fmt::format("as_float({:#x}u)",
+                                     std::bit_cast<std::uint32_t>(static_cast<float>(value.real)));
+  } else {
+    // The shortest text that reads back as the same bits.
+    digits = type == f64 ? fmt::format("{}", value.real)
+                         : fmt::format("{}", static_cast<float>(value.real));
+    if (digits.find_first_of(".e") == std::string::npos) digits += ".0";
+    if (type == f32) digits += 'f';
+  }
+  return digits[0] == '-' ? "(" + digits + ")" : digits;
+}
+
+std::string broadcast_text(DType type, Index lanes, const std::string& scalar) {
+  if (lanes == 1) return scalar;
+  return fmt::format("({})({}{})", register_name(type, lanes), type == boolean ? "-" : "", scalar);
+}
+
+std::string widened_text(DType stored, Index lanes, const std::string& raw, Helpers& helpers) {
+  const std::string n = suffix(lanes);
+  if (stored == f16) {
+    return call(helpers, "from_f16_" + std::to_string(lanes), "float" + n, "ushort" + n,
+                fmt::format("return vload_half{}(0, (const half*)&x);", n), raw);
+  }
+  if (stored == bf16) {
+    return fmt::format("as_float{}({} << 16)", n, conversion("uint" + n, lanes, "(" + raw + ")"));
+  }
+  if (size_of(stored) > 1 || lanes == 1) return raw;
+  return (stored == boolean ? "-" : "") + conversion("int" + n, lanes, raw);
+}
+
+std::string narrowed_text(DType stored, Index lanes, const std::string& value, Helpers& helpers) {
+  const std::string n = suffix(lanes);
+  if (stored == f16) {
+    return call(helpers, "to_f16_" + std::to_string(lanes), "ushort" + n, "float" + n,
+                fmt::format("ushort{0} bits;\n  vstore_half{0}_rte(x, 0, (half*)&bits);\n"
+                            "  return bits;",
+                            n),
+                value);
+  }
+  if (stored == bf16) {
+    return call(
+        helpers, "to_bf16_" + std::to_string(lanes), "ushort" + n, "float" + n,
+        fmt::format("const uint{0} bits = as_uint{0}(x);\n  return convert_ushort{0}((x != x "
+                    "? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);",
+                    n),
+        value);
+  }
+  if (size_of(stored) > 1) return value;
+  return conversion(stored_name(stored, lanes), lanes,
+                    stored == boolean && lanes > 1 ? "-" + value : value);
+}
+
+std::string op_text(const Value& value, DType operand, Index lanes,
+                    const std::array<std::string, 3>& operands, Helpers& helpers) {
+  const auto& [a, b, c] = operands;
+  const std::string type = register_name(value.type, lanes);
+  const bool has_wide_lanes = lanes > 1 && size_of(operand) == 8;
+  switch (value.op) {
+    case Op::add:
+    case Op::subtract:
+    case Op::multiply:
+    case Op::negate:
+    case Op::shift_left:
+      if (value.type == boolean)
+        return fmt::format("{} {} {}", a, value.op == Op::add ? '|' : '&', b);
+      if (value.type == i32 || value.type == i64) {  // signed overflow is undefined
+        return value.op == Op::negate ? fmt::format("as_{0}(-as_u{0}({1}))", type, a)
+                                      : fmt::format("as_{0}(as_u{0}({1}) {2} as_u{0}({3}))", type,
+                                                    a, symbol_of(value.op), b);
+      }
+      if (value.op == Op::negate) return "-" + a;
+      break;
+    case Op::abs:
+      return fmt::format("fabs({})", a);
+    case Op::minimum:
+    case Op::maximum:
+      if (value.type == boolean) {
+        return fmt::format("{} {} {}", a, value.op == Op::minimum ? '&' : '|', b);
+      }
+      return fmt::format("{0} {2} {1}{3} ? {0} : {1}", a, b, symbol_of(value.op),
+                         kind_of(value.type) == Kind::real ? fmt::format(" || {0} != {0}", a) : "");
+    case Op::bit_not:
+      return (value.type == boolean ? "!" : "~") + a;
+    case Op::select:
+      return fmt::format("{} ? {} : {}",
+                         has_wide_lanes ? conversion(register_name(i64, lanes), lanes, a) : a, b,
+                         c);
+    case Op::cast:
+      if (value.type == boolean) {
+        return conversion(type, lanes, fmt::format("({} != ({})0)", a, register_name(operand)));
+      }
+      return conversion(type, lanes, operand == boolean && lanes > 1 ? "-" + a : a);
+    case Op::bitcast:
+      return fmt::format("as_{}({})", type, a);
+    case Op::round_f16:
+    case Op::round_bf16: {
+      const DType narrow = value.op == Op::round_f16 ? f16 : bf16;
+      return widened_text(narrow, lanes, narrowed_text(narrow, lanes, a, helpers), helpers);
+    }
+    default:
+      if (!is_math_function(value.op)) break;
+      return fmt::format("{}({}{}{})", name_of(value.op), a, b.empty() ? "" : ", ", b);
+  }
+  const std::string infix = fmt::format("{} {} {}", a, symbol_of(value.op), b);
+  return is_comparison(value.op) && has_wide_lanes ? conversion(type, lanes, infix) : infix;
+}
+
+std::string lane_loader(DType stored, Index lanes, Helpers& helpers) {
+  helpers.insert(fmt::format(
+      R"(__attribute__((noinline))
+{0}{1} gather_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
+  {0} lanes[{1}] = {{0}};
+  for (long k = max(begin, 0L); k < min(end, {1}L); ++k) lanes[k] = p[at + k * stride];
+  return vload{1}(0, lanes);
+}}
+__attribute__((always_inline))
+{0}{1} load_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
+  if (begin >= {1} || end <= 0) return ({0}{1})(0);
+  if (begin > 0 || end < {1}) return gather_{0}{1}(p, at, stride, begin, end);
+  if (stride == 1) return vload{1}(0, p + at);
+  if (stride == 2) return ({0}{1})(vload{1}(0, p + at).even, vload{1}(0, p + at + {1} - 1).odd);
+  {0} lanes[{1}];
+#pragma unroll
+  for (int k = 0; k < {1}; ++k) lanes[k] = p[at + k * stride];
+  return vload{1}(0, lanes);
+}}
+)",
+      stored_name(stored), lanes));
+  return "load_" + stored_name(stored, lanes);
+}
+
+std::string lane_storer(DType stored, Index lanes, Helpers& helpers) {
+  helpers.insert(fmt::format(
+      R"(__attribute__((noinline))
+void scatter_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
+  {0} lanes[{1}];
+  vstore{1}(x, 0, lanes);
+  for (long k = max(begin, 0L); k < min(end, {1}L); ++k) p[at + k * stride] = lanes[k];
+}}
+__attribute__((always_inline))
+void store_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
+  if (stride == 1 && begin <= 0 && end >= {1}) {{
+    vstore{1}(x, 0, p + at);
+  }} else if (begin < {1} && end > 0) {{
+    scatter_{0}{1}(p, at, stride, begin, end, x);
+  }}
+}}
+)",
+      stored_name(stored), lanes));
+  return "store_" + stored_name(stored, lanes);
+}
+
+}  // namespace tilewright::detail

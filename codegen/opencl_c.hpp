@@ -1,0 +1,30 @@
+// How types, numbers and ops are spelled in OpenCL C.
+#pragma once
+
+#include <set>
+
+#include "graph/stage.hpp"
+
+namespace tilewright::detail {
+
+using Helpers = std::set<std::string>;  // definitions of functions
+
+// With more than one lane these are vectors. A boolean register is an int: 0 or 1 when it is
+// alone, and 0 or -1 in a vector.
+std::string register_name(DType, Index lanes = 1);
+std::string stored_name(DType, Index lanes = 1);  // f16 and bf16 are ushorts; complex is its part
+
+std::string literal_text(DType, Scalar);
+std::string broadcast_text(DType, Index lanes, const std::string& scalar);
+std::string widened_text(DType stored, Index lanes, const std::string& raw, Helpers&);
+std::string narrowed_text(DType stored, Index lanes, const std::string& value, Helpers&);
+
+// `operand` is the type of the last operand. The operands are names or literals.
+std::string op_text(const Value&, DType operand, Index lanes,
+                    const std::array<std::string, 3>& operands, Helpers&);
+
+// Functions of (pointer, address, stride, first lane, end lane), and for a store the vector.
+std::string lane_loader(DType stored, Index lanes, Helpers&);
+std::string lane_storer(DType stored, Index lanes, Helpers&);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,15 @@
+// One place's share of a plan, as work for its device.
+#pragma once
+
+#include "codegen/kernel.hpp"
+#include "mapping/share.hpp"
+
+namespace tilewright::detail {
+
+// [buffer]: whether it is a storage, or the host reads or writes it between blocks.
+std::vector<bool> host_buffers(const Plan&);
+
+// For a plan of one place, where arrays are buffers and routines are blocks.
+Work work_of(const Plan&);
+
+}  // namespace tilewright::detail

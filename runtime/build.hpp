@@ -1,0 +1,24 @@
+// From work to kernels that a device can launch.
+#pragma once
+
+#include "codegen/generate.hpp"
+#include "runtime/disk_cache.hpp"
+#include "runtime/opencl.hpp"
+
+namespace tilewright::detail {
+
+struct BuiltProgram {
+  cl::Program program;
+  bool was_cached = false;
+};
+BuiltProgram build_program(const OpenClDevice&, const std::string& source, bool exact,
+                           const DiskCache& = DiskCache());
+
+struct Build {
+  Code code;
+  cl::Program program;  // null when there is no kernel
+};
+// Generates again for smaller groups when a kernel's own limit is under what it asks for.
+Build build(const OpenClDevice&, const Work&, const Schedule&, bool exact);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,127 @@
+#include "runtime/opencl.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "graph/error.hpp"
+
+namespace tilewright {
+namespace detail {
+namespace {
+
+constexpr cl_uint nvidia = 0x10de;
+
+// The loader reports an absent platform or device as a failure, so these calls are the C ones.
+std::vector<cl::Device> find_devices() {
+  cl_uint count = 0;
+  std::vector<cl::Platform> platforms;
+  if (clGetPlatformIDs(0, nullptr, &count) == CL_SUCCESS && count > 0)
+    cl::Platform::get(&platforms);
+  std::vector<cl::Device> all;
+  for (const cl::Platform& platform : platforms) {
+    if (clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS) continue;
+    std::vector<cl::Device> found;
+    platform.getDevices(CL_DEVICE_TYPE_ALL, &found);
+    all.insert(all.end(), found.begin(), found.end());
+  }
+  return all;
+}
+
+OpenClDevice describe(const cl::Device& handle) {
+  const DeviceKind kind = (handle.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0
+                              ? DeviceKind::gpu
+                              : DeviceKind::cpu;
+  const cl::Platform platform(handle.getInfo<CL_DEVICE_PLATFORM>());
+  const std::string platform_name = platform.getInfo<CL_PLATFORM_NAME>();
+  return {.about = {.name = handle.getInfo<CL_DEVICE_NAME>(),
+                    .platform = platform_name,
+                    .driver = handle.getInfo<CL_DRIVER_VERSION>(),
+                    .kind = kind,
+                    .memory_bytes = static_cast<Index>(handle.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>()),
+                    .has_f64 = handle.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0},
+          .traits = {.kind = kind,
+                     .compute_units = handle.getInfo<CL_DEVICE_MAX_COMPUTE_UNITS>(),
+                     .max_group = static_cast<Index>(
+                         std::min(handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
+                                  handle.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0])),
+                     .local_bytes = static_cast<Index>(handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
+                     .has_ptx = handle.getInfo<CL_DEVICE_VENDOR_ID>() == nvidia &&
+                                platform_name.starts_with("NVIDIA")},
+          .largest_buffer = static_cast<Index>(handle.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
+          .rounds_division = (handle.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() &
+                              CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
+          .handle = handle,
+          .context = {}};
+}
+
+std::vector<OpenClDevice>& all_devices() {
+  // Never destroyed: drivers may shut down before static destructors run.
+  static auto* const all = [] {
+    auto found = std::make_unique<std::vector<OpenClDevice>>();
+    try {
+      for (const cl::Device& handle : find_devices()) found->push_back(describe(handle));
+    } catch (const cl::Error& error) {
+      fail_on(error, {.name = "the driver"});
+    }
+    return found.release();
+  }();
+  return *all;
+}
+
+[[noreturn]] void fail_without_devices() {
+  fail(
+      "Engine: there is no OpenCL device; install a driver (on Debian or Ubuntu the package "
+      "pocl-opencl-icd runs on any CPU), or choose the simulator or reference backend");
+}
+
+}  // namespace
+
+const OpenClDevice& open_device(int number) {
+  std::vector<OpenClDevice>& all = all_devices();
+  if (all.empty()) fail_without_devices();
+  if (number < 0 || number >= std::ssize(all)) {
+    fail("Engine: there is no device {}; choose from 0 to {}, as `tilewright devices` lists them",
+         number, all.size() - 1);
+  }
+  static std::mutex opening;
+  const std::scoped_lock lock(opening);
+  OpenClDevice& device = all[number];
+  if (device.context() == nullptr) {
+    device.context = checked(device, [&] { return cl::Context(device.handle); });
+  }
+  return device;
+}
+
+std::vector<int> best_devices() {
+  const std::vector<OpenClDevice>& all = all_devices();
+  if (all.empty()) fail_without_devices();
+  const bool has_gpu = std::ranges::any_of(
+      all, [](const OpenClDevice& device) { return device.about.kind == DeviceKind::gpu; });
+  std::vector<int> numbers;
+  for (int number = 0; number < std::ssize(all); ++number) {
+    if (!has_gpu || all[number].about.kind == DeviceKind::gpu) numbers.push_back(number);
+  }
+  std::ranges::stable_sort(numbers, std::greater{},
+                           [&](int number) { return all[number].traits.compute_units; });
+  return numbers;
+}
+
+void fail_on(const cl::Error& error, const Device& device) {
+  if (error.err() == CL_MEM_OBJECT_ALLOCATION_FAILURE || error.err() == CL_OUT_OF_HOST_MEMORY) {
+    fail("Engine: {} ran out of memory in {}; use smaller tensors, or more devices or ranks",
+         device.name, error.what());
+  }
+  fail("Engine: {} failed on {} with OpenCL status {}; check the driver, or choose another device",
+       error.what(), device.name, error.err());
+}
+
+}  // namespace detail
+
+std::vector<Device> devices() {
+  std::vector<Device> list;
+  for (const detail::OpenClDevice& device : detail::all_devices()) list.push_back(device.about);
+  return list;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,42 @@
+// The OpenCL devices of this machine.
+#pragma once
+
+#define CL_HPP_ENABLE_EXCEPTIONS
+#define CL_HPP_MINIMUM_OPENCL_VERSION 120
+#define CL_HPP_TARGET_OPENCL_VERSION 120
+#include <CL/opencl.hpp>
+
+#include <tilewright/engine.hpp>
+#include "codegen/kernel.hpp"
+
+namespace tilewright::detail {
+
+struct OpenClDevice {
+  Device about;
+  DeviceTraits traits;
+  Index largest_buffer = 0;
+  bool rounds_division = false;  // correctly, when asked to; square roots too
+  cl::Device handle;
+  cl::Context context;
+};
+
+// `number` is a position in devices(). Contexts are slow to make, so each lasts as the process
+// does.
+const OpenClDevice& open_device(int number);
+
+// The numbers of the GPUs, largest first; without any, of the other devices. None is an Error.
+std::vector<int> best_devices();
+
+[[noreturn]] void fail_on(const cl::Error&, const Device&);
+
+// Turns a failed OpenCL call into an Error.
+template <class Action>
+decltype(auto) checked(const OpenClDevice& device, Action action) {
+  try {
+    return action();
+  } catch (const cl::Error& error) {
+    fail_on(error, device.about);
+  }
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,121 @@
+#include "runtime/opencl_machine.hpp"
+
+#include <unordered_map>
+
+#include "codegen/share_work.hpp"
+#include "mapping/places.hpp"
+#include "runtime/device_work.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+// One plan on one device.
+class Runner : StepRunner {
+ public:
+  Runner(const OpenClDevice& device, const cl::CommandQueue& queue, Plan plan,
+         const Options& options, const std::vector<Memory>& variables)
+      : plan_(std::move(plan)), work_(device, queue, work_of(plan_), options, variables) {
+    for (int buffer = 0; buffer < std::ssize(plan_.buffers); ++buffer) {
+      const NodePtr& storage = plan_.buffers[buffer].storage;
+      if (const auto* constant = storage ? storage->as<Constant>() : nullptr) {
+        work_.write(buffer, Box::whole(storage->shape), constant->bytes.data());
+      }
+    }
+    plan_.blocks.clear();
+  }
+
+  void run(const std::string& program, Index times, const Streams& streams) {
+    streams_ = &streams;
+    try {
+      run_steps(plan_.programs.at(program), times);
+    } catch (...) {
+      static_cast<void>(work_.finish());
+      throw;
+    }
+    if (work_.finish()) fail_on_index();
+  }
+
+  DeviceWork& work() { return work_; }
+
+ private:
+  void run_block(int block) override { work_.run(block); }
+
+  bool is_true(int buffer) override {
+    std::byte value{};
+    work_.read(buffer, {}, &value);
+    return value != std::byte{};
+  }
+
+  void stream(const Step& step) override {
+    const Buffer& buffer = plan_.buffers[step.buffer];
+    const Box all = Box::whole(buffer.shape);
+    const bool sends = step.kind == Step::Kind::to_host;
+    std::vector<std::byte> bytes(all.volume() * size_of(buffer.dtype));
+    if (sends) work_.read(step.buffer, all, bytes.data());
+    (*streams_)(step.stream, sends ? Direction::to_host : Direction::from_host, buffer.dtype,
+                bytes);
+    if (!sends) work_.write(step.buffer, all, bytes.data());
+  }
+
+  Plan plan_;
+  DeviceWork work_;
+  const Streams* streams_ = nullptr;
+};
+
+class OneDevice : public Machine {
+ public:
+  OneDevice(const OpenClDevice& device, const Graph& graph, const Options& options)
+      : device_(device),
+        queue_(device.context, device.handle),
+        options_(options),
+        places_(device_places(graph, 1)),
+        variables_(dataflow_of(graph).variables),
+        runner_(device, queue_, partition(lower(dataflow_of(graph)), places_), options, {}) {
+    for (const NodePtr& variable : variables_) {
+      const int number = static_cast<int>(memories_.size());
+      numbers_[variable.get()] = number;
+      memories_.push_back(runner_.work().memory(number));
+    }
+    queue_.finish();
+  }
+
+  void run(const std::string& program, Index times, const Streams& streams) override {
+    checked(device_, [&] { runner_.run(program, times, streams); });
+  }
+
+  void run_once(const StatementPtr& program, const Streams& streams) override {
+    const Dataflow dataflow{.variables = variables_, .programs = {{"", program}}};
+    checked(device_, [&] {
+      Runner(device_, queue_, partition(lower(dataflow), places_), options_, memories_)
+          .run("", 1, streams);
+    });
+  }
+
+  void read(const Node& variable, const Box& box, std::byte* bytes) override {
+    checked(device_, [&] { runner_.work().read(numbers_.at(&variable), box, bytes); });
+  }
+
+  void write(const Node& variable, const Box& box, const std::byte* bytes) override {
+    checked(device_, [&] { runner_.work().write(numbers_.at(&variable), box, bytes); });
+  }
+
+ private:
+  const OpenClDevice& device_;
+  cl::CommandQueue queue_;
+  Options options_;
+  Places places_;
+  std::vector<NodePtr> variables_;
+  Runner runner_;
+  std::unordered_map<const Node*, int> numbers_;
+  std::vector<Memory> memories_;  // [variable]
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> make_opencl_machine(const Graph& graph, const Options& options) {
+  const OpenClDevice& device =
+      open_device(options.devices.empty() ? best_devices().front() : options.devices.front());
+  return checked(device, [&] { return std::make_unique<OneDevice>(device, graph, options); });
+}
+
+}  // namespace tilewright::detail
