@@ -53,7 +53,7 @@ std::string table_heading(const Conditions& conditions) {
   const tw::Device& device = conditions.device;
   return fmt::format(
       "{} ({} {}); copy {:.4g} GB/s; scale {}, seed {}\n\n"
-      "{:<40}{:<28}{:>10}{:>10} {:<8}{:>8}  peers (our speed over theirs)\n",
+      "{:<40}{:<28}{:>10}{:>11} {:<8}{:>8}  peers (our speed over theirs)\n",
       device.name, device.platform, device.driver, conditions.copy_bytes_per_second / 1e9,
       conditions.scale, conditions.seed, "case", "first input", "ms", "figure", "", "of copy");
 }
@@ -64,7 +64,7 @@ std::string table_row(const Conditions& conditions, const Record& record) {
 
   const Input& first = record.inputs.at(0);
   const double share = record.bytes / record.seconds / conditions.copy_bytes_per_second;
-  row += fmt::format("{:<28}{:>10.4g}{:>10.5g} {:<8}{:>8}",
+  row += fmt::format("{:<28}{:>10.4g} {:>10.4g} {:<8}{:>8}",
                      name_of(first.dtype) + " " + text(first.shape), record.seconds * 1e3,
                      figure(record, record.seconds), name_of(record.unit),
                      share > 0 ? fmt::format("{:.3f}", share) : "-");
