@@ -229,6 +229,27 @@ Tensor Formulas::contraction(const Shape& shape, DType type, int depth) {
   return matmul(a, summable(right, type, depth));
 }
 
+// A convolution or a pooling whose result has the shape, which has one to three axes.
+Tensor Formulas::windowed(const Shape& shape, DType type, int depth) {
+  Shape result = shape;
+  result.insert(result.begin(), 4 - shape.size(), 1);
+  Shape images = result, window(2), stride(2), padding(2);
+  for (const int axis : {0, 1}) {
+    window[axis] = dice_.between(1, 3);
+    stride[axis] = dice_.between(1, 2);
+    padding[axis] = dice_.between(0, (window[axis] - 1) / 2);
+    images[2 + axis] = (result[2 + axis] - 1) * stride[axis] + window[axis] - 2 * padding[axis];
+  }
+  if (kind_of(type) != Kind::complex && dice_.one_in(2)) {
+    const Pooled pooled = max_pool2d(formula(images, type, depth), {window, stride, padding});
+    return dice_.pick({pooled.values, pooled.selectors}).reshape(shape);
+  }
+  images[1] = dice_.between(1, 3);
+  const Tensor x = summable(images, type, depth);
+  const Tensor filters = summable({result[1], images[1], window[0], window[1]}, type, 0);
+  return conv2d(x, filters, {stride, padding}).reshape(shape);
+}
+
 Tensor Formulas::indices(const Shape& shape, Index extent) {
   return cast(formula(shape, i32, 1) % extent, dice_.pick({i32, i64, u32}));
 }
@@ -278,7 +299,9 @@ Tensor Formulas::formula(const Shape& shape, DType type, int depth) {
   } else if (choice < 21) {
     result = without_negative_zero(reduction(shape, type, depth));
   } else if (choice < 22) {
-    result = without_negative_zero(contraction(shape, type, depth));
+    const bool slides = has_axis && shape.size() < 4 && dice_.one_in(3);
+    result = without_negative_zero(slides ? windowed(shape, type, depth)
+                                          : contraction(shape, type, depth));
   } else if (choice < 23 || !has_axis) {
     result = taken(shape, type, depth);
   } else {

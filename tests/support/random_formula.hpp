@@ -34,6 +34,7 @@ class Formulas {
   Tensor comparison(const Shape&, int depth);
   Tensor reduction(const Shape&, DType, int depth);
   Tensor contraction(const Shape&, DType, int depth);
+  Tensor windowed(const Shape&, DType, int depth);
   Tensor taken(const Shape&, DType, int depth);
 
   Dice& dice_;

@@ -33,11 +33,15 @@ class Programs {
   }
 
  private:
-  Tensor destination() {
-    const Tensor variable = dice_.pick(formulas_.variables);
-    formulas_.favour(variable);
-    return dice_.writable_view(variable);
+  // The larger of two, since the many small variables that formulas add make dull destinations.
+  Tensor next_written() {
+    const Tensor a = dice_.pick(formulas_.variables), b = dice_.pick(formulas_.variables);
+    const Tensor& larger = a.size() > b.size() ? a : b;
+    formulas_.favour(larger);
+    return larger;
   }
+
+  Tensor destination() { return dice_.writable_view(next_written()); }
 
   Tensor value_for(const Tensor& view) {
     const Shape& shape = view.shape();
@@ -51,8 +55,7 @@ class Programs {
 
   // Two variables, or two parts of one, that are often each other's source.
   std::pair<Tensor, Tensor> disjoint_destinations() {
-    const Tensor a = dice_.pick(formulas_.variables);
-    formulas_.favour(a);
+    const Tensor a = next_written();
     if (a.ndim() == 0 || dice_.one_in(2)) return {a, formulas_.new_variable(a.shape(), a.dtype())};
     const int axis = dice_.axis(a.ndim());
     const Index half = a.shape()[axis] / 2;
@@ -109,9 +112,11 @@ class Programs {
 Trial random_program(Index seed, const std::set<int>& left_out) {
   Dice dice(seed);
   const Index tiles = dice.pick({1, 2, 3, 4, 6, 7, 16});
-  Trial trial(Target::uniform(tiles, dice.pick({1, 1, 2})), left_out);
+  const Index chips = dice.pick({1, 1, 2});
+  Trial trial(dice.one_in(10) ? Target::preset("wormhole", chips) : Target::uniform(tiles, chips),
+              left_out);
   Programs programs(dice, trial);
-  const Program main = programs.steps(dice.between(1, 4), 2);
+  const Program main = programs.steps(dice.between(2, 5), 2);
   if (!dice.one_in(5)) programs.map_storages();
   trial.finish(main, dice.pick({1, 1, 2, 3}));
   return trial;
