@@ -1,0 +1,107 @@
+// The cost model takes short cuts. The simulator and share_of take none, and so check it.
+#include <boost/test/unit_test.hpp>
+
+#include "mapping/compute_cost.hpp"
+#include "mapping/memory_use.hpp"
+#include "mapping/places.hpp"
+#include "sim/loaded_plan.hpp"
+#include "tests/support/trial.hpp"
+
+using namespace tilewright;
+using namespace tilewright::detail;
+using namespace tilewright::testing;
+
+namespace {
+
+double stage_cycles(const Plan& plan, const Phase& phase, Index tile, const Core& core) {
+  const Demand demand = demand_of(plan, phase, tile);
+  std::set<int> started;
+  double cycles = 0;
+  for (const Run& run : demand.runs) {
+    started.insert(run.stage);
+    cycles += StageCost(phase[run.stage].stage, plan.buffers, core).cycles(run, demand.windows);
+  }
+  return cycles + core.stage_cycles * static_cast<double>(started.size());
+}
+
+void check_tile_by_tile(const Graph& graph) {
+  const Hardware& hardware = hardware_of(graph.target());
+  const Plan plan = partition(lower(dataflow_of(graph)), tile_places(graph));
+  const PlanCost cost = CostModel(hardware).cost(plan);
+  std::map<std::pair<std::size_t, std::size_t>, Index> received;
+  for (Index tile = 0; tile < plan.places; ++tile) {
+    const Share share = share_of(plan, tile);
+    for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
+      for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
+        Index& bytes = received[{block, phase}];
+        for (const auto& [from, patch, box] : share.blocks[block][phase].incoming) {
+          if (from != tile) bytes += box.volume() * size_of(share.arrays[patch].dtype);
+        }
+        BOOST_REQUIRE_SMALL(cost.blocks[block][phase].cost->of_tile(tile).stage_cycles -
+                                stage_cycles(plan, plan.blocks[block][phase], tile, hardware.core),
+                            0.501);
+      }
+    }
+  }
+  for (const auto& [at, bytes] : received) {
+    BOOST_REQUIRE_EQUAL(cost.blocks[at.first][at.second].cost->exchange_bytes, bytes);
+  }
+  const std::vector<Step>& steps = plan.programs.at("main");
+  BOOST_REQUIRE(memory_use(plan, cost, &steps).peak_bytes ==
+                LoadedPlan(plan, hardware.core).peak_bytes(steps));
+}
+
+// Stencils on a grid that is large enough for its tiles to fall into classes.
+Graph stencils_on_a_grid(Index seed) {
+  Dice dice(seed);
+  Graph graph(dice.one_in(2) ? Target::preset("wormhole", 2) : Target::uniform(64, 2));
+  const Shape grid = {dice.between(1, 11), dice.between(1, 11)};
+  const Shape shape = {dice.between(4, 50), dice.between(4, 50)};
+  const Tensor u = graph.variable("u", f32, shape), v = graph.variable("v", f64, shape);
+  const Tensor row = graph.variable("row", f32, {shape[1]}), dt = graph.variable("dt", f32, {});
+  graph.map(u, Layout::blocks(grid));
+  graph.map(v, Layout::blocks(dice.one_in(5) ? Shape{grid[1], grid[0]} : grid));
+  graph.map(row, Layout::blocks({dice.between(1, 4)}));
+  graph.map(dt, dice.below(128));
+  const auto inner = [&](const Tensor& x, Index rim) { return x.slice(0, {rim, shape[0] - rim}); };
+  std::vector<Program> steps;
+  for (Index count = dice.between(1, 5); count > 0; --count) {
+    const auto neighbour = [&] {
+      return shift(dice.one_in(3) ? cast(v, f32) : u, {dice.between(-3, 3), dice.between(-3, 3)},
+                   dice.boundary());
+    };
+    const Tensor value = neighbour() + neighbour() * dice.pick({u, row, dt});
+    const Index rim = dice.below(2);
+    steps.push_back(dice.one_in(5) ? assign(dt, sum(value))
+                                   : assign(inner(dice.pick({u, v}), rim), inner(value, rim)));
+  }
+  graph.add_program("main", repeat(2, sequence(steps)));
+  return graph;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(cost_agreement)
+
+BOOST_AUTO_TEST_CASE(random_programs_cost_what_their_tiles_do) {
+  for (Index seed = 0; seed < setting("TILEWRIGHT_TEST_COUNT", 60); ++seed) {
+    BOOST_TEST_CONTEXT("seed " << seed) {
+      check_tile_by_tile(random_program(seed).graph());
+      check_tile_by_tile(random_stencil(seed).graph());
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(estimate_equals_the_simulators_report) {
+  for (Index seed = 0; seed < setting("TILEWRIGHT_TEST_COUNT", 60); ++seed) {
+    BOOST_TEST_CONTEXT("seed " << seed) {
+      const Graph graph = stencils_on_a_grid(seed);
+      check_tile_by_tile(graph);
+      Engine engine(graph, {.backend = Backend::simulator});
+      engine.run();
+      BOOST_REQUIRE_EQUAL(engine.report().json(), estimate(graph).json());
+    }
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
