@@ -20,10 +20,13 @@ expect() { # STATUS STREAM PATTERN ARGUMENTS...
 prints() { expect 0 stdout "$@"; }
 fails() { expect 1 stderr "$@"; }
 misused() { expect 2 stderr "$@"; }
+cat >parse_json.cmake <<'END'
+file(READ stdout text)
+string(JSON type TYPE "${text}")
+END
 prints_json() { # KEY ARGUMENTS...
   prints "\"$1\"" "${@:2}" --json
-  cmake -P /dev/stdin <<<'file(READ stdout text)
-                          string(JSON type TYPE "${text}")'
+  cmake -P parse_json.cmake
 }
 
 prints '^tilewright [0-9]' --version

@@ -32,7 +32,7 @@ case $route in
     cmake -S "$consumer" -B build -G Ninja -DFETCH_FROM="$source"
     ninja -C build CMakeFiles/consumer.dir/main.cpp.o \
       _deps/tilewright-build/CMakeFiles/tilewright.dir/graph/box.cpp.o
-    ninja -C build -n consumer | grep 'Linking CXX executable consumer'
+    ninja -C build -t commands consumer | grep -e '-o consumer .*libtilewright\.so'
     ;;
   *) exit 2 ;;
 esac
