@@ -69,8 +69,8 @@ void demo(const Settings& settings) {
   fmt::print("1. Built a Yee FDTD graph: {0} x {0} x {0} cells, {1} steps\n", settings.cells,
              settings.steps);
 
+  graph.save(folder / "graph.json");  // still unmapped, so that it suits any target
   tw::auto_map(graph);
-  graph.save(folder / "graph.json");
   save_text(folder / "mapping.json", tw::mapping_json(graph));
   fmt::print("2. Mapped it on the {} tiles of {}\n", graph.target().tiles(), settings.target);
 
