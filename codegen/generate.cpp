@@ -1,7 +1,6 @@
 #include "codegen/generate.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "codegen/fuse.hpp"
 #include "codegen/nest_kernel.hpp"
@@ -13,13 +12,6 @@ namespace {
 using Tasks = std::vector<Task>;
 
 constexpr std::size_t many_tasks = 48;
-
-void check(const Schedule& schedule) {
-  const int width = schedule.vector_width.value_or(1);
-  if (width < 1 || width > 16 || !std::has_single_bit(static_cast<unsigned>(width))) {
-    fail("schedule: a vector width of {} cannot apply; choose 1, 2, 4, 8 or 16", width);
-  }
-}
 
 // The array whose elements the stage copies, in place and in full, to an array of the same shape.
 std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& arrays) {
@@ -111,7 +103,7 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
   check(schedule);
   Code code{.arrays = work.arrays};
   device.kind = schedule.form.value_or(device.kind);
-  Setting setting{code.arrays, device, schedule};
+  Setting setting{code.arrays, device, schedule, code.decisions};
 
   std::vector<Tasks> routines = fuse(work, setting);
   std::vector<bool> is_read = work.is_visible;

@@ -10,6 +10,7 @@ struct Code {
   std::vector<std::vector<Launch>> routines;
   std::string source;  // holds none of the user's names
   int kernels = 0;
+  Decisions decisions;
 };
 
 Code generate(const Work&, DeviceTraits, const Schedule&, bool exact);

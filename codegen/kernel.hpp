@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include <tilewright/schedule.hpp>
+#include "codegen/chooser.hpp"
 #include "graph/stage.hpp"
 
 namespace tilewright::detail {
@@ -50,9 +50,17 @@ struct Launch {
 struct Setting {
   std::vector<Buffer>& arrays;  // a schedule adds its scratch arrays
   DeviceTraits device;          // its kind is the form to generate
-  Schedule schedule;
+  const Schedule& schedule;
+  Decisions& decisions;
   // Offsets and literals become arguments, so that many similar launches share one kernel.
   bool lifts_constants = false;
+
+  // For a kernel that writes these arrays. The same ones give the same chooser at any time.
+  [[nodiscard]] Chooser chooser_for(const std::set<int>& written) const {
+    std::vector<std::string> names;
+    for (const int array : written) names.push_back(arrays[array].name);
+    return {schedule, decisions, std::move(names)};
+  }
 
   int add_scratch(DType dtype, Index size) {
     arrays.push_back({"%" + std::to_string(arrays.size()), dtype, {size}, nullptr});

@@ -18,6 +18,7 @@ class Tiler {
   Tiler(const Nest& nest, const Setting& setting)
       : nest_(nest),
         setting_(setting),
+        chooser_(setting.chooser_for({})),
         accesses_(nest.loads()),
         size_(std::ssize(nest.live_values())) {
     for (const Store& store : nest.stores) {
@@ -82,7 +83,7 @@ class Tiler {
     if (along_ >= 0 && can_be_lanes(along_)) {
       const Index fitting =
           std::min(64 / std::max<Index>(element_bytes(-1), 4), floor_power(nest_.extents[along_]));
-      const Index width = setting_.schedule.vector_width.value_or(fitting < 4 ? 1 : fitting);
+      const Index width = chooser_.choose("vector_width", fitting < 4 ? 1 : fitting);
       tiling_.widths[along_] = width;
       if (width > 1) tiling_.lane_loop = along_;
     }
@@ -163,7 +164,7 @@ class Tiler {
       }
       return balance > 0;
     };
-    if (setting_.schedule.vector_width) return *setting_.schedule.vector_width;
+    if (const auto width = chooser_.given("vector_width")) return *width;
     Index width = affordable(std::min<Index>(16 / element_bytes(loop), 8));
     while (width > 1 && !is_aligned(width)) width /= 2;
     return width;
@@ -246,6 +247,7 @@ class Tiler {
 
   const Nest& nest_;
   const Setting& setting_;
+  Chooser chooser_;
   std::vector<Access> accesses_;
   Index size_;       // in values
   int along_ = -1;   // the loop along which most bytes are contiguous

@@ -1,6 +1,7 @@
 // How kernels are laid out on an OpenCL device.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include <tilewright/graph.hpp>
@@ -9,10 +10,20 @@ namespace tilewright {
 
 enum class DeviceKind { gpu, cpu };
 
-// The compiler chooses what is left unset. No choice changes a bit-identical result.
+// The compiler chooses what is left out. No choice changes a bit-identical result.
+//   Schedule{.all = {{"group_size", 128}}, .kernels = {{"y", {{"vector_width", 2}}}}}
 struct Schedule {
-  std::optional<DeviceKind> form = {};   // unset: the device's own kind
-  std::optional<int> vector_width = {};  // 1, 2, 4, 8 or 16 elements
+  using Choices = std::map<std::string, Index, std::less<>>;  // docs/schedules.md has the names
+
+  std::optional<DeviceKind> form = {};  // unset: the device's own kind
+  Choices all = {};                     // for every kernel to which they can apply
+  // For the kernels that write the named array. One that cannot apply is an Error.
+  std::map<std::string, Choices, std::less<>> kernels = {};
+
+  [[nodiscard]] std::string json() const;
+  void save(const std::filesystem::path& json) const;
+  [[nodiscard]] static Schedule load(const std::filesystem::path& json);
+  friend bool operator==(const Schedule&, const Schedule&) = default;
 };
 
 // The OpenCL C of every program of the graph. Needs no device; an unset form is the GPU's.

@@ -14,8 +14,8 @@ std::string vary(Schedule& schedule, Index seed) {
     choices += schedule.form == DeviceKind::gpu ? ", GPU form" : ", CPU form";
   }
   if (dice.one_in(2)) {
-    schedule.vector_width = dice.pick({1, 2, 4, 8, 16});
-    choices += ", vector width " + text(*schedule.vector_width);
+    schedule.all["vector_width"] = dice.pick({1, 2, 4, 8, 16});
+    choices += ", vector width " + text(schedule.all["vector_width"]);
   }
   return choices;
 }

@@ -1,0 +1,16 @@
+// The parameters that a Schedule may name, and its file.
+#pragma once
+
+#include <tilewright/schedule.hpp>
+
+namespace tilewright::detail {
+
+using Choices = Schedule::Choices;
+
+// Refuses unknown parameters and values that are out of range, whatever the kernel.
+void check(const Schedule&);
+
+Schedule parse_schedule(std::string origin, std::string_view json);
+std::string text(const Choices&);  // group_size 256, unroll 2
+
+}  // namespace tilewright::detail
