@@ -6,7 +6,9 @@ target_compile_options(tilewright-examples PUBLIC -ffp-contract=off -fopenmp-sim
 target_include_directories(tilewright-examples PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-examples PUBLIC tilewright fmt::fmt)
 
-# Each folder is a program, tilewright-<folder>, made of its .cpp files. A CMakeLists.txt in the
+add_subdirectory(maxwell)
+
+# Each folder with a main.cpp is a program, tilewright-<folder>, made of its .cpp files. A CMakeLists.txt in the
 # folder may add to that target.
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.cpp)
 foreach(main IN LISTS mains)

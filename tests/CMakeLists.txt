@@ -35,3 +35,6 @@ set(program_environment TILEWRIGHT_CACHE=${PROJECT_BINARY_DIR}/cache/kernels
 add_subdirectory(cli)
 add_subdirectory(docs)
 add_subdirectory(package)
+if(TILEWRIGHT_EXAMPLES)
+  add_subdirectory(examples)
+endif()

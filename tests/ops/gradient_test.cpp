@@ -9,7 +9,9 @@ namespace {
 
 using Forward = std::function<Tensor(const Tensor&)>;
 
-Tensor noise(Dice& dice, const Shape& shape) { return uniform(f64, shape, dice.below(1 << 30)) - 0.5; }
+Tensor noise(Dice& dice, const Shape& shape) {
+  return uniform(f64, shape, dice.below(1 << 30)) - 0.5;
+}
 
 std::vector<double> values(const Tensor& formula) {
   return Engine(Graph(), {.backend = Backend::reference}).read<double>(formula);
@@ -53,13 +55,17 @@ BOOST_AUTO_TEST_CASE(of_convolution) {
     const Conv conv{pair_between(dice, 1, 4), pair_between(dice, 0, 3), pair_between(dice, 1, 2),
                     dice.between(1, 2)};
     const Index channels = dice.between(1, 2);
-    const Tensor x = noise(dice, {dice.between(1, 2), channels * conv.groups, dice.between(5, 7), 5});
-    const Tensor w = noise(dice, {2 * conv.groups, channels, dice.between(1, 3), dice.between(1, 3)});
+    const Tensor x =
+        noise(dice, {dice.between(1, 2), channels * conv.groups, dice.between(5, 7), 5});
+    const Tensor w =
+        noise(dice, {2 * conv.groups, channels, dice.between(1, 3), dice.between(1, 3)});
     const Tensor dy = noise(dice, conv2d(x, w, conv).shape());
-    check_gradient(conv2d_input_grad(dy, w, x.shape(), conv),
-                   [&](const Tensor& images) { return conv2d(images, w, conv); }, x, dy);
-    check_gradient(conv2d_weight_grad(dy, x, w.shape(), conv),
-                   [&](const Tensor& filters) { return conv2d(x, filters, conv); }, w, dy);
+    check_gradient(
+        conv2d_input_grad(dy, w, x.shape(), conv),
+        [&](const Tensor& images) { return conv2d(images, w, conv); }, x, dy);
+    check_gradient(
+        conv2d_weight_grad(dy, x, w.shape(), conv),
+        [&](const Tensor& filters) { return conv2d(x, filters, conv); }, w, dy);
   }
 }
 
@@ -71,10 +77,12 @@ BOOST_AUTO_TEST_CASE(of_pooling) {
     const Tensor x = noise(dice, {1, dice.between(1, 2), dice.between(5, 7), dice.between(5, 7)});
     const Tensor selectors = max_pool2d(x, pool).selectors;
     const Tensor dy = noise(dice, selectors.shape());
-    check_gradient(max_pool2d_grad(dy, selectors, x.shape(), pool),
-                   [&](const Tensor& images) { return max_pool2d(images, pool).values; }, x, dy);
-    check_gradient(avg_pool2d_grad(dy, x.shape(), pool),
-                   [&](const Tensor& images) { return avg_pool2d(images, pool); }, x, dy);
+    check_gradient(
+        max_pool2d_grad(dy, selectors, x.shape(), pool),
+        [&](const Tensor& images) { return max_pool2d(images, pool).values; }, x, dy);
+    check_gradient(
+        avg_pool2d_grad(dy, x.shape(), pool),
+        [&](const Tensor& images) { return avg_pool2d(images, pool); }, x, dy);
   }
 }
 

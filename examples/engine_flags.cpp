@@ -1,0 +1,29 @@
+#include "examples/engine_flags.hpp"
+
+namespace examples {
+
+namespace tw = tilewright;
+
+std::vector<cli::Flag> EngineFlags::after(std::vector<cli::Flag> others) {
+  others.insert(
+      others.end(),
+      {{"--backend", &backend_, "Where to run", {"opencl", "simulator", "reference"}},
+       {"--device", &device_, "A number from `tilewright devices`; -1 takes the best"},
+       {"--tune", &tune_, "Time candidate kernels, and remember the best"},
+       {"--target", &target_, "The tile machine to simulate", tw::Target::preset_names()}});
+  return others;
+}
+
+tw::Target EngineFlags::target() const {
+  return target_.empty() ? tw::Graph().target() : tw::Target::preset(target_);
+}
+
+tw::Options EngineFlags::options() const {
+  if (backend_ == "simulator") return {.backend = tw::Backend::simulator};
+  if (backend_ == "reference") return {.backend = tw::Backend::reference};
+  tw::Options options{.ranks = tw::Ranks(), .tune = tune_};
+  if (device_ != -1) options.devices = {static_cast<int>(device_)};
+  return options;
+}
+
+}  // namespace examples

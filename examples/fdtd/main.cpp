@@ -1,0 +1,129 @@
+// Maxwell's equations in the time domain. docs/maxwell.md describes scenes and results.
+#include <fmt/core.h>
+
+#include "examples/engine_flags.hpp"
+#include "examples/maxwell/fdtd.hpp"
+#include "examples/maxwell/results.hpp"
+#include "examples/progress.hpp"
+
+namespace maxwell {
+namespace {
+
+struct Settings {
+  std::string scene, dtype = "f32", checkpoint, restart;
+  Index steps = 0, checkpoint_every = 10'000;
+  bool quiet = false;
+  examples::EngineFlags engine;
+  Results results;
+};
+
+std::string_view per_cell_coefficients(const Scene& scene) {
+  if (scene.is_uniform(Field::electric))
+    return scene.is_uniform(Field::magnetic) ? "neither field" : "H";
+  return scene.is_uniform(Field::magnetic) ? "E" : "E and H";
+}
+
+Index total_steps(const Settings& settings, const Scene& scene) {
+  if (settings.steps < 0) throw tw::Error("--steps must not be negative");
+  if (settings.steps > 0) return settings.steps;
+  if (!scene.steps)
+    throw tw::Error(settings.scene + ": give time or steps in the scene, or --steps");
+  return *scene.steps;
+}
+
+void check_checkpoint_flags(const Settings& settings) {
+  if (settings.checkpoint_every < 1) throw tw::Error("--checkpoint-every must be at least 1");
+  if (settings.checkpoint.empty()) return;
+  const auto path = std::filesystem::absolute(settings.checkpoint);
+  if (!is_directory(path.parent_path()) || is_directory(path)) {
+    throw tw::Error(fmt::format("--checkpoint {} must name a file in a folder that exists",
+                                settings.checkpoint));
+  }
+}
+
+void step_to(Index total, Fdtd& fdtd, const Settings& settings, const Scene& scene, bool speaks) {
+  const Index first = fdtd.steps_done();
+  examples::Progress progress(speaks);
+  const auto speed = [&] {
+    const Index updates =
+        (fdtd.steps_done() - first) * scene.cells[0] * scene.cells[1] * scene.cells[2];
+    return fmt::format("{:.1f} Mcell/s", static_cast<double>(updates) / progress.seconds() / 1e6);
+  };
+  while (fdtd.steps_done() < total) {
+    const Index to_checkpoint =
+        settings.checkpoint_every - fdtd.steps_done() % settings.checkpoint_every;
+    const Index steps = std::min({total - fdtd.steps_done(), to_checkpoint, FdtdGraph::window});
+    fdtd.advance(steps);
+    if (!settings.checkpoint.empty() && (steps == to_checkpoint || fdtd.steps_done() == total)) {
+      fdtd.save_checkpoint(settings.checkpoint);
+    }
+    progress.show(static_cast<double>(fdtd.steps_done()) / static_cast<double>(total),
+                  fmt::format("step {}  {}", fdtd.steps_done(), speed()));
+  }
+  progress.clear();
+  if (speaks)
+    fmt::print("Ran {} steps in {:.2f} s: {}\n", total - first, progress.seconds(), speed());
+}
+
+void simulate(Settings& settings) {
+  const Scene scene = load_scene(settings.scene);
+  const Index total = total_steps(settings, scene);
+  const tw::Options options = settings.engine.options();
+  const bool speaks = options.ranks.rank() == 0 && !settings.quiet;
+  Results& results = settings.results;
+  results.prepare(scene, options.ranks.rank() == 0);
+  check_checkpoint_flags(settings);
+  if (speaks) {
+    fmt::print(
+        "{} x {} x {} cells of {}, {} steps of {:.6}, per-cell coefficients for {}, {} rank(s)\n",
+        scene.cells[0], scene.cells[1], scene.cells[2], settings.dtype, total, scene.time_step,
+        per_cell_coefficients(scene), options.ranks.size());
+  }
+
+  Fdtd fdtd(scene, settings.dtype == "f64" ? tw::f64 : tw::f32, tw::Graph(settings.engine.target()),
+            options);
+  if (!settings.restart.empty()) fdtd.restore_checkpoint(settings.restart);
+  if (fdtd.steps_done() > total) {
+    throw tw::Error(
+        fmt::format("the checkpoint {} is at step {}, past the {} of this run; raise --steps",
+                    settings.restart, fdtd.steps_done(), total));
+  }
+  step_to(total, fdtd, settings, scene, speaks);
+
+  results.save_fields(fdtd.engine(), fdtd.fields());
+  for (std::size_t i = 0; i < scene.probes.size(); ++i) {
+    results.save("probe-" + scene.probes[i].name, fdtd.series(i));
+  }
+  if (!scene.probes.empty()) {
+    std::vector<double> times(total);
+    for (Index step = 0; step < total; ++step)
+      times[step] = static_cast<double>(step + 1) * scene.time_step;
+    results.save("times", times);
+  }
+  for (std::size_t i = 0; i < scene.monitors.size(); ++i) {
+    results.save_monitor(fdtd.engine(), scene.monitors[i], fdtd.spectrum(i));
+  }
+  if (speaks) fmt::print("The results are in {}\n", results.folder());
+}
+
+}  // namespace
+}  // namespace maxwell
+
+int main(int argc, char** argv) {
+  maxwell::Settings settings;
+  const auto flags = settings.engine.after(settings.results.flags_after(
+      {{.name = "SCENE",
+        .value = &settings.scene,
+        .help = "A scene's .json file",
+        .required = true},
+       {"--dtype", &settings.dtype, "The fields' precision", {"f32", "f64"}},
+       {"--steps", &settings.steps, "The step to stop at; 0 takes the scene's"},
+       {"--checkpoint", &settings.checkpoint,
+        "Keep the state in this file, as it runs and at the end"},
+       {"--checkpoint-every", &settings.checkpoint_every, "The steps between checkpoints"},
+       {"--restart", &settings.restart, "Go on from this checkpoint"},
+       {"--quiet", &settings.quiet, "Print only errors"}}));
+  return cli::execute({"tilewright-fdtd", "Solves Maxwell's equations in the time domain", flags,
+                       [&] { maxwell::simulate(settings); }},
+                      argc, argv);
+}

@@ -1,0 +1,123 @@
+#include "examples/maxwell/fdtd_graph.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "examples/maxwell/grid.hpp"
+#include "examples/maxwell/materials.hpp"
+
+namespace maxwell {
+
+FdtdGraph::FdtdGraph(tw::Graph& graph, const Scene& scene, tw::DType real)
+    : scene_(scene), real_(real) {
+  for (const Component c : components) {
+    fields[c] = state.emplace_back(graph.variable(c.name(), real, scene.cells));
+    const double uniform = scene.time_step / scene.cell_size / scene.background.of(c.field);
+    coefficients_[c] = scene.is_uniform(c.field)
+                           ? off_walls(scene, c, tw::cast(uniform, real))
+                           : graph.variable(c.name() + " coefficient", real, scene.cells);
+  }
+  slot = graph.variable("slot", tw::i32, {});
+  waveforms = graph.variable("waveforms", real, {window, std::ssize(scene.sources)});
+  probes = graph.variable("probes", real, {window, std::ssize(scene.probes)});
+  graph.add_program("step", {update(graph, Field::magnetic), update(graph, Field::electric),
+                             record_probes(), tw::assign(slot, (slot + 1) % window)});
+  graph.add_program("sample", sample(graph));
+}
+
+void FdtdGraph::write_materials(tw::Engine& engine) const {
+  for (const Component c : components) {
+    if (scene_.is_uniform(c.field)) continue;
+    std::vector<double> values = sample_material(scene_, c, scene_.whole());
+    for (double& value : values) value = scene_.time_step / scene_.cell_size / value;
+    clear_walls(scene_, c, values);
+    engine.write(coefficients_[c], values);
+  }
+}
+
+// μ dH/dt = -curl E - M, and ε dE/dt = curl H - J.
+tw::Program FdtdGraph::update(tw::Graph& graph, Field field) {
+  std::vector<std::pair<Tensor, Tensor>> memories;
+  std::vector<std::pair<Tensor, Tensor>> updates;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Component c{field, axis};
+    const Tensor change =
+        coefficients_[c] * curl(scene_, fields, c, [&](const Tensor& difference, int along) {
+          return scene_.has_pml(along) ? absorbed(graph, c, difference, along, memories)
+                                       : difference;
+        });
+    updates.emplace_back(fields[c],
+                         field == Field::electric ? fields[c] + change : fields[c] - change);
+  }
+  std::vector<tw::Program> steps{tw::assign(memories), tw::assign(updates)};
+  const Tensor now = tw::take(waveforms, slot);
+  for (Index number = 0; const Source& source : scene_.sources) {
+    const Tensor current = now[number++] * (scene_.current_density(source) * scene_.cell_size);
+    if (source.component.field != field) continue;
+    const Tensor driven = source.region.of(fields[source.component]);
+    steps.push_back(
+        tw::assign(driven, driven - source.region.of(coefficients_[source.component]) * current));
+  }
+  return tw::sequence(steps);
+}
+
+// A convolutional PML adds a fading memory of each difference to it. The memories exist only in the
+// two slabs at the axis's ends.
+Tensor FdtdGraph::absorbed(tw::Graph& graph, Component c, const Tensor& difference, int axis,
+                           std::vector<std::pair<Tensor, Tensor>>& memories) {
+  const std::vector<double> depths = pml_depths(scene_, c, axis);
+  const Index thickness = scene_.pml_cells;
+  const auto slab = [&](Index begin, std::string_view end) {
+    std::vector<double> fade;
+    std::vector<double> gain;
+    for (const double depth : std::span(depths).subspan(begin, thickness)) {
+      const double conductivity = pml_conductivity(scene_, depth);
+      // Shifting the pole away from zero frequency keeps slow fields from building up.
+      const double rate = conductivity + 0.25 * scene_.sources[0].frequency * (1 - depth);
+      fade.push_back(std::exp(-rate * scene_.time_step));
+      gain.push_back((fade.back() - 1) * conductivity / rate);
+    }
+    const Tensor part = difference.slice(axis, {begin, begin + thickness});
+    const Tensor memory = state.emplace_back(graph.variable(
+        fmt::format("{} memory, {} {}", c.name(), end, "xyz"[axis]), real_, part.shape()));
+    memories.emplace_back(memory,
+                          profile(fade, axis, real_) * memory + profile(gain, axis, real_) * part);
+    return memory;
+  };
+  const Tensor between = tw::full(real_, scene_.cells, 0).slice(axis, {thickness, -thickness});
+  return difference +
+         tw::concat({slab(0, "low"), between, slab(scene_.cells[axis] - thickness, "high")}, axis);
+}
+
+tw::Program FdtdGraph::record_probes() const {
+  if (scene_.probes.empty()) return {};
+  std::vector<Tensor> values;
+  values.reserve(scene_.probes.size());
+  for (const Probe& probe : scene_.probes)
+    values.push_back(probe.cell.of(fields[probe.component]).flatten());
+  return tw::assign(probes, tw::scatter(probes, slot, tw::concat(values)));
+}
+
+tw::Program FdtdGraph::sample(tw::Graph& graph) {
+  const tw::DType complex = real_ == tw::f64 ? tw::c128 : tw::c64;
+  std::vector<std::pair<Tensor, Tensor>> updates;
+  for (const Monitor& monitor : scene_.monitors) {
+    const Index count = std::ssize(monitor.frequencies);
+    tw::Shape shape = monitor.region.extents();
+    shape.insert(shape.begin(), count);
+    Transform& transform = transforms.emplace_back();
+    transform.weights = graph.variable(monitor.name + "/weights", complex, {2, count});
+    for (const Component c : components) {
+      const Tensor sum =
+          state.emplace_back(graph.variable(monitor.name + "/" + c.name(), complex, shape));
+      const Tensor weight =
+          transform.weights[static_cast<Index>(c.field)].reshape({count, 1, 1, 1});
+      transform.sums[c] = sum;
+      updates.emplace_back(sum, sum + weight * monitor.region.of(fields[c]));
+    }
+  }
+  return tw::assign(updates);
+}
+
+}  // namespace maxwell
