@@ -4,6 +4,7 @@ project(Tilewright VERSION 0.1.0 LANGUAGES CXX
 
 option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_MPI "Run across MPI ranks" ON)
 option(TILEWRIGHT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -32,3 +32,18 @@ target_link_libraries(tilewright PRIVATE Boost::headers fmt::fmt nlohmann_json::
                                          OpenCL::OpenCL TBB::tbb)
 # The simulator's inner loops need the vectoriser.
 set_source_files_properties(sim/batch_ops.cpp sim/batch_memory.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+if(TILEWRIGHT_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  add_library(tilewright-mpi OBJECT runtime/mpi/calls.cpp runtime/mpi/channel.cpp
+                                    runtime/mpi/mpi_communicator.cpp)
+  set_target_properties(tilewright-mpi PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(tilewright-mpi PRIVATE cxx_std_20)
+  target_include_directories(tilewright-mpi PRIVATE ${PROJECT_SOURCE_DIR} include)
+  target_link_libraries(tilewright-mpi PRIVATE fmt::fmt MPI::MPI_CXX)
+  target_sources(tilewright PRIVATE $<TARGET_OBJECTS:tilewright-mpi>)
+  target_link_libraries(tilewright PRIVATE ${MPI_CXX_LIBRARIES})
+else()
+  target_sources(tilewright PRIVATE runtime/mpi/absent.cpp)
+endif()

@@ -5,6 +5,7 @@
 #include "codegen/fuse.hpp"
 #include "codegen/nest_kernel.hpp"
 #include "graph/error.hpp"
+#include "mapping/local_stage.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -12,25 +13,6 @@ namespace {
 using Tasks = std::vector<Task>;
 
 constexpr std::size_t many_tasks = 48;
-
-// The array whose elements the stage copies, in place and in full, to an array of the same shape.
-std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& arrays) {
-  const Buffer& to = arrays[stage.store.buffer];
-  const Indices loops = loop_indices(stage.extents);
-  if (stage.combiner || stage.extents != to.shape || stage.store.index != loops ||
-      !stage.store.guard.always() || stage.body.size() != stage.results.size()) {
-    return std::nullopt;
-  }
-  const int from = stage.body[0].access.buffer;
-  for (int part = 0; part < std::ssize(stage.results); ++part) {
-    const Value& value = stage.body[stage.results[part]];
-    if (value.op != Op::load || value.part != part || value.access != Access{from, loops, {}}) {
-      return std::nullopt;
-    }
-  }
-  if (arrays[from].shape != to.shape || arrays[from].dtype != to.dtype) return std::nullopt;
-  return from;
-}
 
 std::vector<Tasks> fuse(const Work& work, const Setting& setting) {
   std::vector<const Stage*> last_reader(work.arrays.size());

@@ -48,7 +48,7 @@ void list_steps(const std::vector<Step>& steps, const Code& code, const std::str
 
 std::string opencl_source(const Graph& graph, const Schedule& schedule) {
   using namespace detail;
-  const Plan plan = partition(lower(dataflow_of(graph)), device_places(graph, 1));
+  const Plan plan = partition(lower(dataflow_of(graph)), Places{});
   const Code code = generate(work_of(plan), {}, schedule, true);
   std::string text;
   for (const auto& [name, steps] : plan.programs) {

@@ -52,8 +52,7 @@ Graph load_on(const std::filesystem::path& path, std::optional<Target> target) {
 
 }  // namespace
 
-void Graph::save(const std::filesystem::path& json) const {
-  const MappedGraph& graph = state_of(*this);
+std::string detail::graph_json(const MappedGraph& graph) {
   std::string out =
       fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": {},\n  \"target\": {},\n", file_format,
                   file_version, indented(graph.target.json()));
@@ -70,7 +69,11 @@ void Graph::save(const std::filesystem::path& json) const {
   }
   out += ",\n";
   append_table(out, "mappings", rows);
-  write_file("save", json, out + "\n}\n");
+  return out + "\n}\n";
+}
+
+void Graph::save(const std::filesystem::path& json) const {
+  write_file("save", json, graph_json(state_of(*this)));
 }
 
 Graph Graph::load(const std::filesystem::path& json) { return load_on(json, std::nullopt); }

@@ -53,4 +53,22 @@ Stage restricted(Stage stage, const Box& points) {
   return stage;
 }
 
+std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& arrays) {
+  const Buffer& to = arrays[stage.store.buffer];
+  const Indices loops = loop_indices(stage.extents);
+  if (stage.combiner || stage.extents != to.shape || stage.store.index != loops ||
+      !stage.store.guard.always() || stage.body.size() != stage.results.size()) {
+    return std::nullopt;
+  }
+  const int from = stage.body[0].access.buffer;
+  for (int part = 0; part < std::ssize(stage.results); ++part) {
+    const Value& value = stage.body[stage.results[part]];
+    if (value.op != Op::load || value.part != part || value.access != Access{from, loops, {}}) {
+      return std::nullopt;
+    }
+  }
+  if (arrays[from].shape != to.shape || arrays[from].dtype != to.dtype) return std::nullopt;
+  return from;
+}
+
 }  // namespace tilewright::detail

@@ -1,4 +1,4 @@
-// Cutting a stage down to part of its loops.
+// Fitting a stage to part of its loops.
 #pragma once
 
 #include "graph/stage.hpp"
@@ -8,5 +8,8 @@ namespace tilewright::detail {
 // The stage on these points alone, with loops that count from zero again. Guards that the box
 // decides vanish, and so do the choices and loads that hang on them.
 Stage restricted(Stage, const Box& points);
+
+// The array whose elements the stage copies, in place and in full, to an array of the same shape.
+std::optional<int> copied_array(const Stage&, const std::vector<Buffer>&);
 
 }  // namespace tilewright::detail

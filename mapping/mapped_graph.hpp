@@ -31,6 +31,8 @@ struct MappedGraph {
 MappedGraph& state_of(Graph&);
 const MappedGraph& state_of(const Graph&);
 
+std::string graph_json(const MappedGraph&);  // the text of its graph file
+
 // The layout's tiles for an array. An Error when it does not suit the shape or the tiles.
 Distribution apply_layout(std::string_view op, const Layout&, const Shape&, Index tiles);
 bool is_linear(const Layout&);

@@ -189,7 +189,8 @@ class Partitioner {
 Plan partition(Lowered lowered, const Places& places) {
   Plan plan{.places = places.count,
             .buffers = std::move(lowered.buffers),
-            .programs = std::move(lowered.programs)};
+            .programs = std::move(lowered.programs),
+            .on_devices = places.are_devices};
   plan.first_partial = static_cast<int>(plan.buffers.size());
   if (places.count == 1) {
     place_all_on_one(std::move(lowered.blocks), plan);

@@ -11,7 +11,8 @@ const Dataflow& dataflow_of(const Graph&);
 // The target's tiles. Elements that are not mapped go where auto_map would put them.
 Places tile_places(const Graph&);
 
-// Tile t belongs to device ⌊t · devices / tiles⌋. Unmapped storages are split over the devices.
-Places device_places(const Graph&, Index devices);
+// Tile t belongs to device ⌊t · devices / tiles⌋, and unmapped storages are split over the devices.
+// Where the devices' weights differ, their shares of tiles and of elements are in proportion.
+Places device_places(const Graph&, const Lowered&, const std::vector<double>& weights);
 
 }  // namespace tilewright::detail

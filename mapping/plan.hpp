@@ -9,7 +9,7 @@ namespace tilewright::detail {
 // The most elements of which every device keeps a copy.
 constexpr Index small_value = 4096;
 
-// What a plan is made for.
+// What a plan is made for. One place needs none of the rules.
 struct Places {
   Index count = 1;
   // Devices keep a copy each of small values, which saves a round of messages. Tiles have no room.
@@ -41,6 +41,7 @@ struct Plan {
   std::vector<Distribution> distributions;  // [buffer]
   std::vector<std::vector<Phase>> blocks;
   std::map<std::string, std::vector<Step>, std::less<>> programs;
+  bool on_devices = false;
   int first_partial = 0;  // the buffers from here on hold the partial results of split reductions
 
   [[nodiscard]] bool is_partial(int buffer) const { return buffer >= first_partial; }

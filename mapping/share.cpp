@@ -65,6 +65,11 @@ class ShareBuilder {
       needs.emplace_back();
       for (const Phase& phase : block) needs.back().push_back(lay_out(phase));
     }
+    for (std::size_t block = 0; block < needs.size() && plan_.on_devices; ++block) {
+      for (std::size_t phase = 0; phase < needs[block].size(); ++phase) {
+        match_copies(plan_.blocks[block][phase], needs[block][phase]);
+      }
+    }
     for (std::size_t block = 0; block < needs.size(); ++block) {
       valid_halos_.clear();
       share_.blocks.emplace_back();
@@ -117,6 +122,28 @@ class ShareBuilder {
     return needs;
   }
 
+  // The patches of a run that copies a whole temporary to a variable that lies just as it does.
+  [[nodiscard]] std::optional<std::pair<int, int>> swappable(
+      const Stage& stage, const Run& run, const std::vector<int>& patches) const {
+    const std::optional<int> from = copied_array(stage, plan_.buffers);
+    if (!from || plan_.buffers[*from].storage || !is_variable(stage.store.buffer)) return {};
+    const std::pair pair(patches[run.loaded.front()], patches[run.stored]);
+    if (share_.patches[pair.first].owned != run.kept) return {};
+    return pair;
+  }
+
+  // Given the variable's halo, the temporary can be copied halo and all, which a device does by
+  // swapping the two. Nothing is lost: writing the whole variable makes every halo of it stale.
+  void match_copies(const Phase& phase, const Needs& needs) {
+    for (const Run& run : needs.demand.runs) {
+      const auto pair = swappable(phase[run.stage].stage, run, needs.patches);
+      if (!pair) continue;
+      Box& from = share_.patches[pair->first].box;
+      const Box& to = share_.patches[pair->second].box;
+      if (to.contains(from)) from = to;
+    }
+  }
+
   LocalPhase localise(const Phase& phase, const Needs& needs) {
     LocalPhase local;
     for (std::size_t window = 0; window < needs.patches.size(); ++window) {
@@ -157,6 +184,15 @@ class ShareBuilder {
 
   Stage local_stage(const PlacedStage& placed, const Run& run, const std::vector<int>& patches) {
     Stage stage = placed.stage;
+    if (const auto pair = plan_.on_devices ? swappable(stage, run, patches) : std::nullopt) {
+      const auto [from, to] = *pair;
+      if (share_.patches[from].box == share_.patches[to].box) {
+        stage.extents = share_.patches[to].box.extents();
+        stage.store = {to, loop_indices(stage.extents)};
+        for (Value& load : stage.body) load.access = {from, stage.store.index};
+        return stage;
+      }
+    }
     if (placed.is_split) {
       std::copy(run.kept.begin.begin(), run.kept.begin.end() - stage.parallel,
                 stage.store.index.begin());
@@ -194,11 +230,19 @@ class ShareBuilder {
 
 }  // namespace
 
-int Share::patch_owning(int buffer, const Box& box) const {
+std::vector<int> Share::patches_owning(int buffer) const {
   auto patch = std::ranges::partition_point(
       patches, [&](const Patch& other) { return other.owned && other.buffer < buffer; });
+  std::vector<int> found;
   for (; patch != patches.end() && patch->owned && patch->buffer == buffer; ++patch) {
-    if (patch->owned->contains(box)) return static_cast<int>(patch - patches.begin());
+    found.push_back(static_cast<int>(patch - patches.begin()));
+  }
+  return found;
+}
+
+int Share::patch_owning(int buffer, const Box& box) const {
+  for (const int patch : patches_owning(buffer)) {
+    if (patches[patch].owned.value().contains(box)) return patch;
   }
   broken();
 }

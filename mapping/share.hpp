@@ -32,6 +32,7 @@ struct Share {
   std::vector<Buffer> arrays;                   // [patch], with the shape of the patch's box
   std::vector<std::vector<LocalPhase>> blocks;  // as many phases as the plan has
 
+  [[nodiscard]] std::vector<int> patches_owning(int buffer) const;
   // The owned patch that holds `box`, which lies within one owned box.
   [[nodiscard]] int patch_owning(int buffer, const Box& box) const;
 };

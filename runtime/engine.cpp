@@ -1,10 +1,13 @@
 // Making an engine and running its programs.
 #include <tilewright/engine.hpp>
 
+#include <cmath>
+
 #include "graph/build.hpp"
 #include "mapping/mapped_graph.hpp"
 #include "runtime/engine_state.hpp"
 #include "runtime/opencl_machine.hpp"
+#include "runtime/spread_machine.hpp"
 #include "sim/simulator.hpp"
 
 namespace tilewright {
@@ -13,9 +16,46 @@ namespace {
 
 const Dataflow& dataflow_of(const Graph& graph) { return state_of(graph).dataflow; }
 
-std::unique_ptr<Machine> make_machine(const Graph& graph, const Options& options) {
+void check_weights(const Options& options) {
+  const std::size_t devices = std::max<std::size_t>(options.devices.size(), 1);
+  if (!options.weights.empty() && options.weights.size() != devices) {
+    fail("Engine: there are {} weights for {} devices; give one for each, or none",
+         options.weights.size(), devices);
+  }
+  for (const double weight : options.weights) {
+    if (weight > 0 && std::isfinite(weight)) continue;
+    fail("Engine: a weight of {} is no speed; give finite numbers above 0", weight);
+  }
+}
+
+std::shared_ptr<Communicator> own_communicator(const Ranks& ranks) {
+  if (ranks.size() == 1) return lone_communicator();
+  Communicator& shared = *Internals::node(ranks);
+  shared.meet("Engine", purpose_of("Engine"));
+  return shared.duplicate();
+}
+
+void check_ranks_agree(const Graph& graph, const Options& options, Communicator& ranks) {
+  if (ranks.size() == 1) return;
+  const auto check = [&](std::string_view what, const std::string& description) {
+    const auto mine = static_cast<Index>(purpose_of(description) >> 1);
+    const Index highest = ranks.meet("Engine", purpose_of(what), mine);
+    if (highest == -ranks.meet("Engine", purpose_of(what), -mine)) return;
+    throw SharedError(fmt::format("Engine: the ranks have different {}; give all the same", what));
+  };
+  check("graphs", graph_json(state_of(graph)));
+  check("options", fmt::format("{} {} {} {} {}", static_cast<int>(options.backend), options.tune,
+                               options.exact, options.overlap, options.schedule.json()));
+}
+
+std::unique_ptr<Machine> make_machine(const Graph& graph, const Options& options,
+                                      Communicator& ranks) {
+  check_weights(options);
   switch (options.backend) {
     case Backend::opencl:
+      if (ranks.size() > 1 || options.devices.size() > 1) {
+        return make_spread_machine(graph, options, ranks);
+      }
       return make_opencl_machine(graph, options);
     case Backend::simulator:
       return make_simulator(graph);
@@ -33,7 +73,12 @@ EngineState::EngineState(const Graph& source, const Options& options)
       variables(dataflow_of(source).variables.begin(), dataflow_of(source).variables.end()),
       programs(dataflow_of(source).programs),
       connections(dataflow_of(source)),
-      machine(make_machine(source, options)) {}
+      ranks(own_communicator(options.ranks)) {
+  together(*ranks, "Engine", [&] {
+    check_ranks_agree(source, options, *ranks);
+    machine = make_machine(source, options, *ranks);
+  });
+}
 
 EngineCall::EngineCall(std::string_view op, const std::unique_ptr<EngineState>& state)
     : op_(op), state_(state.get()) {
@@ -82,15 +127,23 @@ void Engine::connect_bytes(std::string_view stream, DType dtype, Callback callba
 
 void Engine::run(std::string_view program, Index times) {
   const EngineCall engine("run", node_);
-  const auto found = engine->programs.find(program);
-  if (found == engine->programs.end()) {
-    fail("run: there is no program '{}'; the programs are: {}", program,
-         detail::quoted_keys(engine->programs));
-  }
-  if (times < 0) fail("run: cannot run '{}' {} times; give 0 or more", program, times);
-  engine->connections.check_connected(found->first);
-  engine->machine->run(found->first, times,
-                       std::bind_front(&detail::Connections::call, &engine->connections));
+  engine.on_all_ranks([&] {
+    const auto found = engine->programs.find(program);
+    if (found == engine->programs.end()) {
+      fail("run: there is no program '{}'; the programs are: {}", program,
+           detail::quoted_keys(engine->programs));
+    }
+    if (times < 0) fail("run: cannot run '{}' {} times; give 0 or more", program, times);
+    engine->connections.check_connected(found->first);
+    engine->machine->run(found->first, times,
+                         std::bind_front(&detail::Connections::call, &engine->connections));
+  });
+}
+
+Traffic Engine::traffic() const {
+  const EngineCall engine("traffic", node_);
+  const auto* spread = dynamic_cast<const detail::SpreadMachine*>(engine->machine.get());
+  return spread ? spread->traffic() : Traffic{};
 }
 
 Report Engine::report() const {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include <tilewright/engine.hpp>
+#include "runtime/communicator.hpp"
 #include "runtime/connections.hpp"
 
 namespace tilewright::detail {
@@ -16,6 +17,7 @@ struct EngineState {
   std::unordered_set<NodePtr> variables;  // those that the graph had when it was compiled
   std::map<std::string, StatementPtr, std::less<>> programs;
   Connections connections;
+  std::shared_ptr<Communicator> ranks;  // the engine's own
   std::unique_ptr<Machine> machine;
   std::atomic<bool> busy = false;
 };
@@ -30,6 +32,11 @@ class EngineCall {
   ~EngineCall() { state_->busy = false; }
 
   EngineState* operator->() const { return state_; }
+
+  // The body of a collective call: what one rank throws, all throw.
+  void on_all_ranks(const std::function<void()>& work) const {
+    together(*state_->ranks, op_, work);
+  }
 
   // The tensor's node, once it is known that this engine can read it, or write it.
   [[nodiscard]] NodePtr readable(const Tensor&) const;

@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <fstream>
 
 #include "graph/box.hpp"
 #include "graph/error.hpp"
@@ -230,19 +231,17 @@ void check_fits_i64(const std::string& data, const Header& header, std::string_v
   }
 }
 
-}  // namespace
-
-NpyArray parse_npy(std::string file, std::string_view name) {
-  const Header header = HeaderReader(file, name).read();
+void check_size(const Header& header, std::size_t file_bytes, std::string_view name) {
   const auto needed = static_cast<std::size_t>(data_bytes(header, name));
-  const std::size_t held = file.size() - header.data_offset;
+  const std::size_t held = file_bytes - header.data_offset;
   if (held != needed) {
     fail("load: {}, byte {}: shape {} of '{}' takes {} bytes and {} follow the header; {}", name,
          header.data_offset + std::min(held, needed), text(header.shape), header.type.code, needed,
          held, held < needed ? "the file was cut short" : "save one array to a file");
   }
+}
 
-  std::string& data = file.erase(0, header.data_offset);
+std::string decode(std::string data, const Header& header, std::string_view name) {
   const std::string_view code = header.type.code;
   if (header.big_endian) swap_bytes(data, header.type);
   if (code == "u8") check_fits_i64(data, header, name);
@@ -254,7 +253,83 @@ NpyArray parse_npy(std::string file, std::string_view name) {
   }
   if (code == "i2") data = widen_to_i32<std::int16_t>(data);
   if (code == "u2") data = widen_to_i32<std::uint16_t>(data);
-  return {header.type.dtype, header.shape, std::move(data)};
+  return data;
+}
+
+Shape reversed(const Shape& shape) { return {shape.rbegin(), shape.rend()}; }
+
+}  // namespace
+
+NpyArray parse_npy(std::string file, std::string_view name) {
+  const Header header = HeaderReader(file, name).read();
+  check_size(header, file.size(), name);
+  file.erase(0, header.data_offset);
+  return {header.type.dtype, header.shape, decode(std::move(file), header, name)};
+}
+
+std::vector<Box> row_major_pieces(const Shape& shape) {
+  constexpr Index most_elements = Index{1} << 20;
+  Index step = most_elements;
+  for (const Index stride : row_major_strides(shape)) {
+    if (stride == 0 || stride > most_elements) continue;
+    step = most_elements / stride * stride;
+    break;
+  }
+  std::vector<Box> pieces;
+  for (Index begin = 0, size = product(shape); begin < size; begin += step) {
+    for (Box& box : boxes_of_interval(shape, begin, std::min(begin + step, size))) {
+      pieces.push_back(std::move(box));
+    }
+  }
+  return pieces;
+}
+
+struct NpyFile::State {
+  std::string name;
+  std::ifstream stream;
+  Header header;
+
+  std::string bytes_at(std::size_t offset, std::size_t count) {
+    std::string bytes(count, '\0');
+    stream.seekg(static_cast<std::streamoff>(offset)).read(bytes.data(), std::ssize(bytes));
+    if (!stream) fail("load: cannot read {}: {}", name, std::generic_category().message(errno));
+    return bytes;
+  }
+};
+
+NpyFile::NpyFile(const std::filesystem::path& path)
+    : state_(new State{path.string(), std::ifstream(path, std::ios::binary)}) {
+  constexpr std::size_t longest_header = 1 << 20;
+  const std::size_t size = std::filesystem::file_size(path);
+  const std::string start = state_->bytes_at(0, std::min(size, longest_header));
+  state_->header = HeaderReader(start, state_->name).read();
+  check_size(state_->header, size, state_->name);
+  if (state_->header.type.code != "u8") return;
+  for (const Box& piece : pieces()) read(piece);  // the one type whose values may be refused
+}
+
+NpyFile::~NpyFile() = default;
+
+DType NpyFile::dtype() const { return state_->header.type.dtype; }
+const Shape& NpyFile::shape() const { return state_->header.shape; }
+
+std::vector<Box> NpyFile::pieces() const {
+  if (!state_->header.fortran_order) return row_major_pieces(shape());
+  std::vector<Box> pieces = row_major_pieces(reversed(shape()));
+  for (Box& piece : pieces) piece = {reversed(piece.begin), reversed(piece.end)};
+  return pieces;
+}
+
+std::string NpyFile::read(const Box& piece) {
+  Header part = state_->header;
+  const Shape strides = part.fortran_order ? reversed(row_major_strides(reversed(shape())))
+                                           : row_major_strides(shape());
+  for (std::size_t axis = 0; axis < piece.rank(); ++axis) {
+    part.data_offset += piece.begin[axis] * strides[axis] * part.type.bytes;
+  }
+  part.shape = piece.extents();
+  return decode(state_->bytes_at(part.data_offset, piece.volume() * part.type.bytes), part,
+                state_->name);
 }
 
 std::string npy_header(DType dtype, const Shape& shape) {

@@ -68,9 +68,8 @@ class OneDevice : public Machine {
       : device_(device),
         queue_(device.context, device.handle),
         options_(options),
-        places_(device_places(graph, 1)),
         variables_(dataflow_of(graph).variables),
-        runner_(device, queue_, partition(lower(dataflow_of(graph)), places_), options, {}) {
+        runner_(device, queue_, partition(lower(dataflow_of(graph)), Places{}), options, {}) {
     for (const NodePtr& variable : variables_) {
       const int number = static_cast<int>(memories_.size());
       numbers_[variable.get()] = number;
@@ -86,7 +85,7 @@ class OneDevice : public Machine {
   void run_once(const StatementPtr& program, const Streams& streams) override {
     const Dataflow dataflow{.variables = variables_, .programs = {{"", program}}};
     checked(device_, [&] {
-      Runner(device_, queue_, partition(lower(dataflow), places_), options_, memories_)
+      Runner(device_, queue_, partition(lower(dataflow), Places{}), options_, memories_)
           .run("", 1, streams);
     });
   }
@@ -103,7 +102,6 @@ class OneDevice : public Machine {
   const OpenClDevice& device_;
   cl::CommandQueue queue_;
   Options options_;
-  Places places_;
   std::vector<NodePtr> variables_;
   Runner runner_;
   std::unordered_map<const Node*, int> numbers_;

@@ -10,8 +10,9 @@
 namespace tilewright {
 
 namespace detail {
+class Communicator;
 struct EngineState;
-}
+}  // namespace detail
 
 enum class Backend { opencl, simulator, reference };
 
@@ -24,12 +25,28 @@ struct Device {
 // Every OpenCL device of this machine, in the order of its platforms; empty when there is none.
 [[nodiscard]] std::vector<Device> devices();
 
+// The processes that run a graph together. <tilewright/mpi.hpp> takes any communicator.
 class Ranks {
  public:
   Ranks() = default;  // this process alone
+  // All that mpirun started. Starts MPI if nobody has, and then also finalises it at exit.
+  [[nodiscard]] static Ranks world();
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
+
+ private:
+  friend detail::Internals;
+  std::shared_ptr<detail::Communicator> node_;
 };
+
+// What one rank exchanged with the others to compute. Streams, reads and checks are not counted.
+struct Traffic {
+  Index messages_sent = 0, bytes_sent = 0, bytes_received = 0;  // between pairs of ranks
+  Index collectives = 0;
+};
+
+// Each rank's share, neighbours and traffic on `ranks` equal devices. Needs no MPI job or device.
+[[nodiscard]] std::string ranks_json(const Graph&, int ranks);
 
 struct Options {
   Backend backend = Backend::opencl;
@@ -38,10 +55,14 @@ struct Options {
   bool tune = false;              // time candidate schedules and keep the best on disk
   bool exact = true;              // false allows FMA and fast division in elementwise code too
   Schedule schedule = {};
+  std::vector<double> weights = {};  // the relative speed of each of this rank's devices; empty: 1
+  bool overlap = true;               // false waits for each exchange before any of its stages run
 };
 
 // Compiles every program of the graph as it stands; variables keep their values between runs.
-// Move-only. Host values convert as in `assign`: f16 reads as float, f32 as int is an Error.
+// With several ranks a call is collective, and each gives and gets the whole tensor, unless it says
+// otherwise. Move-only. Host values convert as in `assign`: f16 reads as float, f32 as int is an
+// Error.
 class Engine {
  public:
   explicit Engine(const Graph&, Options = {});
@@ -69,13 +90,10 @@ class Engine {
 
   template <Number T>
   [[nodiscard]] std::vector<T> read(const Tensor& view_or_formula) {
-    std::vector<detail::Wire<T>> values(static_cast<std::size_t>(view_or_formula.size()));
-    read_bytes("read", view_or_formula, detail::host_dtype<T>(), values.data(), values.size());
-    if constexpr (std::same_as<detail::Wire<T>, T>) {
-      return values;
-    } else {
-      return std::vector<T>(values.begin(), values.end());
-    }
+    return read_vector<T>([&](const Allocate& allocate) {
+      const auto count = static_cast<std::size_t>(view_or_formula.size());
+      read_bytes("read", view_or_formula, detail::host_dtype<T>(), allocate(count), count);
+    });
   }
   template <Number T, std::size_t N>
   void read(const Tensor& view_or_formula, std::span<T, N> row_major) {
@@ -88,6 +106,29 @@ class Engine {
     detail::Wire<T> value{};
     read_bytes("item", one_element, detail::host_dtype<T>(), &value, 1);
     return static_cast<T>(value);
+  }
+
+  // The boxes of a variable that this rank holds, each for `variable.slice(box)`. These three calls
+  // are not collective, and a view must lie within those boxes.
+  [[nodiscard]] std::vector<std::vector<Range>> local_boxes(const Tensor& variable) const;
+  template <Number T>
+  void write_local(const Tensor& view, const std::vector<T>& row_major) {
+    detail::on_wire<T>(row_major, [&](const void* bytes) {
+      write_local_bytes(view, detail::host_dtype<T>(), bytes, row_major.size());
+    });
+  }
+  template <Number T>
+  [[nodiscard]] std::vector<T> read_local(const Tensor& view) {
+    return read_vector<T>([&](const Allocate& allocate) {
+      read_local_bytes(view, detail::host_dtype<T>(), allocate);
+    });
+  }
+  // The whole tensor on `root`, and nothing on the other ranks.
+  template <Number T>
+  [[nodiscard]] std::vector<T> gather(const Tensor& view_or_formula, int root = 0) {
+    return read_vector<T>([&](const Allocate& allocate) {
+      gather_bytes(view_or_formula, root, detail::host_dtype<T>(), allocate);
+    });
   }
 
   // Arrays as NumPy's .npy files. The file's shape must be the view's. bf16 is saved as f32.
@@ -116,10 +157,25 @@ class Engine {
 
   void run(std::string_view program = "main", Index times = 1);  // returns when the work is done
   [[nodiscard]] Report report() const;                           // the simulator's, of the last run
+  [[nodiscard]] Traffic traffic() const;  // this rank's, in the last run; not collective
 
  private:
   using Callback = std::function<void(void*, std::size_t)>;
+  using Allocate = std::function<void*(std::size_t count)>;
 
+  template <Number T, class Read>
+  static std::vector<T> read_vector(Read read) {
+    std::vector<detail::Wire<T>> values;
+    read([&](std::size_t count) {
+      values.resize(count);
+      return values.data();
+    });
+    if constexpr (std::same_as<detail::Wire<T>, T>) {
+      return values;
+    } else {
+      return std::vector<T>(values.begin(), values.end());
+    }
+  }
   template <Number T, class Values>
   void write_values(const Tensor& view, const Values& values) {
     detail::on_wire<T>(values, [&](const void* bytes) {
@@ -139,6 +195,9 @@ class Engine {
   void fill(const Tensor& view, const Tensor& number);
   void write_bytes(const Tensor& view, DType, const void* values, std::size_t count);
   void read_bytes(std::string_view op, const Tensor&, DType, void* values, std::size_t count);
+  void write_local_bytes(const Tensor& view, DType, const void* values, std::size_t count);
+  void read_local_bytes(const Tensor& view, DType, const Allocate&);
+  void gather_bytes(const Tensor&, int root, DType, const Allocate&);
   void connect_bytes(std::string_view stream, DType, Callback);
 
   friend detail::Internals;

@@ -1,0 +1,44 @@
+// Packing and unpacking as ordinary stages, so that the kernel generator needs nothing new.
+#pragma once
+
+#include "mapping/share.hpp"
+
+namespace tilewright::detail {
+
+// Boxes of a share's patches, side by side. A device holds them in one flat array for each dtype,
+// and the host in one image: those arrays' used parts, one after the other.
+class Mailbox {
+ public:
+  struct Region {
+    Box box;
+    Index first = 0;   // its first element in the device's array
+    Index offset = 0;  // its first byte in the image
+  };
+  struct Section {
+    DType dtype;
+    Index offset, bytes;  // in the image
+  };
+
+  Mailbox() = default;
+  // Neighbouring boxes share a region, and so a stage.
+  Mailbox(std::map<int, std::vector<Box>> boxes_of_patch, const Share&);
+
+  [[nodiscard]] const std::vector<Section>& sections() const { return sections_; }
+  [[nodiscard]] Index bytes() const { return bytes_; }
+  [[nodiscard]] const Region& region_holding(int patch, const Box&) const;
+
+  // `arrays` says which array of the share holds each dtype.
+  [[nodiscard]] std::vector<Stage> packing(const Share&, const std::map<DType, int>& arrays) const;
+  [[nodiscard]] std::vector<Stage> unpacking(const Share&,
+                                             const std::map<DType, int>& arrays) const;
+
+ private:
+  std::map<int, std::vector<Region>> regions_;  // [patch]
+  std::vector<Section> sections_;
+  Index bytes_ = 0;
+};
+
+// Carries out a transfer whose owner is the share's own place.
+Stage copying(const Transfer&, const Share&);
+
+}  // namespace tilewright::detail

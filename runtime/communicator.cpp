@@ -1,0 +1,79 @@
+#include "runtime/communicator.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "graph/error.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+class LoneCommunicator final : public Communicator {
+ public:
+  [[nodiscard]] int rank() const override { return 0; }
+  [[nodiscard]] int size() const override { return 1; }
+  [[nodiscard]] int rank_on_node() const override { return 0; }
+
+  Index meet(std::string_view, std::size_t, Index value, const std::string*) override {
+    return value;
+  }
+  std::shared_ptr<Communicator> duplicate() override { return lone_communicator(); }
+  std::vector<Bytes> all_to_all(const std::vector<Bytes>& to_each) override { return to_each; }
+  void broadcast(std::span<std::byte>, int) override {}
+
+  // There is no other rank to name.
+  std::unique_ptr<Request> sending(std::span<const std::byte>, int) override { broken(); }
+  std::unique_ptr<Request> receiving(std::span<std::byte>, int) override { broken(); }
+  std::unique_ptr<Request> all_gathering(std::span<std::byte>, const Shape&) override { broken(); }
+};
+
+std::string message_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::bad_alloc&) {
+    return "out of host memory; use more ranks or a smaller problem";
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Communicator> lone_communicator() { return std::make_shared<LoneCommunicator>(); }
+
+void wait_until(const std::function<bool()>& is_done) {
+  using namespace std::chrono_literals;
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  while (!is_done()) {
+    const Clock::duration waited = Clock::now() - start;
+    if (waited > 50us) std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, 1ms));
+  }
+}
+
+void complete(Request& request) {
+  request.start();
+  wait_until([&] { return request.is_done(); });
+}
+
+std::vector<Bytes> all_gather(Communicator& ranks, const Bytes& mine) {
+  return ranks.all_to_all(std::vector<Bytes>(ranks.size(), mine));
+}
+
+void together(Communicator& ranks, std::string_view op, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const SharedError&) {
+    throw;
+  } catch (...) {
+    const std::string failure = message_of(std::current_exception());
+    ranks.meet(op, 0, 0, &failure);
+    throw;
+  }
+  ranks.meet(op, purpose_of(op));
+}
+
+}  // namespace tilewright::detail

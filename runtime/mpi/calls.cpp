@@ -1,0 +1,115 @@
+#include "runtime/mpi/calls.hpp"
+
+#include <array>
+#include <utility>
+
+#include "graph/error.hpp"
+
+namespace tilewright::detail::mpi {
+namespace {
+
+bool test(MPI_Request& request) {
+  int is_done = 0;
+  check(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
+  return is_done != 0;
+}
+
+class Persistent final : public Request {
+ public:
+  template <class Init, class Byte>
+  Persistent(Init init, MPI_Comm comm, std::span<Byte> bytes, int peer) : size_(bytes.size()) {
+    check(init(bytes.data(), size_.count(), size_.type(), peer, 0, comm, &request_));
+  }
+  Persistent(const Persistent&) = delete;
+  Persistent& operator=(const Persistent&) = delete;
+  ~Persistent() override {
+    if (!is_finalized()) MPI_Request_free(&request_);
+  }
+
+  void start() override { check(MPI_Start(&request_)); }
+  bool is_done() override { return test(request_); }
+
+ private:
+  ByteCount size_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
+};
+
+// Persistent collectives came with MPI 4, which the distributions do not all have.
+class AllGather final : public Request {
+ public:
+  AllGather(MPI_Comm comm, std::span<std::byte> bytes, const Shape& offsets)
+      : comm_(comm), bytes_(bytes) {
+    invariant(std::in_range<int>(offsets.back()));
+    for (std::size_t rank = 0; rank + 1 < offsets.size(); ++rank) {
+      offsets_.push_back(static_cast<int>(offsets[rank]));
+      counts_.push_back(static_cast<int>(offsets[rank + 1] - offsets[rank]));
+    }
+  }
+
+  void start() override {
+    check(MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_BYTE, bytes_.data(), counts_.data(), offsets_.data(),
+                          MPI_BYTE, comm_, &request_));
+  }
+  bool is_done() override { return test(request_); }
+
+ private:
+  MPI_Comm comm_;
+  std::span<std::byte> bytes_;
+  std::vector<int> counts_, offsets_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
+};
+
+}  // namespace
+
+void check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> message{};
+  int length = 0;
+  MPI_Error_string(status, message.data(), &length);
+  fail("MPI failed: {}", message.data());
+}
+
+bool is_finalized() {
+  int finalized = 0;
+  MPI_Finalized(&finalized);
+  return finalized != 0;
+}
+
+void wait(MPI_Request& request) {
+  wait_until([&] { return test(request); });
+}
+
+ByteCount::ByteCount(std::size_t bytes) {
+  if (std::in_range<int>(bytes)) {
+    count_ = static_cast<int>(bytes);
+    return;
+  }
+  constexpr int chunk = 1 << 30;
+  MPI_Datatype chunk_type = MPI_DATATYPE_NULL;
+  check(MPI_Type_contiguous(chunk, MPI_BYTE, &chunk_type));
+  const std::array counts = {static_cast<int>(bytes / chunk), static_cast<int>(bytes % chunk)};
+  const std::array<MPI_Aint, 2> offsets = {0, static_cast<MPI_Aint>(bytes - bytes % chunk)};
+  const std::array<MPI_Datatype, 2> types = {chunk_type, MPI_BYTE};
+  check(MPI_Type_create_struct(2, counts.data(), offsets.data(), types.data(), &type_));
+  check(MPI_Type_commit(&type_));
+  check(MPI_Type_free(&chunk_type));
+}
+
+ByteCount::~ByteCount() {
+  if (type_ != MPI_BYTE && !is_finalized()) MPI_Type_free(&type_);
+}
+
+std::unique_ptr<Request> sending(MPI_Comm comm, std::span<const std::byte> bytes, int to) {
+  return std::make_unique<Persistent>(MPI_Send_init, comm, bytes, to);
+}
+
+std::unique_ptr<Request> receiving(MPI_Comm comm, std::span<std::byte> bytes, int from) {
+  return std::make_unique<Persistent>(MPI_Recv_init, comm, bytes, from);
+}
+
+std::unique_ptr<Request> all_gathering(MPI_Comm comm, std::span<std::byte> bytes,
+                                       const Shape& offsets) {
+  return std::make_unique<AllGather>(comm, bytes, offsets);
+}
+
+}  // namespace tilewright::detail::mpi

@@ -1,0 +1,195 @@
+#include "runtime/place_device.hpp"
+
+#include "runtime/communicator.hpp"
+#include "runtime/device_work.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+// Host memory that the device can copy to and from while it computes.
+class PinnedMemory {
+ public:
+  PinnedMemory(const cl::Context& context, cl::CommandQueue queue, Index bytes)
+      : queue_(std::move(queue)) {
+    if (bytes == 0) return;
+    buffer_ = cl::Buffer(context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes);
+    bytes_ = queue_.enqueueMapBuffer(buffer_, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes);
+  }
+  PinnedMemory(const PinnedMemory&) = delete;
+  PinnedMemory& operator=(const PinnedMemory&) = delete;
+  ~PinnedMemory() {
+    if (bytes_ == nullptr) return;
+    clEnqueueUnmapMemObject(queue_(), buffer_(), bytes_, 0, nullptr, nullptr);
+    clFinish(queue_());
+  }
+
+  [[nodiscard]] std::byte* bytes() const { return static_cast<std::byte*>(bytes_); }
+
+ private:
+  cl::CommandQueue queue_;
+  cl::Buffer buffer_;
+  void* bytes_ = nullptr;
+};
+
+Index largest(const PlaceWork& work, Mailbox PhaseWork::* mailbox) {
+  Index bytes = 0;
+  for (const PhaseWork& phase : work.phases) bytes = std::max(bytes, (phase.*mailbox).bytes());
+  return bytes;
+}
+
+Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers) {
+  Work work{place.share.arrays, {}, std::move(place.routines)};
+  for (const Patch& patch : place.share.patches) {
+    work.is_visible.push_back(patch.owned && host_buffers[patch.buffer]);
+  }
+  work.is_visible.resize(work.arrays.size(), true);
+  return work;
+}
+
+Box relative_to(Box box, const Box& outer) {
+  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
+    box.begin[axis] -= outer.begin[axis];
+    box.end[axis] -= outer.begin[axis];
+  }
+  return box;
+}
+
+}  // namespace
+
+struct PlaceDevice::State {
+  State(const OpenClDevice& on, PlaceWork& place, const std::vector<bool>& host_buffers,
+        const Options& options, const State* resident)
+      : device(on),
+        layout(place),
+        queue(resident ? resident->queue : cl::CommandQueue(on.context, on.handle)),
+        // A CPU copies on the threads that compute, where a second queue's copy could come last.
+        copies(on.about.kind == DeviceKind::gpu ? cl::CommandQueue(on.context, on.handle) : queue),
+        work(on, queue, take_routines(place, host_buffers), options,
+             resident ? resident->variables() : std::vector<Memory>()),
+        outbox(on.context, copies, largest(place, &PhaseWork::out)),
+        inbox(on.context, copies, largest(place, &PhaseWork::in)) {
+    queue.finish();
+  }
+
+  [[nodiscard]] std::vector<Memory> variables() const {
+    std::vector<Memory> memories;
+    for (const Buffer& array : layout.share.arrays) {
+      if (!array.storage || !array.storage->as<Variable>()) break;
+      memories.push_back(work.memory(static_cast<int>(memories.size())));
+    }
+    return memories;
+  }
+
+  void run(int routine) {
+    if (routine >= 0) work.run(routine);
+  }
+
+  // What `to` does from now on waits for what `from` has been given so far.
+  void follow(const cl::CommandQueue& from, const cl::CommandQueue& to) const {
+    if (from() == to()) return;
+    std::vector<cl::Event> reached(1);
+    from.enqueueMarkerWithWaitList(nullptr, reached.data());
+    from.flush();
+    to.enqueueBarrierWithWaitList(&reached);
+  }
+
+  void download(const Mailbox& mailbox) {
+    follow(queue, copies);
+    for (const auto& [dtype, offset, bytes] : mailbox.sections()) {
+      copies.enqueueReadBuffer(*work.memory(layout.outbox.at(dtype)), CL_FALSE, 0, bytes,
+                               outbox.bytes() + offset, nullptr, &packed);
+    }
+    if (mailbox.sections().empty()) copies.enqueueMarkerWithWaitList(nullptr, &packed);
+    copies.flush();
+  }
+
+  void upload(const Mailbox& mailbox) const {
+    for (const auto& [dtype, offset, bytes] : mailbox.sections()) {
+      copies.enqueueWriteBuffer(*work.memory(layout.inbox.at(dtype)), CL_FALSE, 0, bytes,
+                                inbox.bytes() + offset);
+    }
+    follow(copies, queue);
+  }
+
+  const OpenClDevice& device;
+  const PlaceWork& layout;
+  cl::CommandQueue queue, copies;
+  DeviceWork work;
+  PinnedMemory outbox, inbox;
+  cl::Event packed;  // null when nothing is awaited
+};
+
+PlaceDevice::PlaceDevice(int device, PlaceWork& work, const std::vector<bool>& host_buffers,
+                         const Options& options, const PlaceDevice* resident) {
+  const OpenClDevice& on = open_device(device);
+  state_ = checked(on, [&] {
+    return std::make_unique<State>(on, work, host_buffers, options,
+                                   resident ? resident->state_.get() : nullptr);
+  });
+}
+
+PlaceDevice::~PlaceDevice() = default;
+
+void PlaceDevice::begin(const PhaseWork& phase) {
+  checked(state_->device, [&] {
+    state_->run(phase.pack);
+    if (phase.out.bytes() + phase.in.bytes() > 0) state_->download(phase.out);
+    state_->run(phase.interior);
+    state_->queue.flush();
+  });
+}
+
+bool PlaceDevice::has_packed() const {
+  return checked(state_->device, [&] {
+    return state_->packed() == nullptr ||
+           state_->packed.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() <= CL_COMPLETE;
+  });
+}
+
+void PlaceDevice::wait_for_packing() {
+  const cl::Event packed = std::exchange(state_->packed, cl::Event());
+  if (packed() != nullptr) checked(state_->device, [&] { packed.wait(); });
+}
+
+void PlaceDevice::end(const PhaseWork& phase) {
+  checked(state_->device, [&] {
+    if (phase.in.bytes() > 0) state_->upload(phase.in);
+    state_->run(phase.rest);
+  });
+}
+
+std::byte* PlaceDevice::outbox() const { return state_->outbox.bytes(); }
+std::byte* PlaceDevice::inbox() const { return state_->inbox.bytes(); }
+
+void PlaceDevice::read(int patch, const Box& part, std::byte* bytes, const Box& laid_out) {
+  const Share& share = state_->layout.share;
+  const Index element_bytes = size_of(share.arrays[patch].dtype);
+  Bytes compact(part == laid_out ? 0 : part.volume() * element_bytes);
+  checked(state_->device, [&] {
+    state_->work.read(patch, relative_to(part, share.patches[patch].box),
+                      compact.empty() ? bytes : compact.data());
+  });
+  if (!compact.empty()) copy_box(part, compact.data(), part, bytes, laid_out, element_bytes);
+}
+
+void PlaceDevice::write(int patch, const Box& part, const std::byte* bytes, const Box& laid_out) {
+  const Share& share = state_->layout.share;
+  const Index element_bytes = size_of(share.arrays[patch].dtype);
+  Bytes compact(part == laid_out ? 0 : part.volume() * element_bytes);
+  if (!compact.empty()) copy_box(part, bytes, laid_out, compact.data(), part, element_bytes);
+  checked(state_->device, [&] {
+    state_->work.write(patch, relative_to(part, share.patches[patch].box),
+                       compact.empty() ? bytes : compact.data());
+  });
+}
+
+bool PlaceDevice::finish() {
+  return checked(state_->device, [&] { return state_->work.finish(); });
+}
+
+int default_device(int rank_on_node) {
+  const std::vector<int> best = best_devices();
+  return best[rank_on_node % best.size()];
+}
+
+}  // namespace tilewright::detail
