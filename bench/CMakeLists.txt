@@ -1,6 +1,6 @@
 file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tilewright-bench ${bench_sources})
-target_link_libraries(tilewright-bench PRIVATE tilewright-examples tilewright-command OpenCL::OpenCL
+target_link_libraries(tilewright-bench PRIVATE tilewright-maxwell tilewright-command OpenCL::OpenCL
                                                TBB::tbb ${CMAKE_DL_LIBS})
 # Only the peers' loops are timed, and only checks run in the other files.
 target_compile_options(tilewright-bench PRIVATE -O1)

@@ -16,13 +16,9 @@ struct SuitePart {
   Cases (*cases)();
 };
 constexpr SuitePart suite_parts[] = {
-    {"core", core_cases},
-    {"memory", memory_cases},
-    {"memory", latency_cases},
-    {"memory", random_cases},
-    {"stencil", stencil_cases},
-    {"contract", matmul_cases},
-    {"contract", convolution_cases},
+    {"core", core_cases},       {"memory", memory_cases},        {"memory", latency_cases},
+    {"memory", random_cases},   {"stencil", stencil_cases},      {"stencil", maxwell_cases},
+    {"contract", matmul_cases}, {"contract", convolution_cases},
 };
 
 struct Flags {

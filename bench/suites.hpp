@@ -16,6 +16,7 @@ Cases memory_cases();
 Cases latency_cases();
 Cases random_cases();
 Cases stencil_cases();
+Cases maxwell_cases();
 Cases matmul_cases();
 Cases convolution_cases();
 

@@ -5,6 +5,7 @@ case's inputs, which hold noise from [-1, 1).
 """
 
 import random
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,27 +129,80 @@ def ring(fw: Framework, u: Array, distance: int) -> Array:
     return sum(rest, first)
 
 
-def yee(fw: Framework, *inputs: Array, steps: int, source: bool) -> Work:
-    centre = tuple(extent // 2 for extent in inputs[0].shape)
+def difference(fw: Framework, x: Array, axis: int, by: int) -> Array:
+    moved = shift(fw, x, axis, by)
+    return moved - x if by > 0 else x - moved
 
-    def curl(f: list[Array], axis: int, by: int) -> Array:
-        def d(x: Array, along_axis: int) -> Array:
-            moved = shift(fw, x, along_axis, by)
-            return moved - x if by > 0 else x - moved
 
-        b, c = (axis + 1) % 3, (axis + 2) % 3
-        return d(f[c], b) - d(f[b], c)
+def curl(f: Sequence[Array], d: Callable[[Array, int], Array]) -> list[Array]:
+    return [d(f[c], b) - d(f[b], c) for b, c in [(1, 2), (2, 0), (0, 1)]]
 
-    def step(time: Array, *fields: Array) -> Arrays:
-        e = list(fields[:3])
-        h = [fields[3 + axis] - 0.5 * curl(e, axis, 1) for axis in range(3)]
-        e = [e[axis] + fields[6 + axis] * curl(h, axis, -1) for axis in range(3)]
+
+def line(x: Array, axis: int) -> Array:
+    """A copy of one line of a grid, shaped to broadcast over the other two axes."""
+    return 1 * x[tuple(slice(None if a == axis else 1) for a in range(3))]
+
+
+def yee(fw: Framework, *inputs: Array, steps: int, source: bool, pml: int = 0) -> Work:
+    cells = inputs[0].shape
+    centre = tuple(extent // 2 for extent in cells)
+    # A CPML keeps a fading memory of each difference, in a slab at either end of its axis.
+    ends = [slice(pml), slice(-pml, None)] if pml else []
+    axes = [1, 2, 2, 0, 0, 1] * 2
+    memories = [0 * inputs[0][along(axis, end)] for axis in axes for end in ends]
+    fades = [0.5 + 0.4 * line(inputs[0], axis) for axis in range(3)]
+
+    def step(time: Array, *arrays: Array) -> Arrays:
+        e, h, ce = arrays[:3], arrays[3:6], arrays[-3:]
+        updated: list[Array] = []
+
+        def d(by: int, x: Array, axis: int) -> Array:
+            total = plain = difference(fw, x, axis, by)
+            for end, before in zip(ends, (0, cells[axis] - pml), strict=False):
+                slab = along(axis, end)
+                fade = fades[axis][slab]
+                updated.append(fade * arrays[6 + len(updated)] + (fade - 1) * plain[slab])
+                total = total + fw.pad(updated[-1], axis, before, cells[axis] - pml - before)
+            return total
+
+        curl_e = curl(e, lambda x, axis: d(1, x, axis))
+        new_h = [h[axis] - 0.5 * curl_e[axis] for axis in range(3)]
+        curl_h = curl(new_h, lambda x, axis: d(-1, x, axis))
+        new_e = [e[axis] + ce[axis] * curl_h[axis] for axis in range(3)]
         if source:
-            e[2] = fw.add_at(e[2], centre, time % 17 * 0.125 - 1)
-        return time + 1, *e, *h
+            new_e[2] = fw.add_at(new_e[2], centre, time % 17 * 0.125 - 1)
+        return time + 1, *new_e, *new_h, *updated
 
+    state = (0 * inputs[0][0, 0, 0], *inputs[:6], *memories)
     coefficients = [0.5 / (1 + abs(noise)) for noise in inputs[6:]]
-    return Work(step, (0 * inputs[0][0, 0, 0], *inputs[:6], *coefficients), 7, steps)
+    return Work(step, (*state, *coefficients), len(state), steps)
+
+
+def bicg(fw: Framework, *noise: Array) -> Work:
+    """One iteration, without the example's wall masks and its copy of the best field."""
+    stretch = [1 + 0.1j * abs(line(noise[0], axis)) for axis in range(3)]
+    shrink = [1 / factor for factor in stretch]
+
+    def product(u: Sequence[Array], v: Sequence[Array]) -> Array:
+        terms = u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+        return (terms * stretch[0] * stretch[1] * stretch[2]).sum()
+
+    def step(rho: Array, *arrays: Array) -> Arrays:
+        e, r, p, material = (arrays[i : i + 3] for i in range(0, 12, 3))
+        once = curl(p, lambda x, axis: difference(fw, x, axis, 1) * shrink[axis])
+        twice = curl(once, lambda x, axis: difference(fw, x, axis, -1) * shrink[axis])
+        ap = [twice[a] - material[a] * p[a] for a in range(3)]
+        alpha = rho / product(p, ap)
+        new_r = [r[a] - alpha * ap[a] for a in range(3)]
+        new_rho = product(new_r, new_r)
+        new_e = [e[a] + alpha * p[a] for a in range(3)]
+        new_p = [new_r[a] + new_rho / rho * p[a] for a in range(3)]
+        squares = [x.real**2 + x.imag**2 for x in new_r]
+        return new_rho, *new_e, *new_r, *new_p, (squares[0] + squares[1] + squares[2]).sum() ** 0.5
+
+    vectors = [factor * x for factor in (0, 1, 1) for x in noise]
+    materials = [0.15 + 0.05 * x.real for x in noise]
+    return Work(step, (product(noise, noise), *vectors, *materials), updates=10)
 
 
 def heat(fw: Framework, *inputs: Array, steps: int) -> Work:

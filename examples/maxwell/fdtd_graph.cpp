@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "examples/maxwell/grid.hpp"
 #include "examples/maxwell/materials.hpp"
 
@@ -21,8 +19,9 @@ FdtdGraph::FdtdGraph(tw::Graph& graph, const Scene& scene, tw::DType real)
   slot = graph.variable("slot", tw::i32, {});
   waveforms = graph.variable("waveforms", real, {window, std::ssize(scene.sources)});
   probes = graph.variable("probes", real, {window, std::ssize(scene.probes)});
-  graph.add_program("step", {update(graph, Field::magnetic), update(graph, Field::electric),
-                             record_probes(), tw::assign(slot, (slot + 1) % window)});
+  step = {update(graph, Field::magnetic), update(graph, Field::electric), record_probes(),
+          tw::assign(slot, (slot + 1) % window)};
+  graph.add_program("step", step);
   graph.add_program("sample", sample(graph));
 }
 
@@ -66,23 +65,17 @@ tw::Program FdtdGraph::update(tw::Graph& graph, Field field) {
 // two slabs at the axis's ends.
 Tensor FdtdGraph::absorbed(tw::Graph& graph, Component c, const Tensor& difference, int axis,
                            std::vector<std::pair<Tensor, Tensor>>& memories) {
-  const std::vector<double> depths = pml_depths(scene_, c, axis);
+  const PmlMemory pml = pml_memory(scene_, c, axis);
   const Index thickness = scene_.pml_cells;
   const auto slab = [&](Index begin, std::string_view end) {
-    std::vector<double> fade;
-    std::vector<double> gain;
-    for (const double depth : std::span(depths).subspan(begin, thickness)) {
-      const double conductivity = pml_conductivity(scene_, depth);
-      // Shifting the pole away from zero frequency keeps slow fields from building up.
-      const double rate = conductivity + 0.25 * scene_.sources[0].frequency * (1 - depth);
-      fade.push_back(std::exp(-rate * scene_.time_step));
-      gain.push_back((fade.back() - 1) * conductivity / rate);
-    }
+    const auto in_slab = [&](const std::vector<double>& values) {
+      const auto first = values.begin() + begin;
+      return profile(std::vector(first, first + thickness), axis, real_);
+    };
     const Tensor part = difference.slice(axis, {begin, begin + thickness});
     const Tensor memory = state.emplace_back(graph.variable(
         fmt::format("{} memory, {} {}", c.name(), end, "xyz"[axis]), real_, part.shape()));
-    memories.emplace_back(memory,
-                          profile(fade, axis, real_) * memory + profile(gain, axis, real_) * part);
+    memories.emplace_back(memory, in_slab(pml.fade) * memory + in_slab(pml.gain) * part);
     return memory;
   };
   const Tensor between = tw::full(real_, scene_.cells, 0).slice(axis, {thickness, -thickness});

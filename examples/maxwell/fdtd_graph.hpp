@@ -25,6 +25,7 @@ class FdtdGraph {
   Tensor probes;                      // [slot, probe]
   std::vector<Transform> transforms;  // [monitor]
   std::vector<Tensor> state;          // the variables that a checkpoint needs
+  tw::Program step;
 
  private:
   tw::Program update(tw::Graph&, Field);

@@ -73,4 +73,16 @@ double pml_conductivity(const Scene& scene, double depth) {
   return 2 * round_trip / (index * thickness) * depth * depth * depth;
 }
 
+PmlMemory pml_memory(const Scene& scene, Component component, int axis) {
+  PmlMemory pml;
+  for (const double depth : pml_depths(scene, component, axis)) {
+    const double conductivity = pml_conductivity(scene, depth);
+    // Shifting the pole away from zero frequency keeps slow fields from building up.
+    const double rate = conductivity + 0.25 * scene.sources[0].frequency * (1 - depth);
+    pml.fade.push_back(std::exp(-rate * scene.time_step));
+    pml.gain.push_back((pml.fade.back() - 1) * conductivity / rate);
+  }
+  return pml;
+}
+
 }  // namespace maxwell

@@ -19,6 +19,12 @@ void clear_walls(const Scene&, Component, std::vector<double>& grid);
 std::vector<double> pml_depths(const Scene&, Component, int axis);
 double pml_conductivity(const Scene&, double depth);
 
+// In time, a PML keeps a memory of each difference: memory = fade * memory + gain * difference.
+struct PmlMemory {
+  std::vector<double> fade, gain;  // at the component's points along the axis
+};
+PmlMemory pml_memory(const Scene&, Component, int axis);
+
 // Values that change along one axis, shaped to broadcast over the other two.
 template <class T>
 Tensor profile(const std::vector<T>& values, int axis, tw::DType dtype) {
