@@ -105,11 +105,15 @@ Vector FdfdGraph::variables(tw::Graph& graph, const std::string& name) const {
   return each([&](int axis) { return graph.variable(name + "xyz"[axis], complex_, scene_.cells); });
 }
 
-// In a PML, lengths along its axis are multiplied by 1 + iσ/ω.
+// In a PML, lengths along its axis are multiplied by 1 + iσ/ω. That spreads A's eigenvalues so far
+// from the real axis that c64 loses BiCG's recurrence, so there the stretch is partly real. The
+// price is a reflection near -55 dB instead of -90 dB.
 Tensor FdfdGraph::stretch(Component c, int axis, bool inverse) const {
+  const Complex direction = complex_ == tw::c128 ? Complex(0, 1) : Complex(1.125, 0.75);
   std::vector<Complex> factors;
   for (const double depth : pml_depths(scene_, c, axis)) {
-    const Complex factor(1, pml_conductivity(scene_, depth) * scene_.cell_size / omega_);
+    const Complex factor =
+        1.0 + direction * pml_conductivity(scene_, depth) * scene_.cell_size / omega_;
     factors.push_back(inverse ? 1.0 / factor : factor);
   }
   return profile(factors, axis, complex_);
