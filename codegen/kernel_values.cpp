@@ -252,13 +252,32 @@ std::string KernelWriter::stored_text(const Store& store, Index lanes) {
                        lanes > 1 ? vector_text(store.value) : text(store.value), helpers());
 }
 
+// True when the next store went with this one, as the two parts of complex numbers do.
+bool KernelWriter::store_lanes(const Store& store, const Store* next) {
+  const auto& [array, index, guard] = store.access;
+  const DType dtype = setting_.arrays[array].dtype;
+  const bool is_pair = next && index[0].coefficient(lane_) == 2 &&
+                       next->access == Access{array, {index[0] + 1}, guard};
+  line(fmt::format("{}({}, {}{});",
+                   is_pair ? pair_storer(dtype, lanes_, helpers())
+                           : lane_storer(dtype, lanes_, helpers(), uncached_arrays.contains(array)),
+                   lane_arguments(store.access, true), stored_text(store, lanes_),
+                   is_pair ? ", " + stored_text(*next, lanes_) : ""));
+  return is_pair;
+}
+
 void KernelWriter::store(const std::vector<Store>& all) {
   std::vector<int> needed;
   std::vector<Store> stores;
   std::vector<Access> accesses;
   for (Store store : all) {
     if (store.access.guard.never()) continue;
-    if (store.access.buffer >= 0) {
+    if (store.adds) {
+      const auto& [array, index, guard] = store.access;
+      line(fmt::format("if ({}) {}({} + ({}), {});", text(guard),
+                       atomic_adder(body[store.value].type, setting_.device.has_ptx, helpers()),
+                       pointer(array, true), address(array, index[0]), text(store.value)));
+    } else if (store.access.buffer >= 0) {
       // The store itself rounds.
       const DType dtype = setting_.arrays[store.access.buffer].dtype;
       const Op op = body[store.value].op;
@@ -273,13 +292,14 @@ void KernelWriter::store(const std::vector<Store>& all) {
   }
   emit(std::move(needed));
 
+  const Store* done = nullptr;
   for (const Run& run : runs_of(accesses, true)) {
     const auto& [array, index, guard] = run.first;
     const DType dtype = setting_.arrays[array].dtype;
     const Store& last = stores[run.members.back().second];
     if (uses_lane(run.first)) {
-      line(fmt::format("{}({}, {});", lane_storer(dtype, lanes_, helpers()),
-                       lane_arguments(run.first, true), stored_text(last, lanes_)));
+      const Store* next = &last == &stores.back() ? nullptr : &last + 1;
+      if (&last != done && store_lanes(last, next)) done = next;
       continue;
     }
     const std::string condition = guard.always() ? "" : fmt::format("if ({}) ", text(guard));

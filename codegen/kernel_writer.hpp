@@ -12,6 +12,7 @@ class KernelWriter {
   explicit KernelWriter(const Setting& setting) : setting_(setting) {}
 
   Body body;
+  std::set<int> uncached_arrays;  // whole vectors go to these past a CPU's caches
 
   // ---- Structure ----
   void line(const std::string&);
@@ -70,6 +71,7 @@ class KernelWriter {
   void emit_loads(const Run&, const std::vector<int>& loads);
   std::string argument(DType, Scalar);
   std::string stored_text(const Store&, Index lanes);
+  bool store_lanes(const Store&, const Store* next);
 
   const Setting& setting_;
   Launch launch_;

@@ -139,7 +139,7 @@ Nest reindexed(const Nest& nest, Shape extents, std::vector<bool> is_reduced,
   Nest result{std::move(extents), std::move(is_reduced), nest.in_order, {}, {}};
   Transplant move(nest.body.values(), result.body, point);
   for (const Store& store : nest.stores) {
-    result.stores.push_back({move(store.access), move(store.value), store.once});
+    result.stores.push_back({move(store.access), move(store.value), store.once, store.adds});
   }
   return result;
 }

@@ -10,6 +10,7 @@ struct Store {
   Access access;  // with no buffer, the value is a `checked` that must be evaluated
   int value = -1;
   bool once = false;  // for each point of the parallel loops, after the reductions
+  bool adds = false;  // atomically, to what is there
 };
 
 // Every point does all its loads before its stores, and stores nothing that another point loads.

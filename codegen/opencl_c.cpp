@@ -194,49 +194,117 @@ std::string op_text(const Value& value, DType operand, Index lanes,
   return is_comparison(value.op) && has_wide_lanes ? conversion(type, lanes, infix) : infix;
 }
 
+// PoCL cuts vload16 and vstore16 into pairs of elements, but keeps an access through this whole.
+std::string unaligned_name(DType stored, Index lanes, Helpers& helpers) {
+  const std::string vector = stored_name(stored, lanes);
+  // It starts with a comment so that it sorts before the functions that use it.
+  helpers.insert(
+      fmt::format("// At any address.\ntypedef {0} __attribute__((aligned({1}))) any_{0};\n",
+                  vector, size_of(part_of(stored))));
+  return "any_" + vector;
+}
+
 std::string lane_loader(DType stored, Index lanes, Helpers& helpers) {
+  std::string forward;
+  std::string backward;
+  for (Index lane = 0; lane < lanes; ++lane) {
+    forward += fmt::format("{}p[at + {} * stride]", lane == 0 ? "" : ", ", lane);
+    backward += fmt::format("{:x}", lanes - 1 - lane);
+  }
   helpers.insert(fmt::format(
       R"(__attribute__((noinline))
 {0}{1} gather_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
-  {0} lanes[{1}] = {{0}};
-  for (long k = max(begin, 0L); k < min(end, {1}L); ++k) lanes[k] = p[at + k * stride];
-  return vload{1}(0, lanes);
+  {0}{1} x = 0;
+#pragma nounroll
+  for (long k = max(begin, 0L); k < min(end, {1}L); ++k) (({0}*)&x)[k] = p[at + k * stride];
+  return x;
 }}
 __attribute__((always_inline))
 {0}{1} load_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
+  global const {2}* first = (global const {2}*)(p + at);
   if (begin >= {1} || end <= 0) return ({0}{1})(0);
   if (begin > 0 || end < {1}) return gather_{0}{1}(p, at, stride, begin, end);
-  if (stride == 1) return vload{1}(0, p + at);
-  if (stride == 2) return ({0}{1})(vload{1}(0, p + at).even, vload{1}(0, p + at + {1} - 1).odd);
-  {0} lanes[{1}];
-#pragma unroll
-  for (int k = 0; k < {1}; ++k) lanes[k] = p[at + k * stride];
-  return vload{1}(0, lanes);
+  if (stride == 1) return *first;
+  if (stride == -1) return (*(global const {2}*)(p + at + 1 - {1})).s{4};
+  if (stride == 2) return ({0}{1})((*first).even, (*(global const {2}*)(p + at + {1} - 1)).odd);
+  return ({0}{1})({3});
 }}
 )",
-      stored_name(stored), lanes));
+      stored_name(stored), lanes, unaligned_name(stored, lanes, helpers), forward, backward));
   return "load_" + stored_name(stored, lanes);
 }
 
-std::string lane_storer(DType stored, Index lanes, Helpers& helpers) {
+std::string lane_storer(DType stored, Index lanes, Helpers& helpers, bool past_caches) {
   helpers.insert(fmt::format(
       R"(__attribute__((noinline))
 void scatter_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
-  {0} lanes[{1}];
-  vstore{1}(x, 0, lanes);
-  for (long k = max(begin, 0L); k < min(end, {1}L); ++k) p[at + k * stride] = lanes[k];
+#pragma nounroll
+  for (long k = max(begin, 0L); k < min(end, {1}L); ++k) p[at + k * stride] = (({0}*)&x)[k];
 }}
 __attribute__((always_inline))
 void store_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
   if (stride == 1 && begin <= 0 && end >= {1}) {{
-    vstore{1}(x, 0, p + at);
+    *(global {2}*)(p + at) = x;
   }} else if (begin < {1} && end > 0) {{
     scatter_{0}{1}(p, at, stride, begin, end, x);
   }}
 }}
 )",
+      stored_name(stored), lanes, unaligned_name(stored, lanes, helpers)));
+  if (!past_caches) return "store_" + stored_name(stored, lanes);
+  helpers.insert(fmt::format(
+      R"(static __attribute__((always_inline))
+void stream_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
+#ifdef __clang__
+  if (stride == 1 && begin <= 0 && end >= {1} && (size_t)(p + at) % sizeof x == 0) {{
+    __builtin_nontemporal_store(x, (global {0}{1}*)(p + at));
+    return;
+  }}
+#endif
+  store_{0}{1}(p, at, stride, begin, end, x);
+}}
+)",
       stored_name(stored), lanes));
-  return "store_" + stored_name(stored, lanes);
+  return "stream_" + stored_name(stored, lanes);
+}
+
+std::string pair_storer(DType stored, Index lanes, Helpers& helpers) {
+  std::array<std::string, 2> halves;
+  for (Index lane = 0; lane < lanes; ++lane) {
+    std::string& half = halves[2 * lane / lanes];
+    half += fmt::format("{0}x.s{1:x}, y.s{1:x}", half.empty() ? "" : ", ", lane);
+  }
+  helpers.insert(fmt::format(
+      R"(static __attribute__((always_inline))
+void pairs_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x, {0}{1} y) {{
+  if (stride == 2 && begin <= 0 && end >= {1}) {{
+    {2}(p, at, 1, 0, {1}, ({0}{1})({3}));
+    {2}(p, at + {1}, 1, 0, {1}, ({0}{1})({4}));
+  }} else {{
+    {2}(p, at, stride, begin, end, x);
+    {2}(p, at + 1, stride, begin, end, y);
+  }}
+}}
+)",
+      stored_name(stored), lanes, lane_storer(stored, lanes, helpers), halves[0], halves[1]));
+  return "pairs_" + stored_name(stored, lanes);
+}
+
+// OpenCL 1.2 adds no reals atomically.
+std::string atomic_adder(DType type, bool has_ptx, Helpers& helpers) {
+  if (type != f32) return "atomic_add";
+  helpers.insert(has_ptx ? R"(void add_float(global float* p, float x) {
+  asm volatile("red.global.add.f32 [%0], %1;" : : "l"(p), "f"(x) : "memory");
+}
+)"
+                         : R"(void add_float(global float* p, float x) {
+  for (uint held = 0, seen; ; held = seen) {
+    seen = atomic_cmpxchg((global uint*)p, held, as_uint(as_float(held) + x));
+    if (seen == held) return;
+  }
+}
+)");
+  return "add_float";
 }
 
 }  // namespace tilewright::detail

@@ -7,7 +7,7 @@
 
 namespace tilewright::detail {
 
-using Helpers = std::set<std::string>;  // definitions of functions
+using Helpers = std::set<std::string>;  // definitions of functions, printed in sorted order
 
 // With more than one lane these are vectors. A boolean register is an int: 0 or 1 when it is
 // alone, and 0 or -1 in a vector.
@@ -25,6 +25,11 @@ std::string op_text(const Value&, DType operand, Index lanes,
 
 // Functions of (pointer, address, stride, first lane, end lane), and for a store the vector.
 std::string lane_loader(DType stored, Index lanes, Helpers&);
-std::string lane_storer(DType stored, Index lanes, Helpers&);
+std::string lane_storer(DType stored, Index lanes, Helpers&, bool past_caches = false);
+// Takes two vectors, and stores each lane of the second right after that of the first.
+std::string pair_storer(DType stored, Index lanes, Helpers&);
+
+std::string unaligned_name(DType stored, Index lanes, Helpers&);  // a vector type to point to
+std::string atomic_adder(DType, bool has_ptx, Helpers&);  // of (pointer, value): f32, i32 or u32
 
 }  // namespace tilewright::detail

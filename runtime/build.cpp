@@ -37,6 +37,12 @@ std::optional<Index> lowered_limit(const OpenClDevice& device, const Build& buil
   return limit;
 }
 
+// PoCL has a cache of its own. Asked for a binary, it compiles every kernel for any group size, and
+// at the first launch it compiles the kernel again.
+DiskCache cache_for(const OpenClDevice& device) {
+  return device.about.platform == "Portable Computing Language" ? DiskCache("") : DiskCache();
+}
+
 void check_dtypes(const OpenClDevice& device, const Work& work) {
   if (device.about.has_f64) return;
   for (const auto& routine : work.routines) {
@@ -74,8 +80,10 @@ BuiltProgram build_program(const OpenClDevice& device, const std::string& source
         device.about.name,
         program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device.handle).substr(0, 2000));
   }
-  const auto binary = program.getInfo<CL_PROGRAM_BINARIES>().front();
-  cache.put(key, {binary.begin(), binary.end()});
+  if (!cache.is_off()) {
+    const auto binary = program.getInfo<CL_PROGRAM_BINARIES>().front();
+    cache.put(key, {binary.begin(), binary.end()});
+  }
   return {program, false};
 }
 
@@ -86,7 +94,7 @@ Build build(const OpenClDevice& device, const Work& work, const Schedule& schedu
     Build built{generate(work, traits, schedule, exact), {}};
     if (built.code.kernels == 0) return built;
     if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(built.code.source.c_str(), stderr);
-    built.program = build_program(device, built.code.source, exact).program;
+    built.program = build_program(device, built.code.source, exact, cache_for(device)).program;
     const std::optional<Index> limit = lowered_limit(device, built);
     if (!limit) return built;
     invariant(*limit < traits.max_group);

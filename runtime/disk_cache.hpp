@@ -15,6 +15,7 @@ class DiskCache {
   explicit DiskCache(std::filesystem::path folder = default_folder())
       : folder_(std::move(folder)) {}
 
+  [[nodiscard]] bool is_off() const { return folder_.empty(); }
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
   void put(const std::string& key, const std::string& contents) const;
 
