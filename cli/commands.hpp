@@ -10,6 +10,7 @@ namespace tw = tilewright;
 
 Command run_command();
 Command sim_command();
+Command replay_command();
 Command map_command();
 Command emit_command();
 Command devices_command();

@@ -10,7 +10,7 @@ namespace {
 
 struct SimFlags {
   GraphFlags graph;
-  std::string program = "main";
+  std::string program = "main", html, trace, other_graph, other_target;
   bool json = false;
 };
 
@@ -26,11 +26,28 @@ void print_summary(const tw::Report& report, const tw::Target& target) {
   fmt::print("tiles used    {} of {}\n", used, target.tiles());
   fmt::print("fullest tile  {}, with {}{}\n", fullest - report.peak_bytes.begin(),
              bytes_text(*fullest), limited ? " of " + bytes_text(target.bytes_per_tile()) : "");
+  fmt::print("\n");
+  for (const std::string& finding : report.findings()) print_line(finding);
+}
+
+tw::Report other_report(const SimFlags& flags) {
+  GraphFlags other = flags.graph;
+  if (!flags.other_graph.empty()) other.path = flags.other_graph;
+  if (!flags.other_target.empty()) other = {other.path, flags.other_target};
+  return tw::estimate(other.load(), flags.program);
 }
 
 void simulate(const SimFlags& flags) {
+  const bool compares = !flags.other_graph.empty() || !flags.other_target.empty();
+  if (compares && flags.html.empty()) throw tw::Error("a comparison is a page; add --html FILE");
   const tw::Graph graph = flags.graph.load();
   const tw::Report report = tw::estimate(graph, flags.program);
+  if (compares) {
+    report.save_html(flags.html, other_report(flags));
+  } else if (!flags.html.empty()) {
+    report.save_html(flags.html);
+  }
+  if (!flags.trace.empty()) report.save_trace(flags.trace);
   if (flags.json) {
     print_line(report.json());
   } else {
@@ -46,7 +63,12 @@ Command sim_command() {
   const auto flags = std::make_shared<SimFlags>();
   return {"sim", "Count a program's cycles, exchange and memory on a tile machine",
           flags->graph.flags_and(
-              {{"--program", &flags->program, "Which program"}, json_flag(flags->json)}),
+              {{"--program", &flags->program, "Which program"},
+               {"--html", &flags->html, "Write the report as a page"},
+               {"--compare", &flags->other_graph, "Show this graph beside it on the page"},
+               {"--compare-target", &flags->other_target, "Show it on this target too"},
+               {"--trace", &flags->trace, "Write the timeline as a Chrome trace"},
+               json_flag(flags->json)}),
           [flags] { simulate(*flags); }};
 }
 

@@ -15,6 +15,15 @@ foreach(preset_file IN LISTS preset_files)
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/presets.inc CONTENT "@preset_texts@" @ONLY)
 
+# So is the page of a report, with its style and scripts put inline.
+set(page_folder ${PROJECT_SOURCE_DIR}/sim/page)
+foreach(part report.css format.js report.js chip.js view.js page.js page.html)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/${part})
+  file(READ ${page_folder}/${part} ${part})
+endforeach()
+string(CONFIGURE "${page.html}" page_text @ONLY)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page.inc CONTENT "R\"page(@page_text@)page\"\n" @ONLY)
+
 file(GLOB library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      graph/*.cpp ops/*.cpp mapping/*.cpp sim/*.cpp codegen/*.cpp runtime/*.cpp)
 add_library(tilewright SHARED ${library_sources})

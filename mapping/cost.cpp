@@ -72,40 +72,49 @@ TileClasses refined(const TileClasses& one, const TileClasses& other) {
   return both;
 }
 
-// Adds the blocks that the steps run to `runs`, and returns their cycles.
+// What some steps are expected to run.
 struct Expectation {
-  const PlanCost& cost;
-  std::vector<std::pair<int, double>> runs = {};  // a block, or -1 for a decision, and how often
+  std::map<int, double> runs;  // [block or decision]
+  std::vector<int> order;
+  double cycles = 0;
 
-  double add(int block, double times) {
-    runs.emplace_back(block, times);
-    return times * (block < 0 ? cost.decision_cycles : cost.of_block(block).total());
-  }
-
-  double add(const std::vector<Step>& steps, double times) {
-    double cycles = 0;
-    for (const Step& step : steps) {
-      if (step.kind == Step::Kind::repeat) {
-        constexpr double countless = 1e100;
-        cycles += add(step.body, std::min(times * static_cast<double>(step.times), countless));
-      } else if (step.kind == Step::Kind::while_loop) {
-        cycles += add(step.block, 2 * times) + add(-1, 2 * times) + add(step.body, times);
-      } else if (step.kind == Step::Kind::if_else) {
-        Expectation body{cost}, otherwise{cost};
-        const double if_true = body.add(step.body, times);
-        const double if_false = otherwise.add(step.otherwise, times);
-        const auto& dearer = (if_true >= if_false ? body : otherwise).runs;
-        runs.insert(runs.end(), dearer.begin(), dearer.end());
-        cycles += add(step.block, times) + add(-1, times) + std::max(if_true, if_false);
-      } else {
-        cycles += add(step.block, times);
-      }
+  void add(const Expectation& more, Index times = 1) {
+    constexpr double countless = 1e100;
+    const auto passes = static_cast<double>(times);
+    for (const auto& [block, count] : more.runs) runs[block] += std::min(count * passes, countless);
+    cycles += std::min(more.cycles * passes, countless);
+    for (; times > 0 && !more.order.empty() && order.size() < BlockCounts::most_in_order; --times) {
+      order.insert(order.end(), more.order.begin(), more.order.end());
     }
-    return cycles;
   }
 };
 
+Expectation expectation_of(const std::vector<Step>& steps, const PlanCost& cost) {
+  Expectation all;
+  for (const Step& step : steps) {
+    const Expectation body = expectation_of(step.body, cost);
+    if (step.kind == Step::Kind::repeat) {
+      all.add(body, step.times);
+      continue;
+    }
+    Expectation block{{{step.block, 1}}, {step.block}, cost.of_block(step.block).total()};
+    if (step.kind == Step::Kind::while_loop || step.kind == Step::Kind::if_else) {
+      block.add({{{BlockCounts::decision, 1}}, {BlockCounts::decision}, cost.decision_cycles});
+    }
+    const Expectation otherwise = expectation_of(step.otherwise, cost);
+    all.add(block);
+    all.add(body.cycles >= otherwise.cycles ? body : otherwise);
+    if (step.kind == Step::Kind::while_loop) all.add(block);
+  }
+  return all;
+}
+
 }  // namespace
+
+void BlockCounts::count(int block_or_decision) {
+  ++(block_or_decision == decision ? decisions : runs[block_or_decision]);
+  if (order.size() < most_in_order) order.push_back(block_or_decision);
+}
 
 Cycles PlanCost::of_block(int block) const {
   Cycles cycles;
@@ -122,11 +131,11 @@ Cycles PlanCost::of(const BlockCounts& counts) const {
 }
 
 BlockCounts PlanCost::expected_counts(const std::vector<Step>& steps) const {
-  Expectation expectation{*this};
-  expectation.add(steps, 1);
-  BlockCounts counts{std::vector<double>(blocks.size())};
+  const Expectation expectation = expectation_of(steps, *this);
+  BlockCounts counts{.runs = std::vector<double>(blocks.size()), .order = expectation.order};
+  counts.order.resize(std::min(counts.order.size(), BlockCounts::most_in_order));
   for (const auto& [block, times] : expectation.runs) {
-    (block < 0 ? counts.decisions : counts.runs[block]) += times;
+    (block == BlockCounts::decision ? counts.decisions : counts.runs[block]) += times;
   }
   return counts;
 }

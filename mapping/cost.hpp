@@ -22,8 +22,14 @@ struct CostedPhase {
 
 // How often each block runs, and the decisions for which all tiles wait.
 struct BlockCounts {
+  static constexpr int decision = -1;
+  static constexpr std::size_t most_in_order = 2000;
+
   std::vector<double> runs;  // [block]
   double decisions = 0;
+  std::vector<int> order = {};  // the first blocks and decisions, as they come
+
+  void count(int block_or_decision);
 };
 
 struct PlanCost {

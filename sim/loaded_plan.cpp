@@ -88,7 +88,7 @@ Tally LoadedPlan::run(const std::vector<Step>& steps, Index times, const Streams
 }
 
 void LoadedPlan::run_block(int block) {
-  ++tally_.counts.runs[block];
+  tally_.counts.count(block);
   for (const PhaseCode& phase : blocks_[block]) {
     if (phase.exchanges) exchange(phase);
     compute(phase);
@@ -122,7 +122,7 @@ void LoadedPlan::compute(const PhaseCode& phase) {
 }
 
 bool LoadedPlan::is_true(int buffer) {
-  ++tally_.counts.decisions;
+  tally_.counts.count(BlockCounts::decision);
   std::byte value{};
   read(buffer, {}, &value);
   return value != std::byte{0};

@@ -85,10 +85,10 @@ CostedPlan::CostedPlan(Target machine, Plan partitioned)
 }
 
 Profile::Profile(std::shared_ptr<const CostedPlan> plan, std::string program_name,
-                 Index program_runs, BlockCounts block_counts)
+                 BlockCounts block_counts)
     : costed(std::move(plan)),
       program(std::move(program_name)),
-      times(program_runs),
+
       counts(std::move(block_counts)),
       memory(memory_use(costed->plan, costed->cost, &steps())) {
   std::vector<bool> is_listed(counts.runs.size());

@@ -30,8 +30,7 @@ struct TimelineStep {
 };
 
 struct Profile {
-  Profile(std::shared_ptr<const CostedPlan>, std::string program_name, Index program_runs,
-          BlockCounts);
+  Profile(std::shared_ptr<const CostedPlan>, std::string program_name, BlockCounts);
 
   [[nodiscard]] const std::vector<Step>& steps() const { return costed->plan.programs.at(program); }
   [[nodiscard]] std::vector<Holding> holdings_at(const Fullness& at) const {
@@ -40,7 +39,7 @@ struct Profile {
 
   std::shared_ptr<const CostedPlan> costed;
   std::string program;
-  Index times;
+
   BlockCounts counts;
   MemoryUse memory;
   std::vector<TimelineStep> timeline;  // in program order, each phase once

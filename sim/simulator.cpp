@@ -53,7 +53,7 @@ class TileSimulator final : public Simulator {
   }
 
   void run(const std::string& program, Index times, const Streams& streams) override {
-    last_ = {program, times, tiles_.run(costed_->plan.programs.at(program), times, streams)};
+    last_ = {program, tiles_.run(costed_->plan.programs.at(program), times, streams)};
     if (last_->tally.index_fault) fail_on_index();
   }
 
@@ -76,8 +76,8 @@ class TileSimulator final : public Simulator {
   // Cycles come from the model. Bytes are those that the tiles really held and copied.
   [[nodiscard]] Report report() const override {
     if (!last_) return {.peak_bytes = tiles_.peak_bytes({})};
-    Report report = report_of(
-        std::make_shared<Profile>(costed_, last_->program, last_->times, last_->tally.counts));
+    Report report =
+        report_of(std::make_shared<Profile>(costed_, last_->program, last_->tally.counts));
     report.exchange_bytes = last_->tally.exchange_bytes;
     report.peak_bytes = tiles_.peak_bytes(report.profile_->steps());
     return report;
@@ -86,7 +86,6 @@ class TileSimulator final : public Simulator {
  private:
   struct LastRun {
     std::string program;
-    Index times;
     Tally tally;
   };
 
@@ -116,7 +115,7 @@ Report estimate(const Graph& graph, std::string_view program) {
   const auto costed =
       std::make_shared<CostedPlan>(graph.target(), partition(lower(dataflow), tile_places(graph)));
   BlockCounts counts = costed->cost.expected_counts(costed->plan.programs.find(program)->second);
-  return report_of(std::make_shared<Profile>(costed, std::string(program), 1, std::move(counts)));
+  return report_of(std::make_shared<Profile>(costed, std::string(program), std::move(counts)));
 }
 
 }  // namespace tilewright

@@ -79,6 +79,7 @@ void demo(const Settings& settings) {
   examples::YeeLoops<float> loops(simulator, yee);
   simulator.run();
   const tw::Report report = simulator.report();
+  report.save_html(folder / "report.html");
   fmt::print("3. Simulated it: {} cycles, {} bytes exchanged, {} bytes on the fullest tile\n",
              report.cycles, report.exchange_bytes, std::ranges::max(report.peak_bytes));
 
@@ -94,7 +95,8 @@ void demo(const Settings& settings) {
   check_same_bits(opencl, yee, loops, "OpenCL");
   fmt::print("5. The simulator, OpenCL and plain loops agree bit for bit on all {} field values\n",
              6 * yee.e[0].size());
-  fmt::print("See graph.json, mapping.json, kernels.cl and ez.npy in {}\n", folder.string());
+  fmt::print("See report.html, graph.json, mapping.json, kernels.cl and ez.npy in {}\n",
+             folder.string());
 }
 
 }  // namespace
