@@ -145,6 +145,28 @@ Tensor Formulas::joined(const Shape& shape, DType type, int depth) {
   }
 }
 
+// Too wide or too deep for one stage, so that the compiler has to cut it.
+Tensor Formulas::sprawling(const Shape& shape, DType type) {
+  const auto mix = [&](const Tensor& a, const Tensor& b) { return rounds(type) ? a - b : a ^ b; };
+  std::vector<Tensor> parts(dice_.between(30, 45));
+  const Shape part_shape = dice_.one_in(2) ? shape : Shape{dice_.between(1, 3)};
+  for (Tensor& part : parts) part = formula(part_shape, type, dice_.one_in(8) ? 1 : 0);
+  if (dice_.one_in(2)) {
+    const int axis = dice_.axis(part_shape.size());
+    const Tensor all_parts = dice_.one_in(2) ? stack(parts, axis) : concat(parts, axis);
+    const Tensor result = mix(all_parts, leaf(all_parts.shape(), type));
+    earlier_.push_back(result);
+    return fit(dice_.one_in(2) ? result : all_parts, shape);
+  }
+  Tensor chain = parts[0];
+  for (Index links = dice_.between(30, 250); links > 0; --links) {
+    const Tensor other = dice_.pick(parts);
+    chain = mix(other, dice_.one_in(6) ? chain.reverse(0) : chain);
+    if (dice_.one_in(20)) parts.push_back(chain);
+  }
+  return fit(chain, shape);
+}
+
 Tensor Formulas::unary(const Shape& shape, DType type, int depth) {
   if (dice_.one_in(3)) return convert(formula(shape, dtype(), depth), type);
   const Tensor x = formula(shape, type, depth);
@@ -288,7 +310,9 @@ Tensor Formulas::formula(const Shape& shape, DType type, int depth) {
   const bool has_axis = !shape.empty() && size_of(shape) > 0;
   const Index choice = dice_.below(24);
   Tensor result;
-  if (choice < 5) {
+  if (has_axis && size_of(shape) < 200 && dice_.one_in(150)) {
+    result = sprawling(shape, type);
+  } else if (choice < 5) {
     result = view(shape, type, depth);
   } else if (choice < 9 && has_axis) {
     result = joined(shape, type, depth);

@@ -29,6 +29,7 @@ class Formulas {
 
   Tensor view(const Shape&, DType, int depth);
   Tensor joined(const Shape&, DType, int depth);
+  Tensor sprawling(const Shape&, DType);
   Tensor unary(const Shape&, DType, int depth);
   Tensor binary(const Shape&, DType, int depth);
   Tensor comparison(const Shape&, int depth);
