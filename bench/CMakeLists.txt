@@ -5,3 +5,7 @@ target_link_libraries(tilewright-bench PRIVATE tilewright-maxwell tilewright-com
 # Only the peers' loops are timed, and only checks run in the other files.
 target_compile_options(tilewright-bench PRIVATE -O1)
 set_source_files_properties(cpu_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+add_executable(tilewright-ranks-bench ranks/main.cpp)
+target_link_libraries(tilewright-ranks-bench PRIVATE tilewright-examples tilewright-command)
+target_compile_options(tilewright-ranks-bench PRIVATE -O0)

@@ -1,6 +1,8 @@
 // The commands of the `tilewright` program, one to a file.
 #pragma once
 
+#include <charconv>
+
 #include <tilewright/tilewright.hpp>
 #include "cli/command.hpp"
 
@@ -27,6 +29,14 @@ struct GraphFlags {
 
 Flag json_flag(bool& json);
 tw::Target target_named(const std::string& preset_or_path, tw::Index devices = 1);
+
+template <class Number>
+Number number(std::string_view flag, const std::string& text) {
+  Number value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size()) return value;
+  throw tw::Error(std::string(flag) + " " + text + ": that is not a number that it can take");
+}
 
 void print_line(std::string_view);  // adds a newline unless there is one
 std::string bytes_text(tw::Index);  // 624 KiB

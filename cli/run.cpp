@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <map>
 
 #include "cli/commands.hpp"
@@ -11,10 +12,10 @@ namespace {
 
 struct RunFlags {
   GraphFlags graph;
-  std::vector<std::string> inputs, outputs;
+  std::vector<std::string> inputs, outputs, devices, weights;
   std::string backend = "opencl", program = "main";
-  tw::Index times = 1, device = -1;
-  bool inexact = false, json = false;
+  tw::Index times = 1;
+  bool inexact = false, blocking = false, json = false;
 };
 
 struct ArrayFile {
@@ -49,36 +50,49 @@ void check_destinations(const std::vector<ArrayFile>& outputs) {
   }
 }
 
+// By mpirun or srun. Starting MPI takes time, which a run on its own is spared.
+bool is_launched() {
+  return std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMI_SIZE") || std::getenv("PMIX_RANK");
+}
+
 tw::Options options_of(const RunFlags& flags) {
   tw::Options options{.exact = !flags.inexact};
   if (flags.backend == "simulator") options.backend = tw::Backend::simulator;
   if (flags.backend == "reference") options.backend = tw::Backend::reference;
-  if (flags.device != -1) {
-    if (!std::in_range<int>(flags.device)) throw tw::Error("--device: see `tilewright devices`");
-    options.devices = {static_cast<int>(flags.device)};
+  for (const auto& device : flags.devices)
+    options.devices.push_back(number<int>("--device", device));
+  for (const auto& weight : flags.weights) {
+    options.weights.push_back(number<double>("--weight", weight));
   }
+  options.overlap = !flags.blocking;
+  if (is_launched()) options.ranks = tw::Ranks::world();
   return options;
 }
 
 void run(const RunFlags& flags) {
+  const tw::Options options = options_of(flags);
+  const bool is_first = options.ranks.rank() == 0;
   const tw::Graph graph = flags.graph.load();
   const std::vector<ArrayFile> inputs = array_files(graph, "--in", flags.inputs);
   const std::vector<ArrayFile> outputs = array_files(graph, "--out", flags.outputs);
-  check_destinations(outputs);
+  if (is_first) check_destinations(outputs);
 
-  tw::Engine engine(graph, options_of(flags));
+  tw::Engine engine(graph, options);
   for (const ArrayFile& input : inputs) engine.load(input.tensor, input.path);
   const auto start = std::chrono::steady_clock::now();
   engine.run(flags.program, flags.times);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   for (const ArrayFile& output : outputs) engine.save(output.tensor, output.path);
 
+  if (!is_first) return;
+  const int ranks = options.ranks.size();
   if (flags.json) {
-    print_line(fmt::format(R"({{"program": {}, "backend": "{}", "times": {}, "seconds": {}}})",
-                           json_string(flags.program), flags.backend, flags.times,
-                           elapsed.count()));
+    print_line(fmt::format(
+        R"({{"program": {}, "backend": "{}", "ranks": {}, "times": {}, "seconds": {}}})",
+        json_string(flags.program), flags.backend, ranks, flags.times, elapsed.count()));
   } else {
-    fmt::print("Ran '{}' on {} in {:.3g} s\n", flags.program, flags.backend, elapsed.count());
+    fmt::print("Ran '{}' on {}{} in {:.3g} s\n", flags.program, flags.backend,
+               ranks > 1 ? fmt::format(" on {} ranks", ranks) : "", elapsed.count());
   }
 }
 
@@ -93,7 +107,9 @@ Command run_command() {
                {"--backend", &flags->backend, "What runs it", {"opencl", "simulator", "reference"}},
                {"--program", &flags->program, "Which program"},
                {"--times", &flags->times, "How many times"},
-               {"--device", &flags->device, "A number from `tilewright devices`; -1 is the best"},
+               {"--device", &flags->devices, "A number from `tilewright devices`, for each to use"},
+               {"--weight", &flags->weights, "The relative speed of each of those devices"},
+               {"--blocking", &flags->blocking, "Do not overlap exchanges with computation"},
                {"--inexact", &flags->inexact, "Allow FMA and fast division everywhere"},
                json_flag(flags->json)}),
           [flags] { run(*flags); }};

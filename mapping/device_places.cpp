@@ -40,6 +40,8 @@ class Devices {
     const auto peak = [&](const Shape& grid) { return product(longest_block(shape, grid)); };
     const Index lowest = peak(std::ranges::min(grids, {}, peak));
     std::erase_if(grids, [&](const Shape& grid) { return peak(grid) > lowest + lowest / 8; });
+    const auto leaves_some_idle = [&](const Shape& grid) { return product(grid) < count(); };
+    if (!std::ranges::all_of(grids, leaves_some_idle)) std::erase_if(grids, leaves_some_idle);
     const std::vector<double> one_layer(shape.size(), 1.0);
     std::ranges::stable_sort(grids, {},
                              [&](const Shape& grid) { return halo_of(shape, grid, one_layer); });
@@ -152,7 +154,7 @@ double bytes_received(const std::vector<Step>& steps, const Share& share, Index 
   return total;
 }
 
-// Over a sample of the places, which the golden ratio spreads over any grid.
+// The total of a few places. Of many, the busiest in a sample that the golden ratio spreads out.
 double traffic(const Lowered& lowered, const Places& places) {
   constexpr Index samples = 8;
   const Plan plan = partition(lowered, places);
@@ -161,7 +163,9 @@ double traffic(const Lowered& lowered, const Places& places) {
     const Index step = places.count <= samples ? 1 : places.count * 618034 / 1000000;
     const Index place = sample * step % places.count;
     const Share share = share_of(plan, place);
-    for (const auto& [name, steps] : plan.programs) bytes += bytes_received(steps, share, place);
+    double its = 0;
+    for (const auto& [name, steps] : plan.programs) its += bytes_received(steps, share, place);
+    bytes = places.count <= samples ? bytes + its : std::max(bytes, its);
   }
   return bytes;
 }

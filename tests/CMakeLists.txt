@@ -32,8 +32,14 @@ set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES
 # Tests of whole programs.
 set(program_environment TILEWRIGHT_CACHE=${PROJECT_BINARY_DIR}/cache/kernels
                         POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache/pocl)
+add_test(NAME two-devices COMMAND tilewright-tests -t random_programs/opencl -t random_stencils/opencl)
+set_tests_properties(two-devices PROPERTIES TIMEOUT 600 ENVIRONMENT
+                     "${program_environment};TILEWRIGHT_TEST_DEVICES=0,0;TILEWRIGHT_TEST_COUNT=3")
 add_subdirectory(cli)
 add_subdirectory(docs)
+if(TILEWRIGHT_MPI)
+  add_subdirectory(mpi)
+endif()
 add_subdirectory(package)
 if(TILEWRIGHT_EXAMPLES)
   add_subdirectory(examples)

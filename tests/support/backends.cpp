@@ -31,6 +31,10 @@ Options& base_options() {
   return options;
 }
 
+bool is_under_mpirun() {
+  return std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr;
+}
+
 Options options_for(Backend backend) {
   Options options = backend == Backend::opencl ? base_options() : Options{};
   options.backend = backend;

@@ -9,6 +9,7 @@ namespace tilewright::testing {
 // `ranks` or `devices` in base_options() moves them all.
 Options& base_options();
 Options options_for(Backend);
+bool is_under_mpirun();
 
 // OpenCL builds are slow, so most checks stay on the host. TILEWRIGHT_TEST_BACKENDS, such as
 // "opencl" or "reference,simulator", replaces both lists.

@@ -11,7 +11,7 @@ namespace {
 // Under mpirun, or with TILEWRIGHT_TEST_DEVICES such as "0,0", every OpenCL engine is spread.
 void spread_engines() {
   tilewright::Options& options = tilewright::testing::base_options();
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMI_SIZE") != nullptr) {
+  if (tilewright::testing::is_under_mpirun()) {
     options.ranks = tilewright::Ranks::world();
   }
   const char* numbers = std::getenv("TILEWRIGHT_TEST_DEVICES");

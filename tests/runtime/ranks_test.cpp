@@ -1,0 +1,137 @@
+// What only a job of two or more ranks can show. tests/mpi runs this suite under mpirun.
+#include <boost/test/unit_test.hpp>
+
+#include "runtime/communicator.hpp"
+#include "tests/support/checks.hpp"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+
+namespace {
+
+struct Job {
+  Ranks world = Ranks::world();
+  int rank = world.rank(), last = world.size() - 1;
+  Options options = {.ranks = world};
+  Graph graph{Target::uniform(world.size())};
+};
+
+Tensor along(const Tensor& field, int axis, Index distance) {
+  std::vector<Index> offsets(3);
+  offsets[axis] = distance;
+  return shift(field, offsets);
+}
+
+// Of a field whose first axis counts its components.
+Program add_curl(const Tensor& to, const Tensor& of, Index distance) {
+  const auto slope = [&](int part, int axis) { return along(of[part], axis, distance) - of[part]; };
+  return assign({{to[0], to[0] + slope(2, 1) - slope(1, 2)},
+                 {to[1], to[1] + slope(0, 2) - slope(2, 0)},
+                 {to[2], to[2] + slope(1, 0) - slope(0, 1)}});
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(several_ranks, Job, *boost::unit_test::disabled())
+
+BOOST_AUTO_TEST_CASE(a_yee_step_sends_two_planes_to_each_neighbour_in_one_message) {
+  const Shape shape = {3, 8 * (last + 1), 24, 32};
+  const Tensor e = graph.variable("e", f32, shape), h = graph.variable("h", f32, shape);
+  for (const Tensor& field : {e, h}) graph.map(field, Layout::blocks({1, last + 1, 1, 1}));
+  graph.add_program("main", {add_curl(h, e, 1), add_curl(e, h, -1)});
+  Engine engine(graph, options);
+  engine.run("main", 10);
+  const Index neighbours = rank == 0 || rank == last ? 1 : 2, plane = Index{24} * 32 * 4;
+  BOOST_TEST(engine.traffic().messages_sent == 10 * neighbours);
+  BOOST_TEST(engine.traffic().bytes_sent == 10 * neighbours * 2 * plane);
+  BOOST_TEST(engine.traffic().bytes_received == 10 * neighbours * 2 * plane);
+  BOOST_TEST(engine.traffic().collectives == 0);
+}
+
+BOOST_AUTO_TEST_CASE(three_dot_products_of_three_dtypes_make_one_collective) {
+  std::vector<Program> dots;
+  std::vector<Tensor> inputs, results;
+  for (const DType dtype : {f32, f64, i64}) {
+    inputs.push_back(graph.variable("x" + text(dots.size()), dtype, {50'000}));
+    results.push_back(graph.variable("dot" + text(dots.size()), dtype, {}));
+    dots.push_back(assign(results.back(), dot(inputs.back(), inputs.back())));
+  }
+  graph.add_program("main", sequence(dots));
+  Engine engine(graph, options);
+  for (const Tensor& input : inputs) engine.write(input, 3);
+  engine.run();
+  BOOST_TEST(engine.traffic().collectives == 1);
+  BOOST_TEST(engine.traffic().messages_sent == 0);
+  for (const Tensor& result : results) BOOST_TEST(engine.read_local<double>(result)[0] == 450'000);
+
+  // With rounding, too, every rank's own copy has the same bits.
+  engine.write(inputs[0], 0.1);
+  engine.run();
+  BOOST_TEST(engine.read_local<float>(results[0]) == engine.read<float>(results[0]));
+}
+
+BOOST_AUTO_TEST_CASE(different_graphs_and_options_are_refused_on_every_rank) {
+  const Tensor u = graph.variable("u", f32, {100});
+  Options inexact = options;
+  inexact.exact = rank != last;
+  CHECK_ERROR(Engine(graph, inexact), "different options");
+  graph.add_program("main", assign(u, u + (rank == last ? 2 : 1)));
+  CHECK_ERROR(Engine(graph, options), "different graphs");
+}
+
+BOOST_AUTO_TEST_CASE(a_missing_device_or_failed_allocation_on_one_rank_reaches_all) {
+  Options missing = options;
+  missing.devices = {rank == last ? 99 : 0};
+  CHECK_ERROR(Engine(graph, missing), "no device 99");
+  graph.map(graph.variable("vast", f32, {Index{1} << 42}), last);
+  CHECK_ERROR(Engine(graph, options), "'vast'");
+}
+
+BOOST_AUTO_TEST_CASE(one_ranks_exception_reaches_all_and_the_engine_goes_on) {
+  const Tensor u = graph.variable("u", f32, {100});
+  graph.add_program("main", repeat(3, {assign(u, shift(u, {1}) + 1), to_host("probe", u[0])}));
+  Engine engine(graph, options);
+  int calls = 0;
+  engine.connect<float>("probe", [&](std::span<float>) {
+    if (++calls == 2 && rank == last) throw Error("the disk is full");
+  });
+  CHECK_ERROR(engine.run(), "the disk is full");
+  BOOST_TEST(calls == 2);
+
+  CHECK_ERROR(engine.write(u, std::vector<float>(rank == 0 ? 99 : 100)), "100 elements, not 99");
+  CHECK_ERROR(engine.run("main", rank), "ranks differ");
+  CHECK_ERROR(engine.read<float>(u[rank]), "ranks differ");
+  engine.write(u, 0.0);
+  engine.run();
+  BOOST_TEST(engine.item<float>(u[0]) == 3);
+}
+
+BOOST_AUTO_TEST_CASE(a_rank_that_drops_its_engine_fails_the_others) {
+  graph.add_program("main", {});
+  Engine engine(graph, options);
+  if (rank == last) return;
+  CHECK_ERROR(engine.run(), "rank " + text(last), "dropped");
+  CHECK_ERROR(engine.run(), "rank " + text(last), "dropped");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(two_ranks, *boost::unit_test::disabled())
+
+BOOST_AUTO_TEST_CASE(a_message_above_2_gib_arrives_whole) {
+  const auto ranks = detail::world_communicator();
+  BOOST_REQUIRE(ranks->size() == 2);
+  constexpr std::size_t words = (std::size_t{1} << 28) + 12'345;
+  const auto memory = std::make_unique_for_overwrite<std::uint64_t[]>(words);
+  std::uint64_t* const word = memory.get();
+  const std::span bytes = std::as_writable_bytes(std::span(word, words));
+  if (ranks->rank() == 0) {
+    for (std::size_t at = 0; at < words; ++at) word[at] = at;
+  }
+  detail::complete(*(ranks->rank() == 0 ? ranks->sending(bytes, 1) : ranks->receiving(bytes, 0)));
+  std::size_t wrong = 0;
+  for (std::size_t at = 0; at < words; ++at) wrong += word[at] != at ? 1 : 0;
+  BOOST_TEST(wrong == 0);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
