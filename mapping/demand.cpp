@@ -10,6 +10,8 @@ namespace {
 
 // A halo stays for as long as its buffer, so it is thin: this many elements, or a quarter.
 constexpr Index thin_halo = 8;
+// A fragmented place has thousands of boxes. A load looks for room in no more than this many.
+constexpr int most_tried = 16;
 
 bool is_thin_halo(const Box& grown, const Box& owned) {
   for (std::size_t axis = 0; axis < owned.rank(); ++axis) {
@@ -121,18 +123,20 @@ class DemandFinder {
   int window_for(int buffer, const Box& box, int likely_box) {
     Held& of = held(buffer);
     const int count = static_cast<int>(of.owned.size());
-    for (int step = 0; step < count; ++step) {
+    const bool may_own = count <= most_tried || owns_corner(buffer, box);
+    for (int step = 0; may_own && step < count; ++step) {
       const int k = (likely_box + step) % count;
       if (of.owned[k].contains(box)) return owned_window(buffer, k);
     }
-    for (int step = 0; step < count; ++step) {
+    for (int step = 0; step < std::min(count, most_tried); ++step) {
       const int k = (likely_box + step) % count;
       if (!fits_halo(buffer, k, box)) continue;
       const int window = owned_window(buffer, k);
       extend(window, box, subtract(box, of.owned[k]));
       return window;
     }
-    for (const int window : of.copies) {
+    for (const int window :
+         std::span(of.copies).last(std::min<std::size_t>(of.copies.size(), most_tried))) {
       const Box& copied = demand_.windows[window].box;
       if (hull(copied, box).volume() > copied.volume() + box.volume()) continue;
       extend(window, box, {box});
@@ -141,6 +145,14 @@ class DemandFinder {
     demand_.windows.push_back({.buffer = buffer, .box = box, .missing = {box}});
     of.copies.push_back(last_window());
     return last_window();
+  }
+
+  [[nodiscard]] bool owns_corner(int buffer, const Box& box) const {
+    const Distribution& owners = plan_.distributions[buffer];
+    Index offset = 0;
+    for (std::size_t axis = 0; axis < box.rank(); ++axis)
+      offset = offset * owners.shape()[axis] + box.begin[axis];
+    return owners.run_at(offset).place == place_;
   }
 
   bool fits_halo(int buffer, int k, const Box& box) {

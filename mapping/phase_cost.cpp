@@ -27,7 +27,7 @@ struct Intake {
     }
   };
 
-  std::vector<Message> halos;
+  std::vector<Message> messages;
   std::vector<Gather> gathers;  // tiles that copy the same box get each part of it in one multicast
 };
 
@@ -37,6 +37,9 @@ class PhaseCoster {
       : situation_(situation), plan_(situation.plan), hardware_(hardware), traffic_(hardware) {
     for (const PlacedStage& placed : situation.phase) {
       stages_.emplace_back(placed.stage, plan_.buffers, hardware.core);
+      projections_.emplace_back();
+      for (const Value& value : placed.stage.body)
+        projections_.back().push_back(as_projection(value.access.index));
     }
     for (const int buffer : situation.buffers()) {
       positions_.emplace(buffer, static_cast<int>(positions_.size()));
@@ -47,9 +50,9 @@ class PhaseCoster {
     Classification classification = classify(situation_);
     cost_.classes = std::move(classification.classes);
     cost_new_classes();
-    split_classes_that_copy(classification.moving_buffers);
+    split_classes_that_gather(classification.moving_buffers);
     cost_new_classes();
-    send_halos();
+    send_messages();
     send_gathers();
     add_up();
     if (detail == Detail::fabric_load) cost_.load = traffic_.load();
@@ -66,11 +69,11 @@ class PhaseCoster {
     });
   }
 
-  void split_classes_that_copy(const std::vector<int>& buffers) {
+  void split_classes_that_gather(const std::vector<int>& buffers) {
     std::vector<bool> splits;
     for (const Intake& intake : intakes_) {
-      splits.push_back(std::ranges::any_of(intake.gathers, [&](const Intake::Gather& gather) {
-        return std::ranges::count(buffers, gather.buffer) > 0;
+      splits.push_back(std::ranges::any_of(intake.gathers, [&](const Intake::Gather& one) {
+        return std::ranges::count(buffers, one.buffer) > 0;
       }));
     }
     TileClasses& classes = cost_.classes;
@@ -93,18 +96,55 @@ class PhaseCoster {
     for (const EarlierFetch& fetch : situation_.earlier) {
       earlier.push_back(demand_of(plan_, *fetch.phase, tile));
     }
-    for (const Window& window : demand.windows) {
+    const std::vector<bool> is_shared = shared_windows(demand);
+    std::unordered_map<int, std::vector<Box>> owned_boxes;  // [buffer]
+    for (std::size_t at = 0; at < demand.windows.size(); ++at) {
+      const Window& window = demand.windows[at];
       if (window.missing.empty()) continue;
-      const std::vector<Box> owned = plan_.distributions[window.buffer].owned(tile);
-      if (window.owned < 0) {
-        fill_copy(window, owned, work, intake);
+      const auto [owned, is_new] = owned_boxes.try_emplace(window.buffer);
+      if (is_new) owned->second = plan_.distributions[window.buffer].owned(tile);
+      const int position = positions_.at(window.buffer);
+      if (window.owned >= 0) {
+        work.halos.push_back(
+            {position, window.owned, seen_from(owned->second[window.owned], window.box)});
+        fetch(tile, window, subtract_all(window.missing, still_valid(window, earlier)), work,
+              intake);
+        continue;
+      }
+      add_copy(work, position,
+               aligned_bytes(window.box, plan_.buffers[window.buffer].dtype, hardware_.core));
+      if (is_shared[at]) {
+        join_multicast(window, owned->second, work, intake);
       } else {
-        work.halos.push_back({positions_.at(window.buffer), window.owned,
-                              seen_from(owned[window.owned], window.box)});
-        fill_halo(tile, window, subtract_all(window.missing, still_valid(window, earlier)), work,
-                  intake);
+        fetch(tile, window, window.missing, work, intake);
       }
     }
+  }
+
+  // The windows that other tiles may want too, since a load does not follow every loop that is cut.
+  [[nodiscard]] std::vector<bool> shared_windows(const Demand& demand) const {
+    std::vector<bool> is_shared(demand.windows.size());
+    for (const Run& run : demand.runs) {
+      const Stage& stage = situation_.phase[run.stage].stage;
+      for (std::size_t value = 0; value < run.loaded.size(); ++value) {
+        const int window = run.loaded[value];
+        if (window < 0 || demand.windows[window].owned >= 0) continue;
+        const std::optional<Projection>& load = projections_[run.stage][value];
+        bool follows = load && situation_.phase[run.stage].projection;
+        for (int loop = 0; follows && loop < std::ssize(stage.extents); ++loop) {
+          follows = run.points.end[loop] - run.points.begin[loop] == stage.extents[loop] ||
+                    std::ranges::count(*load, loop, &AxisMap::source) > 0;
+        }
+        if (!follows) is_shared[window] = true;
+      }
+    }
+    return is_shared;
+  }
+
+  static void add_copy(TileWork& work, int position, Index bytes) {
+    const auto known = std::ranges::find(work.copies, position, &TileWork::Copy::buffer);
+    (known != work.copies.end() ? *known : work.copies.emplace_back(position, 0)).bytes += bytes;
+    work.copy_bytes += bytes;
   }
 
   static Box seen_from(const Box& origin, Box box) {
@@ -133,12 +173,12 @@ class PhaseCoster {
   }
 
   // What arrives in one piece lands in place. Anything else is copied there, run by run.
-  void fill_halo(Index tile, const Window& window, const std::vector<Box>& boxes, TileWork& work,
-                 Intake& intake) const {
+  void fetch(Index tile, const Window& window, const std::vector<Box>& boxes, TileWork& work,
+             Intake& intake) const {
     const Index element = size_of(plan_.buffers[window.buffer].dtype);
     for (const Box& box : boxes) {
       plan_.distributions[window.buffer].for_each_owner(box, [&](Index owner, const Box& part) {
-        if (owner != tile) intake.halos.push_back({owner - tile, part.volume() * element});
+        if (owner != tile) intake.messages.push_back({owner - tile, part.volume() * element});
         if (owner == tile || runs_in(part, window.box) > 1) {
           work.copy_cycles += copy_cycles(part, window.box, element, hardware_.core);
         }
@@ -146,12 +186,10 @@ class PhaseCoster {
     }
   }
 
-  void fill_copy(const Window& window, const std::vector<Box>& owned, TileWork& work,
-                 Intake& intake) const {
+  void join_multicast(const Window& window, const std::vector<Box>& owned, TileWork& work,
+                      Intake& intake) const {
     const DType dtype = plan_.buffers[window.buffer].dtype;
-    const Index bytes = aligned_bytes(window.box, dtype, hardware_.core);
-    work.copies.push_back({positions_.at(window.buffer), bytes});
-    work.copy_bytes += bytes;
+
     for (const Box& box : window.missing) {
       intake.gathers.push_back({window.buffer, box});
       if (runs_in(box, window.box) > 1) {
@@ -166,12 +204,12 @@ class PhaseCoster {
     }
   }
 
-  void send_halos() {
+  void send_messages() {
     for (Index tile = 0; tile < plan_.places; ++tile) {
-      const auto& halos = intakes_[cost_.classes.of_tile[tile]].halos;
-      if (halos.empty()) continue;
+      const auto& messages = intakes_[cost_.classes.of_tile[tile]].messages;
+      if (messages.empty()) continue;
       const Endpoint to = endpoint_of(hardware_, tile);
-      for (const auto [distance, bytes] : halos) {
+      for (const auto [distance, bytes] : messages) {
         traffic_.send(endpoint_of(hardware_, tile + distance), to, bytes);
         cost_.exchange_bytes += bytes;
       }
@@ -231,8 +269,9 @@ class PhaseCoster {
   const Plan& plan_;
   const Hardware& hardware_;
   std::vector<StageCost> stages_;
-  std::unordered_map<int, int> positions_;  // [buffer]
-  std::vector<Intake> intakes_;             // [class]
+  std::vector<std::vector<std::optional<Projection>>> projections_;  // [stage][value] of a load
+  std::unordered_map<int, int> positions_;                           // [buffer]
+  std::vector<Intake> intakes_;                                      // [class]
   Traffic traffic_;
   PhaseCost cost_;
 };

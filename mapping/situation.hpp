@@ -28,8 +28,8 @@ struct Situation {
 using SituationKey = Shape;
 SituationKey key_of(const Situation&, const std::function<Index(const Distribution&)>& identify);
 
-// Tiles of one class own boxes of the same extents, run loops of the same extents, and fill their
-// halos from tiles at the same distances.
+// Tiles of one class own boxes of the same extents, run loops of the same extents, and fetch the
+// same amounts from tiles at the same distances.
 struct TileClasses {
   std::vector<std::int32_t> of_tile;
   std::vector<Index> representatives;  // [class]: its first tile

@@ -90,6 +90,7 @@ class Findings {
       const TimelineStep& step = most([](const PhaseCost& cost) { return cost.cycles.exchange(); });
       say("Exchange and sync take {} of the cycles, most of all in `{}`, which moves {}.",
           percent(talking, total), step.name, bytes_text(step.cost->exchange_bytes));
+      on_links(step);
     }
     if (cycles_.between_chips > noticeable * total) {
       say("Traffic between chips takes {} of the cycles.", percent(cycles_.between_chips, total));
@@ -98,6 +99,16 @@ class Findings {
       say("Copies within tiles take {} of the cycles; operands that are mapped alike need none.",
           percent(cycles_.copies, total));
     }
+  }
+
+  void on_links(const TimelineStep& step) {
+    const FabricLoad& load = step.cost->load;
+    if (load.link_cycles.empty()) return;
+    const double ratio = std::ranges::max(load.link_cycles) / std::ranges::max(load.port_cycles);
+    if (ratio < uneven) return;
+    say("There the busiest link works {:.1f} times as long as the busiest tile's port: messages "
+        "share links on their way.",
+        ratio);
   }
 
   void on_balance() {

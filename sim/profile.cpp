@@ -1,6 +1,7 @@
 #include "sim/profile.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/error.hpp"
 
@@ -33,12 +34,39 @@ std::vector<std::string> purposes_of(const Plan& plan) {
   return purposes;
 }
 
+// For each buffer, the variable or constant that was read last on the way to it, or -1.
+std::vector<int> origins_of(const Plan& plan) {
+  std::vector<std::pair<Index, int>> latest(plan.buffers.size(), {0, -1});  // when, and which
+  Index now = 0;
+  for (const std::vector<Phase>& block : plan.blocks) {
+    for (const PlacedStage& placed : block | std::views::join) {
+      auto& origin = latest[placed.stage.store.buffer];
+      ++now;
+      for (const Value& value : placed.stage.body) {
+        if (value.op != Op::load) continue;
+        const int buffer = value.access.buffer;
+        origin = std::max(origin,
+                          plan.buffers[buffer].storage ? std::pair(now, buffer) : latest[buffer]);
+      }
+    }
+  }
+  std::vector<int> origins(plan.buffers.size());
+  for (int buffer = 0; buffer < std::ssize(origins); ++buffer) {
+    origins[buffer] = plan.buffers[buffer].storage ? buffer : latest[buffer].second;
+  }
+  return origins;
+}
+
 // The first few of a list of names, each once.
 class NameList {
  public:
   void add(const std::string& name) {
-    if (name.empty() || std::ranges::count(names_, name) > 0) return;
+    if (name.empty() || holds(name)) return;
     if (names_.size() <= names_shown) names_.push_back(name);
+  }
+
+  [[nodiscard]] bool holds(const std::string& name) const {
+    return std::ranges::count(names_, name) > 0;
   }
 
   [[nodiscard]] std::string text() const {
@@ -53,22 +81,30 @@ class NameList {
   std::vector<std::string> names_;
 };
 
+// What a phase writes, or else works towards, and what it reads.
 std::string name_of(const Phase& phase, const CostedPlan& costed) {
   const Plan& plan = costed.plan;
-  NameList written, read;
-  bool is_partial = true;
+  NameList written, purposes, read;
+  bool combines = false;
   for (const PlacedStage& placed : phase) {
-    written.add(costed.purposes[placed.stage.store.buffer]);
-    is_partial = is_partial && !plan.buffers[placed.stage.store.buffer].storage;
-    for (const Value& value : placed.stage.body) {
-      if (value.op != Op::load) continue;
-      const Buffer& buffer = plan.buffers[value.access.buffer];
-      if (buffer.storage) read.add(buffer.name);
-      if (plan.is_partial(value.access.buffer)) read.add("partial results");
-    }
+    const int buffer = placed.stage.store.buffer;
+    (plan.buffers[buffer].storage ? written : purposes).add(costed.purposes[buffer]);
   }
-  const std::string sources = read.text();
-  return (is_partial ? "for " : "") + written.text() + (sources.empty() ? "" : " ← " + sources);
+  const auto add_sources = [&](bool even_written_ones) {
+    for (const PlacedStage& placed : phase) {
+      for (const Value& value : placed.stage.body) {
+        if (value.op != Op::load) continue;
+        combines = combines || plan.is_partial(value.access.buffer);
+        const int origin = costed.origins[value.access.buffer];
+        if (origin < 0 || (!even_written_ones && written.holds(costed.names[origin]))) continue;
+        read.add(costed.names[origin]);
+      }
+    }
+  };
+  add_sources(false);
+  add_sources(true);
+  return (written.text().empty() ? "for " + purposes.text() : written.text()) +
+         (read.text().empty() ? "" : " ← " + read.text()) + (combines ? " (combining)" : "");
 }
 
 }  // namespace
@@ -77,10 +113,14 @@ CostedPlan::CostedPlan(Target machine, Plan partitioned)
     : target(std::move(machine)),
       plan(std::move(partitioned)),
       cost(CostModel(hardware(), Detail::fabric_load).cost(plan)),
-      purposes(purposes_of(plan)) {
+      purposes(purposes_of(plan)),
+      origins(origins_of(plan)) {
   for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
-    const bool is_plain = plan.buffers[buffer].storage || purposes[buffer].empty();
-    names.push_back(plan.buffers[buffer].name + (is_plain ? "" : " for " + purposes[buffer]));
+    std::string& name = names.emplace_back(plan.buffers[buffer].name);
+    if (plan.buffers[buffer].storage) continue;
+    const std::string origin = origins[buffer] < 0 ? "" : plan.buffers[origins[buffer]].name;
+    if (!origin.empty() && origin != purposes[buffer]) name += " from " + origin;
+    if (!purposes[buffer].empty()) name += " for " + purposes[buffer];
   }
 }
 

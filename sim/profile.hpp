@@ -14,9 +14,10 @@ struct CostedPlan {
   Target target;
   Plan plan;
   PlanCost cost;
-  // [buffer]: the user's name, or for a temporary what it is for, such as "t3 for u".
+  // [buffer]: the user's name, or for a temporary its place, such as "%3 from w for u".
   std::vector<std::string> names;
   std::vector<std::string> purposes;  // [buffer]: the variable, stream or test that it ends up in
+  std::vector<int> origins;  // [buffer]: the variable or constant that it comes from, or -1
 };
 
 // A phase, as a report lists it.

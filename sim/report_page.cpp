@@ -170,17 +170,27 @@ class PageData {
   }
 
   Json cost_json(const PhaseCost& cost) {
-    Shape cycles;
-    std::map<int, Shape> copied;  // [position of a buffer][class]
+    // Classes that differ only in what the page does not show become one.
+    std::map<Shape, Index> merged;
+    Shape merged_class, classes, cycles;
+    std::map<int, Shape> copied;  // [position of a buffer][merged class]
     for (const TileWork& work : cost.work) {
+      Shape shown = {saturated(work.cycles())};
+      for (const auto [position, bytes] : work.copies) shown.insert(shown.end(), {position, bytes});
+      const auto [entry, is_new] = merged.try_emplace(std::move(shown), merged.size());
+      merged_class.push_back(entry->second);
+      if (!is_new) continue;
+      cycles.push_back(entry->first.front());
       for (const auto [position, bytes] : work.copies) {
-        copied.try_emplace(position, cost.work.size()).first->second[cycles.size()] += bytes;
+        copied[position].resize(cycles.size());
+        copied[position].back() = bytes;
       }
-      cycles.push_back(saturated(work.cycles()));
     }
+    for (auto& [position, bytes] : copied) bytes.resize(cycles.size());
+    for (const std::int32_t kind : cost.classes.of_tile) classes.push_back(merged_class[kind]);
     Json copies = Json::array();
     for (const auto& [position, bytes] : copied) copies.push_back({position, list(bytes)});
-    return {{"classes", list(Shape(cost.classes.of_tile.begin(), cost.classes.of_tile.end()))},
+    return {{"classes", list(classes)},
             {"cycles", list(cycles)},
             {"copies", std::move(copies)},
             {"ports", load_list(cost.load.port_cycles)},

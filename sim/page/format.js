@@ -27,6 +27,7 @@ function clickable(action) {
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const largest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
+const leastPositive = (numbers) => numbers.reduce((least, number) => number > 0 && number < least ? number : least, Infinity);
 const count = (number) => Math.round(number).toLocaleString("en-US");
 const percent = (part, whole) => `${whole > 0 ? +(100 * part / whole).toPrecision(part < whole / 10 ? 1 : 2) : 0}%`;
 

@@ -42,8 +42,9 @@ class Page {
   }
 
   render() {
-    const values = this.views.map((view) => view.values()), most = largest(values.map(largest));
-    this.views.forEach((view, at) => view.render(values[at], most));
+    const values = this.views.map((view) => view.values());
+    const range = [Math.min(...values.map(leastPositive)), largest(values.map(largest))];
+    this.views.forEach((view, at) => view.render(values[at], range));
   }
 }
 

@@ -42,8 +42,8 @@ class ReportView {
     return this.tensor ? this.report.list(this.tensor.owned) : new Float64Array(this.report.target.tiles);
   }
 
-  render(values, most) {
-    this.renderChip(values, most);
+  render(values, range) {
+    this.renderChip(values, range);
     this.renderTile();
     this.renderTensor();
     this.renderTimeline();
@@ -77,14 +77,14 @@ class ReportView {
               assumed.length > 0 && el("p", null, `Assumed figures: ${assumed.join(", ")}.`));
   }
 
-  renderChip(values, most) {
+  renderChip(values, [least, most]) {
     const { mode, report, floorplan, chip } = this, { format, caption } = MODES[mode];
     const limit = (mode === "memory" ? report.target.bytes_per_tile : null) ?? Infinity;
     const palette = Array.from({ length: 256 }, (_, at) => heat(at / 255));
     const colour = (value, tile) => {
       if (value <= 0) return IDLE;
       if (mode === "tensor") return floorplan.colourOf(tile);
-      return value > limit ? OVERFULL : palette[Math.round(255 * value / most)];
+      return value > limit ? OVERFULL : palette[most > least ? Math.round(255 * (value - least) / (most - least)) : 128];
     };
     const tab = (key) => el("button", {
       "data-mode": key, "aria-pressed": key === mode, onclick: () => this.page.show(key),
@@ -95,7 +95,8 @@ class ReportView {
       el("div.buttons", null, zoom("+", 3, "Zoom to the chosen tile"), zoom("−", 1 / 3, "Zoom out")));
     const scope = this.step ? [", in one pass of ", el("code", null, this.step.name)]
                             : [mode === "memory" ? ", at its peak" : ", over the whole run"];
-    const ramp = ["0", el("i", { style: `background: linear-gradient(90deg, ${HEAT.map(css).join()})` }), format(most)];
+    const bar = el("i", { style: `background: ${most > least ? `linear-gradient(90deg, ${HEAT.map(css)})` : css(heat(0.5))}` });
+    const ramp = most > 0 ? [format(least), bar, format(most)] : "None";
     this.cards.pointer.textContent = "Click a tile to see what it holds";
     this.cards.scale.replaceChildren(
       el("div.scale.soft", null, mode !== "tensor" && ramp, most > limit && el("span.bad", null, "■ over the limit"),
