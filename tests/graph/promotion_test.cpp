@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(results_of_functions) {
       check_type(floor(x), dtype, {3});
       check_type(max(x), dtype, {});
       check_type(argmax(x, 0), i64, {});
-      check_type(x < x, boolean, {3});
+      check_type(x < 1, boolean, {3});
     }
   }
 }
