@@ -6,6 +6,8 @@ target_compile_options(tilewright-examples PUBLIC -ffp-contract=off -fopenmp-sim
 target_include_directories(tilewright-examples PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-examples PUBLIC tilewright fmt::fmt)
 
+set_source_files_properties(engine_flags.cpp PROPERTIES COMPILE_DEFINITIONS
+                                                        BUILT_WITH_MPI=$<BOOL:${TILEWRIGHT_MPI}>)
 add_subdirectory(maxwell)
 
 # Each folder with a main.cpp is a program, tilewright-<folder>, made of its .cpp files. A CMakeLists.txt in the

@@ -19,9 +19,9 @@ tw::Target EngineFlags::target() const {
 }
 
 tw::Options EngineFlags::options() const {
-  if (backend_ == "simulator") return {.backend = tw::Backend::simulator};
-  if (backend_ == "reference") return {.backend = tw::Backend::reference};
-  tw::Options options{.ranks = tw::Ranks(), .tune = tune_};
+  tw::Options options{.ranks = BUILT_WITH_MPI ? tw::Ranks::world() : tw::Ranks(), .tune = tune_};
+  if (backend_ == "simulator") options.backend = tw::Backend::simulator;
+  if (backend_ == "reference") options.backend = tw::Backend::reference;
   if (device_ != -1) options.devices = {static_cast<int>(device_)};
   return options;
 }

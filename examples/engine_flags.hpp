@@ -11,7 +11,7 @@ class EngineFlags {
   [[nodiscard]] std::vector<cli::Flag> after(std::vector<cli::Flag> others);
 
   [[nodiscard]] tilewright::Target target() const;
-  [[nodiscard]] tilewright::Options options() const;  // OpenCL runs on every rank that was started
+  [[nodiscard]] tilewright::Options options() const;  // on every rank that was started
 
  private:
   std::string backend_ = "opencl", target_;

@@ -106,10 +106,12 @@ Vector FdfdGraph::variables(tw::Graph& graph, const std::string& name) const {
 }
 
 // In a PML, lengths along its axis are multiplied by 1 + iσ/ω. That spreads A's eigenvalues so far
-// from the real axis that c64 loses BiCG's recurrence, so there the stretch is partly real. The
-// price is a reflection near -55 dB instead of -90 dB.
+// from the real axis that BiCG stalls in c64. There the stretch is weaker, and as much of it is
+// real as the layer's cells resolve. Ten cells then reflect -60 dB instead of -90 dB.
 Tensor FdfdGraph::stretch(Component c, int axis, bool inverse) const {
-  const Complex direction = complex_ == tw::c128 ? Complex(0, 1) : Complex(1.125, 0.75);
+  const double resolved = std::min(static_cast<double>(scene_.pml_cells) / 10, 1.0);
+  const Complex direction =
+      complex_ == tw::c128 ? Complex(0, 1) : Complex(1.5 * resolved, 1) * 0.375;
   std::vector<Complex> factors;
   for (const double depth : pml_depths(scene_, c, axis)) {
     const Complex factor =

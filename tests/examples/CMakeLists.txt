@@ -3,3 +3,14 @@ target_link_libraries(tilewright-tests PRIVATE tilewright-maxwell)
 set_source_files_properties(
   maxwell_test.cpp DIRECTORY .. PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS SCENE_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+
+# The programs, as users run them. With MPI the scripts also compare rank counts.
+set(launcher "")
+if(TILEWRIGHT_MPI)
+  set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+endif()
+foreach(example fdtd fdfd cnn)
+  add_test(NAME ${example} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${example}_test.sh
+                                   $<TARGET_FILE:tilewright-${example}> ${launcher})
+  set_tests_properties(${example} PROPERTIES TIMEOUT 600 ENVIRONMENT "${program_environment}")
+endforeach()
