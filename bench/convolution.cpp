@@ -116,7 +116,7 @@ void convolve(Trial& trial, const Layer& layer, Direction direction) {
 
   trial.record.unit = Unit::teraflops;
   trial.record.work =
-      2 * static_cast<double>(volume(shapes[2]) * volume(shapes[1]) / layer.filters);
+      2 * static_cast<double>(volume(shapes[2]) * shapes[1][1] * layer.window * layer.window);
   trial.peers_run("convolution",
                   fmt::format(R"("direction": "{}", "shape": {}, "stride": {}, "padding": {}, )"
                               R"("groups": {})",

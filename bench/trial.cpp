@@ -44,9 +44,9 @@ Tensor noise(const Shape& shape, tw::DType dtype, Index seed) {
 
 bool Trial::on_cpu() const { return setup_.conditions.device.kind == tw::DeviceKind::cpu; }
 
-Shape Trial::sized(Shape for_gpu, int axes, const Shape& for_cpu) const {
+Shape Trial::sized(const Shape& for_gpu, int axes, const Shape& for_cpu) const {
   const double scale = setup_.conditions.scale / (on_cpu() && for_cpu.empty() ? 8 : 1);
-  Shape shape = on_cpu() && !for_cpu.empty() ? for_cpu : std::move(for_gpu);
+  Shape shape = on_cpu() && !for_cpu.empty() ? for_cpu : for_gpu;
   for (int axis = 0; axis < axes; ++axis) {
     const double extent = static_cast<double>(shape[axis]) * std::pow(scale, 1.0 / axes);
     const Index multiple = shape[axis] % 16 == 0 && extent >= 16 ? 16 : 1;  // round sizes stay so

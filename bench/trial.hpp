@@ -38,7 +38,7 @@ class Trial {
   [[nodiscard]] bool on_cpu() const;
   // The shape to use here: --scale shrinks or stretches its first `axes` axes. A CPU starts from
   // `for_cpu`, or else from an eighth of the elements.
-  [[nodiscard]] Shape sized(Shape for_gpu, int axes = 1, const Shape& for_cpu = {}) const;
+  [[nodiscard]] Shape sized(const Shape& for_gpu, int axes = 1, const Shape& for_cpu = {}) const;
   void peers_run(std::string workload, std::string arguments = "");
 
   // ---- Building. Each input and output counts once towards record.bytes.
