@@ -2,42 +2,15 @@
 
 #include <algorithm>
 
-#include "codegen/fuse.hpp"
+#include "codegen/memory_plan.hpp"
 #include "codegen/nest_kernel.hpp"
+#include "codegen/tasks.hpp"
 #include "graph/error.hpp"
-#include "mapping/local_stage.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-using Tasks = std::vector<Task>;
-
 constexpr std::size_t many_tasks = 48;
-
-std::vector<Tasks> fuse(const Work& work, const Setting& setting) {
-  std::vector<const Stage*> last_reader(work.arrays.size());
-  for (const auto& routine : work.routines) {
-    for (const Stage& stage : routine) {
-      for (const Value& value : stage.body) {
-        if (value.op == Op::load) last_reader[value.access.buffer] = &stage;
-      }
-    }
-  }
-  std::vector<Tasks> routines;
-  for (const auto& routine : work.routines) {
-    Tasks& tasks = routines.emplace_back();
-    for (const Stage& stage : routine) {
-      const std::optional<int> from = copied_array(stage, work.arrays);
-      const int to = stage.store.buffer;
-      if (from && !work.is_visible[*from] && last_reader[*from] == &stage && work.is_visible[to]) {
-        tasks.emplace_back(Launch::swap(*from, to));
-      } else {
-        fuse_or_append(tasks, stage, setting);
-      }
-    }
-  }
-  return routines;
-}
 
 // A temporary whose readers all took it from registers is never stored.
 void drop_unread_stores(std::vector<Tasks>& routines, std::vector<bool> is_read) {
@@ -87,7 +60,7 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
   device.kind = schedule.form.value_or(device.kind);
   Setting setting{code.arrays, device, schedule, code.decisions};
 
-  std::vector<Tasks> routines = fuse(work, setting);
+  std::vector<Tasks> routines = tasks_of(work, setting, code.blocked);
   std::vector<bool> is_read = work.is_visible;
   is_read.resize(code.arrays.size());
   drop_unread_stores(routines, std::move(is_read));
@@ -105,6 +78,14 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
                           std::back_inserter(launches));
       }
     }
+  }
+  if (setting.has_streamed && plan_memory(code, work.is_visible).total() > device.spare_bytes) {
+    device.spare_bytes = 0;
+    code = generate(work, device, schedule, exact);
+    code.notes.emplace_back(
+        "Stencils run in place, one pass at a time: the second buffers that streaming needs do not "
+        "fit the device.");
+    return code;
   }
   print_program(code, exact);
   return code;

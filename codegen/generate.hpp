@@ -6,9 +6,11 @@
 namespace tilewright::detail {
 
 struct Code {
-  std::vector<Buffer> arrays;  // the work's, and then scratch arrays
-  std::vector<std::vector<Launch>> routines;
-  std::string source;  // holds none of the user's names
+  std::vector<Buffer> arrays;                 // the work's, and then scratch arrays
+  std::vector<std::vector<Launch>> routines;  // the work's, and then blocked ones
+  std::map<int, Blocked> blocked;             // by the routine whose steps it does
+  std::vector<std::string> notes;             // for the profile
+  std::string source;                         // holds none of the user's names
   int kernels = 0;
   Decisions decisions;
 };

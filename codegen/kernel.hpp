@@ -1,6 +1,7 @@
 // What the generator takes and gives. It needs no device, only the figures of one.
 #pragma once
 
+#include <limits>
 #include <set>
 
 #include "codegen/chooser.hpp"
@@ -13,7 +14,8 @@ struct DeviceTraits {
   Index compute_units = 128;
   Index max_group = 1024;  // work-items
   Index local_bytes = 49152;
-  bool has_ptx = false;  // NVIDIA's compiler takes inline PTX
+  Index spare_bytes = std::numeric_limits<Index>::max();  // that a plan may fill to run faster
+  bool has_ptx = false;                                   // NVIDIA's compiler takes inline PTX
 };
 
 // Lists of stages over the arrays of one device.
@@ -23,6 +25,13 @@ struct Work {
   // memory outside the routines from their first use to their last.
   std::vector<bool> is_visible;
   std::vector<std::vector<Stage>> routines;
+  std::set<int> repeated = {};  // routines that may run many times with nothing between
+};
+
+// A routine that does several steps of another in one pass over memory.
+struct Blocked {
+  int routine;
+  Index steps;
 };
 
 struct TypedScalar {
@@ -54,6 +63,7 @@ struct Setting {
   Decisions& decisions;
   // Offsets and literals become arguments, so that many similar launches share one kernel.
   bool lifts_constants = false;
+  bool has_streamed = false;
 
   // For a kernel that writes these arrays. The same ones give the same chooser at any time.
   [[nodiscard]] Chooser chooser_for(const std::set<int>& written) const {

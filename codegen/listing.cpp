@@ -30,7 +30,14 @@ void list_steps(const std::vector<Step>& steps, const Code& code, const std::str
     if (step.kind == Step::Kind::from_host) {
       text += fmt::format("{}receive {} as {}\n", indent, buffer, json_string(step.stream));
     }
-    if (step.block >= 0) list_launches(code.routines[step.block], code, indent, text);
+    if (const auto blocked = code.blocked.find(step.block); blocked != code.blocked.end()) {
+      text += fmt::format("{}{} steps at a time:\n", indent, blocked->second.steps);
+      list_launches(code.routines[blocked->second.routine], code, indent + "  ", text);
+      text += indent + "each step that is left:\n";
+      list_launches(code.routines[step.block], code, indent + "  ", text);
+    } else if (step.block >= 0) {
+      list_launches(code.routines[step.block], code, indent, text);
+    }
     if (step.kind == Step::Kind::to_host) {
       text += fmt::format("{}send {} as {}\n", indent, buffer, json_string(step.stream));
     }

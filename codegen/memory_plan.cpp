@@ -1,6 +1,7 @@
 #include "codegen/memory_plan.hpp"
 
 #include <map>
+#include <numeric>
 
 namespace tilewright::detail {
 
@@ -8,6 +9,8 @@ Index allocated_bytes(const Buffer& array) {
   constexpr Index unit = 64;
   return std::max<Index>(ceil_div(product(array.shape) * size_of(array.dtype), unit), 1) * unit;
 }
+
+Index MemoryPlan::total() const { return std::reduce(bytes.begin(), bytes.end()); }
 
 MemoryPlan plan_memory(const Code& code, const std::vector<bool>& is_visible) {
   MemoryPlan plan{std::vector<int>(code.arrays.size(), -1), {}};

@@ -8,6 +8,8 @@ namespace tilewright::detail {
 struct MemoryPlan {
   std::vector<int> allocation_of;  // [array]; -1 for one that nothing uses
   std::vector<Index> bytes;        // [allocation]
+
+  [[nodiscard]] Index total() const;
 };
 
 // A visible array has an allocation of its own.

@@ -11,7 +11,25 @@ void mark_buffers(const std::vector<Step>& steps, std::vector<bool>& marks) {
   }
 }
 
+void find_repeated(const std::vector<Step>& steps, std::set<int>& blocks) {
+  for (const Step& step : steps) {
+    if (step.times > 1 && is_one_block(step.body)) blocks.insert(step.body[0].block);
+    find_repeated(step.body, blocks);
+    find_repeated(step.otherwise, blocks);
+  }
+}
+
 }  // namespace
+
+std::set<int> repeated_blocks(const Plan& plan) {
+  std::set<int> blocks;
+  for (const auto& [name, steps] : plan.programs) {
+    // Engine::run repeats a whole program; one with no name runs once.
+    if (!name.empty() && is_one_block(steps)) blocks.insert(steps[0].block);
+    find_repeated(steps, blocks);
+  }
+  return blocks;
+}
 
 std::vector<bool> host_buffers(const Plan& plan) {
   std::vector<bool> marks;
@@ -23,7 +41,7 @@ std::vector<bool> host_buffers(const Plan& plan) {
 
 Work work_of(const Plan& plan) {
   Share share = share_of(plan, 0);
-  Work work{std::move(share.arrays), host_buffers(plan), {}};
+  Work work{std::move(share.arrays), host_buffers(plan), {}, repeated_blocks(plan)};
   for (auto& block : share.blocks) {
     std::vector<Stage>& routine = work.routines.emplace_back();
     for (LocalPhase& phase : block) std::ranges::move(phase.stages, std::back_inserter(routine));

@@ -9,6 +9,8 @@ namespace tilewright::detail {
 // [buffer]: whether it is a storage, or the host reads or writes it between blocks.
 std::vector<bool> host_buffers(const Plan&);
 
+std::set<int> repeated_blocks(const Plan&);  // those that may be a loop's whole body
+
 // For a plan of one place, where arrays are buffers and routines are blocks.
 Work work_of(const Plan&);
 

@@ -26,6 +26,11 @@ struct Lowered {
 
 Lowered lower(const Dataflow&);
 
+// Whether the steps are one block of stages, which a backend may then block in time.
+inline bool is_one_block(const std::vector<Step>& steps) {
+  return steps.size() == 1 && steps[0].kind == Step::Kind::compute;
+}
+
 // The backend's half of running steps.
 class StepRunner {
  public:
@@ -34,8 +39,9 @@ class StepRunner {
 
  protected:
   virtual void run_block(int block) = 0;
-  virtual bool is_true(int buffer) = 0;  // a boolean of shape []
-  virtual void stream(const Step&) = 0;  // moves the step's buffer to or from the host
+  virtual void repeat_block(int block, Index times);  // with nothing between the passes
+  virtual bool is_true(int buffer) = 0;               // a boolean of shape []
+  virtual void stream(const Step&) = 0;               // moves the step's buffer to or from the host
 };
 
 }  // namespace tilewright::detail

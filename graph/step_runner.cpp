@@ -2,7 +2,12 @@
 
 namespace tilewright::detail {
 
+void StepRunner::repeat_block(int block, Index times) {
+  for (Index pass = 0; pass < times; ++pass) run_block(block);
+}
+
 void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
+  if (is_one_block(steps)) return repeat_block(steps[0].block, times);
   const auto passes = [&](const Step& test) {
     run_block(test.block);
     return is_true(test.buffer);

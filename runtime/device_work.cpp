@@ -64,8 +64,7 @@ void DeviceWork::allocate(const std::vector<bool>& is_visible,
                           const std::vector<Memory>& resident) {
   const std::vector<Buffer>& arrays = build_.code.arrays;
   const MemoryPlan plan = plan_memory(build_.code, is_visible);
-  Index total = 0;
-  for (const Index bytes : plan.bytes) total += bytes;
+  const Index total = plan.total();
   for (std::size_t array = 0; array < arrays.size(); ++array) {
     const Index bytes = allocated_bytes(arrays[array]);
     if (plan.allocation_of[array] < 0 || bytes <= device_.largest_buffer) continue;
@@ -137,8 +136,14 @@ void DeviceWork::enqueue(BoundLaunch& bound) {
   if (previous() != nullptr) previous.wait();
 }
 
-void DeviceWork::run(int routine) {
-  for (BoundLaunch& launch : routines_[routine]) enqueue(launch);
+void DeviceWork::run(int routine, Index times) {
+  if (const auto found = build_.code.blocked.find(routine); found != build_.code.blocked.end()) {
+    run(found->second.routine, times / found->second.steps);
+    times %= found->second.steps;
+  }
+  for (Index pass = 0; pass < times && !routines_[routine].empty(); ++pass) {
+    for (BoundLaunch& launch : routines_[routine]) enqueue(launch);
+  }
 }
 
 bool DeviceWork::finish() {

@@ -15,7 +15,8 @@ class DeviceWork {
   DeviceWork(const OpenClDevice&, cl::CommandQueue, const Work&, const Options&,
              const std::vector<Memory>& resident = {});
 
-  void run(int routine);  // enqueues it, and waits only when the queue grows long
+  // Enqueues it, and waits only when the queue grows long.
+  void run(int routine, Index times = 1);
   // Waits for the queue. True when an index has been out of range since the last call.
   [[nodiscard]] bool finish();
 

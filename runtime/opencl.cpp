@@ -46,6 +46,8 @@ OpenClDevice describe(const cl::Device& handle) {
                          std::min(handle.getInfo<CL_DEVICE_MAX_WORK_GROUP_SIZE>(),
                                   handle.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0])),
                      .local_bytes = static_cast<Index>(handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
+                     .spare_bytes =
+                         static_cast<Index>(handle.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>() / 10 * 9),
                      .has_ptx = handle.getInfo<CL_DEVICE_VENDOR_ID>() == nvidia &&
                                 platform_name.starts_with("NVIDIA")},
           .largest_buffer = static_cast<Index>(handle.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),

@@ -39,6 +39,7 @@ class Runner : StepRunner {
 
  private:
   void run_block(int block) override { work_.run(block); }
+  void repeat_block(int block, Index times) override { work_.run(block, times); }
 
   bool is_true(int buffer) override {
     std::byte value{};

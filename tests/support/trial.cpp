@@ -17,6 +17,16 @@ std::string vary(Schedule& schedule, Index seed) {
     schedule.all["vector_width"] = dice.pick({1, 2, 4, 8, 16});
     choices += ", vector width " + text(schedule.all["vector_width"]);
   }
+  if (!dice.one_in(4)) {
+    const auto set = [&](const std::string& parameter, Index value) {
+      schedule.all[parameter] = value;
+      choices += ", " + parameter + " " + text(value);
+    };
+    set("steps_per_pass", dice.between(1, 4));
+    for (const char* parameter : {"patch_rows", "patch_columns", "planes_per_group"}) {
+      if (dice.one_in(2)) set(parameter, dice.between(1, 7));
+    }
+  }
   return choices;
 }
 

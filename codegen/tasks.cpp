@@ -1,0 +1,86 @@
+#include "codegen/tasks.hpp"
+
+#include "codegen/stream.hpp"
+#include "mapping/local_stage.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+class Grouper {
+ public:
+  Grouper(const Work& work, Setting& setting)
+      : work_(work), setting_(setting), last_reader_(work.arrays.size(), {-1, 0}) {
+    for (int routine = 0; routine < std::ssize(work.routines); ++routine) {
+      for (std::size_t at = 0; at < work.routines[routine].size(); ++at) {
+        for (const Value& value : work.routines[routine][at].body) {
+          if (value.op == Op::load) last_reader_[value.access.buffer] = {routine, at};
+        }
+      }
+    }
+  }
+
+  // The stages [begin, end) of a routine stream as a whole, or on both sides of an obstacle.
+  void group(int routine, std::size_t begin, std::size_t end, Tasks& tasks) {
+    while (begin < end) {
+      auto outcome = try_stream(routine, begin, end, false);
+      if (auto* streamed = std::get_if<Stream>(&outcome)) {
+        std::ranges::move(streamed->launches, std::back_inserter(tasks));
+        return;
+      }
+      const int obstacle = std::get<Obstacle>(outcome).stage;
+      if (obstacle >= 0) group(routine, begin, begin + obstacle, tasks);
+      const std::size_t next = obstacle < 0 ? end : begin + obstacle + 1;
+      for (begin = obstacle < 0 ? begin : next - 1; begin < next; ++begin)
+        fuse(routine, begin, tasks);
+    }
+  }
+
+  std::variant<Stream, Obstacle> try_stream(int routine, std::size_t begin, std::size_t end,
+                                            bool repeats) {
+    const auto stages = std::span(work_.routines[routine]).subspan(begin, end - begin);
+    std::set<int> results;
+    for (const Stage& stage : stages) {
+      const int array = stage.store.buffer;
+      if (work_.is_visible[array] || last_reader_[array] >= std::pair(routine, end))
+        results.insert(array);
+    }
+    return stream(stages, results, repeats, setting_);
+  }
+
+ private:
+  void fuse(int routine, std::size_t at, Tasks& tasks) {
+    const Stage& stage = work_.routines[routine][at];
+    const std::optional<int> from = copied_array(stage, work_.arrays);
+    const int to = stage.store.buffer;
+    if (from && !work_.is_visible[*from] && last_reader_[*from] == std::pair(routine, at) &&
+        work_.is_visible[to]) {
+      tasks.emplace_back(Launch::swap(*from, to));
+    } else {
+      fuse_or_append(tasks, stage, setting_);
+    }
+  }
+
+  const Work& work_;
+  Setting& setting_;
+  std::vector<std::pair<int, std::size_t>> last_reader_;  // [array]: a routine and a stage
+};
+
+}  // namespace
+
+std::vector<Tasks> tasks_of(const Work& work, Setting& setting, std::map<int, Blocked>& blocked) {
+  Grouper grouper(work, setting);
+  std::vector<Tasks> routines(work.routines.size());
+  for (int routine = 0; routine < std::ssize(work.routines); ++routine) {
+    grouper.group(routine, 0, work.routines[routine].size(), routines[routine]);
+  }
+  for (const int routine : work.repeated) {
+    auto outcome = grouper.try_stream(routine, 0, work.routines[routine].size(), true);
+    if (auto* streamed = std::get_if<Stream>(&outcome)) {
+      blocked[routine] = {static_cast<int>(routines.size()), streamed->steps};
+      routines.emplace_back(streamed->launches.begin(), streamed->launches.end());
+    }
+  }
+  return routines;
+}
+
+}  // namespace tilewright::detail
