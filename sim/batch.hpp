@@ -23,7 +23,8 @@ struct Batch {
     Index rows, length;
   };
   struct alignas(64) Register {
-    std::byte bytes[batch_points * sizeof(Index)];
+    // Registers exactly a page apart would make the processor take their lanes for each other.
+    std::array<std::byte, batch_points * sizeof(Index) + 320> bytes;
   };
 
   Index points = 0;
@@ -36,7 +37,7 @@ struct Batch {
 
   template <class T>
   T* lanes(int number) {
-    return reinterpret_cast<T*>(registers[number].bytes);
+    return reinterpret_cast<T*>(registers[number].bytes.data());
   }
 };
 
@@ -62,8 +63,9 @@ void ramp(const Instruction&, Batch&);          // the affine function
 void add_multiple(const Instruction&, Batch&);  // in[0] + in[1] * constant
 void floor_quotient(const Instruction&, Batch&);
 void floor_remainder(const Instruction&, Batch&);
-void non_negative(const Instruction&, Batch&);  // in[1] and in[0] >= 0
-void check_index(const Instruction&, Batch&);   // in[0] against `constant`, where in[1] holds
+void affine_non_negative(const Instruction&, Batch&);  // in[1] and the affine function >= 0
+void non_negative(const Instruction&, Batch&);         // in[1] and in[0] >= 0
+void check_index(const Instruction&, Batch&);  // in[0] against `constant`, where in[1] holds
 
 // Loads and stores convert between a real or integer dtype and its register type. A store's value
 // is in[2].

@@ -29,13 +29,26 @@ void for_each_row(const Instruction& instruction, const Batch& batch, auto visit
 }
 
 // For the short rows of a tile this beats a call to memcpy. The last chunk overlaps the one before.
-constexpr Index chunk_bytes = 16;
-inline void copy_chunks(void* to, const void* from, Index bytes) {
-  const auto copy_at = [&](Index at) {
-    std::memcpy(static_cast<char*>(to) + at, static_cast<const char*>(from) + at, chunk_bytes);
-  };
-  for (Index at = 0; at < bytes - chunk_bytes; at += chunk_bytes) copy_at(at);
-  copy_at(bytes - chunk_bytes);
+template <Index chunk>
+void copy_chunks(char* to, const char* from, Index bytes) {
+  for (Index at = 0; at < bytes - chunk; at += chunk) std::memcpy(to + at, from + at, chunk);
+  std::memcpy(to + bytes - chunk, from + bytes - chunk, chunk);
+}
+
+constexpr Index least_chunk = 16;
+inline void copy_row(void* to, const void* from, Index bytes) {
+  if (bytes >= 2 * least_chunk) {
+    copy_chunks<2 * least_chunk>(static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  } else {
+    copy_chunks<least_chunk>(static_cast<char*>(to), static_cast<const char*>(from), bytes);
+  }
+}
+
+// A tile's arrays are too short for the processor to see them as streams.
+inline void prefetch_next_batch(const void* row) {
+  constexpr Index ahead = 1024, line = 64;
+  __builtin_prefetch(static_cast<const char*>(row) + ahead);
+  __builtin_prefetch(static_cast<const char*>(row) + ahead + line);
 }
 
 template <class StoredType, class LaneType = StoredType>
@@ -60,7 +73,7 @@ struct Memory {
   using Lane = typename Format::Lane;
 
   static bool is_bulk(Index step, Index length) {
-    return std::is_same_v<Stored, Lane> && step == 1 && length * Index{sizeof(Lane)} >= chunk_bytes;
+    return std::is_same_v<Stored, Lane> && step == 1 && length * Index{sizeof(Lane)} >= least_chunk;
   }
 
   static void load(const Instruction& instruction, Batch& batch) {
@@ -68,7 +81,8 @@ struct Memory {
     Lane* out = batch.lanes<Lane>(instruction.out);
     for_each_row(instruction, batch, [=](Index lane, Index start, Index step, Index length) {
       if (is_bulk(step, length)) {
-        copy_chunks(out + lane, array + start, length * Index{sizeof(Lane)});
+        prefetch_next_batch(array + start);
+        copy_row(out + lane, array + start, length * Index{sizeof(Lane)});
       } else if (step == 0) {
         std::fill_n(out + lane, length, Format::widen(array[start]));
       } else {
@@ -82,7 +96,7 @@ struct Memory {
     const Lane* in = batch.lanes<Lane>(instruction.in[2]);
     for_each_row(instruction, batch, [=](Index lane, Index start, Index step, Index length) {
       if (is_bulk(step, length)) {
-        copy_chunks(array + start, in + lane, length * Index{sizeof(Lane)});
+        copy_row(array + start, in + lane, length * Index{sizeof(Lane)});
       } else {
         for (Index i = 0; i < length; ++i) array[start + i * step] = Format::narrow(in[lane + i]);
       }
@@ -173,6 +187,16 @@ void floor_quotient(const Instruction& instruction, Batch& batch) {
 void floor_remainder(const Instruction& instruction, Batch& batch) {
   const Index divisor = instruction.constant;
   map_indices<Index>(instruction, batch, [=](Index a, Index) { return floor_mod(a, divisor); });
+}
+
+void affine_non_negative(const Instruction& instruction, Batch& batch) {
+  Flag* out = batch.lanes<Flag>(instruction.out);
+  std::copy_n(batch.lanes<Flag>(instruction.in[1]), batch.points, out);
+  for_each_row(instruction, batch, [=](Index lane, Index start, Index step, Index length) {
+    // It can only fail towards the ends of a row.
+    for (Index i = 0; i < length && start + i * step < 0; ++i) out[lane + i] = 0;
+    for (Index i = length - 1; step < 0 && i >= 0 && start + i * step < 0; --i) out[lane + i] = 0;
+  });
 }
 
 void non_negative(const Instruction& instruction, Batch& batch) {

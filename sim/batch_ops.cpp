@@ -36,6 +36,7 @@ void map_lanes(const Instruction& instruction, Batch& batch) {
   } else {
     const T* __restrict b = batch.lanes<T>(instruction.in[1]);
     auto* __restrict out = batch.lanes<std::invoke_result_t<Function, T, T>>(instruction.out);
+#pragma GCC unroll 4
     for (Index i = 0; i < points; ++i) out[i] = Function{}(a[i], b[i]);
   }
 }

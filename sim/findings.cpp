@@ -17,12 +17,28 @@ std::string percent(double part, double whole) {
   return fmt::format("{:.{}f}%", share, share < 1 ? 1 : 0);
 }
 
+// Steps that differ only in their tensors count as runs of the first.
+std::vector<TimelineStep> grouped(const std::vector<TimelineStep>& timeline) {
+  std::vector<TimelineStep> steps;
+  std::map<const PhaseCost*, std::size_t> positions;
+  for (const TimelineStep& step : timeline) {
+    const auto [position, is_new] = positions.try_emplace(step.cost, steps.size());
+    if (is_new) {
+      steps.push_back(step);
+    } else {
+      steps[position->second].runs += step.runs;
+    }
+  }
+  return steps;
+}
+
 class Findings {
  public:
   explicit Findings(const Profile& profile)
       : profile_(profile),
         hardware_(profile.costed->hardware()),
-        cycles_(profile.costed->cost.of(profile.counts)) {
+        cycles_(profile.costed->cost.of(profile.counts)),
+        steps_(grouped(profile.timeline)) {
     on_memory();
     if (cycles_.total() > 0 && !profile.timeline.empty()) {
       on_the_dearest_step();
@@ -67,17 +83,18 @@ class Findings {
         profile_.costed->names[largest.buffer]);
   }
 
-  // Of the steps, the one with the most of `cycles` over all its runs.
+  // The step with the most of `cycles` over all its runs.
   const TimelineStep& most(const std::function<double(const PhaseCost&)>& cycles) const {
-    return *std::ranges::max_element(profile_.timeline, {}, [&](const TimelineStep& step) {
-      return step.runs * cycles(*step.cost);
-    });
+    return *std::ranges::max_element(
+        steps_, {}, [&](const TimelineStep& step) { return step.runs * cycles(*step.cost); });
   }
 
   void on_the_dearest_step() {
-    if (profile_.timeline.size() < 2) return;
+    if (steps_.size() < 2) return;
     const TimelineStep& step = most([](const PhaseCost& cost) { return cost.cycles.total(); });
-    say("The dearest step is `{}`, with {} of the cycles.", step.name,
+    const Index others = std::ranges::count(profile_.timeline, step.cost, &TimelineStep::cost) - 1;
+    say("The dearest step is `{}`, {}with {} of the cycles.", step.name,
+        others > 0 ? fmt::format("and {} like it, ", others) : "",
         percent(step.cycles(), cycles_.total()));
   }
 
@@ -135,6 +152,7 @@ class Findings {
   const Profile& profile_;
   const Hardware& hardware_;
   Cycles cycles_;
+  std::vector<TimelineStep> steps_;
 };
 
 }  // namespace

@@ -181,7 +181,7 @@ std::string bytes_text(Index bytes) {
   auto size = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";
   for (; size >= 1024; size /= 1024) ++prefix;
-  return fmt::format("{:.{}f} {}iB", size, size < 100 ? 1 : 0, *prefix);
+  return fmt::format("{:.{}f} {}iB", size, size < 10 ? 2 : size < 100 ? 1 : 0, *prefix);
 }
 
 std::string holdings_text(const CostedPlan& costed, const std::vector<Holding>& held, char quote) {

@@ -102,8 +102,8 @@ class Translator {
     routine_.result = result;
     merge_loops(routine_);
     reuse_registers(routine_);
-    routine_.instructions.shrink_to_fit();
-    return std::move(routine_);
+    // A copy lies compactly in memory, strides and all, which counts on thousands of tiles.
+    return routine_;
   }
 
  private:
@@ -167,7 +167,11 @@ class Translator {
   int holds(const Guard& guard) {
     int so_far = literal({.integer = 1}, boolean);
     for (const IndexExpr& condition : guard.conditions()) {
-      so_far = emit({.kernel = non_negative, .in = {index(condition), so_far, -1}});
+      Instruction test = condition.is_affine() ? affine(affine_non_negative, condition)
+                                               : Instruction{.kernel = non_negative,
+                                                             .in = {index(condition), -1, -1}};
+      test.in[1] = so_far;
+      so_far = emit(std::move(test));
     }
     return so_far;
   }

@@ -76,7 +76,8 @@ class Chip {
       const tile = floorplan.tileAt[this.cellUnder(event)] ?? -1;
       if (tile >= 0 && !grip?.moved) onPick(tile);
     };
-    new ResizeObserver(() => this.layer && this.draw()).observe(this.canvas);
+    const isStale = () => this.layer && this.canvas.width !== Math.floor(this.canvas.clientWidth * devicePixelRatio);
+    new ResizeObserver(() => isStale() && this.draw()).observe(this.canvas);
   }
 
   get side() {

@@ -61,7 +61,7 @@ class ReportView {
       figure("Computing", percent(compute_cycles, cycles), "of the cycles"),
       figure("Exchanged", bytesText(exchange_bytes), "between tiles"),
       figure("Fullest tile", bytesText(peak), limit === null ? "with no limit" :
-             el(fits ? "span.good" : "span.bad", null, `${fits ? "fits" : "does not fit"} ${bytesText(limit)}`)),
+             el(fits ? "span.good" : "span.bad", null, `${fits ? "fits in" : "is over"} ${bytesText(limit)}`)),
       figure("Tiles used", count(used), `of ${count(target.tiles)}`));
   }
 
@@ -188,12 +188,19 @@ class ReportView {
       legend(MEMORY_PARTS, (this.step ?? this.report).fullest, bytesText));
   }
 
+  // Steps that differ only in their tensors, as the layers of a network do, share a row.
   renderDearest() {
-    const steps = this.report.steps.toSorted((a, b) => b.total - a.total).slice(0, DEAREST_SHOWN);
-    const rows = steps.map((step) => row([
-      step.name, count(step.runs), count(totalOf(CYCLE_PARTS, step.cycles)), bytesText(step.exchange_bytes),
-      percent(step.total, this.report.cycles),
-      el("div.stack", { style: `width: ${100 * step.total / Math.max(steps[0].total, 1)}%` },
+    const groups = new Map();
+    for (const step of this.report.steps) {
+      if (!groups.has(step.cost)) groups.set(step.cost, { step, others: -1, runs: 0, total: 0 });
+      const group = groups.get(step.cost);
+      Object.assign(group, { others: group.others + 1, runs: group.runs + step.runs, total: group.total + step.total });
+    }
+    const dearest = [...groups.values()].sort((a, b) => b.total - a.total).slice(0, DEAREST_SHOWN);
+    const rows = dearest.map(({ step, others, runs, total }) => row([
+      [step.name, others > 0 && el("span.soft", null, ` and ${others} like it`)], count(runs),
+      count(totalOf(CYCLE_PARTS, step.cycles)), bytesText(step.exchange_bytes), percent(total, this.report.cycles),
+      el("div.stack", { style: `width: ${100 * total / Math.max(dearest[0].total, 1)}%` },
          segments(CYCLE_PARTS, step.cycles, totalOf(CYCLE_PARTS, step.cycles))),
     ], this.stepAttributes(step)));
     this.cards.dearest.replaceChildren(el("h2", null, "The dearest steps"),

@@ -30,7 +30,7 @@ prints_json() { # KEY ARGUMENTS...
 }
 
 prints '^tilewright [0-9]' --version
-for command in run sim map emit devices targets; do
+for command in run sim replay map emit devices targets; do
   prints "^  $command " --help
   prints --json "$command" --help
 done
@@ -49,6 +49,14 @@ cmp 'in = place.npy' u-times-8.npy
 prints 'tiles used +4 of 4' sim graph.json
 prints 'of 2944' sim graph.json --target ipu-mk2 --target-devices 2
 prints_json cycles sim graph.json
+prints 'silicon' sim graph.json --html page.html --compare-target wormhole --trace trace.json
+grep -q '"name":"wormhole"' page.html
+grep -q traceEvents trace.json
+fails '--html' sim graph.json --compare graph.json
+fails 'absent/page\.html' sim graph.json --html absent/page.html
+echo '{"a \"case\"": [{"from": [1, 1], "to": [2, 1], "noc": 0, "bytes": 4096}]}' >transfers.json
+prints_json '' replay --target wormhole transfers.json
+fails 'case.*\[0\]\.from' replay --target ipu-mk2 transfers.json
 prints_json total map graph.json
 prints_json plan map graph.json --plan
 prints 'kernel' emit graph.json --form cpu

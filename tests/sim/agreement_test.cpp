@@ -5,6 +5,7 @@
 #include "mapping/memory_use.hpp"
 #include "mapping/places.hpp"
 #include "sim/loaded_plan.hpp"
+#include "tests/sim/toy_target.hpp"
 #include "tests/support/trial.hpp"
 
 using namespace tilewright;
@@ -29,13 +30,18 @@ void check_tile_by_tile(const Graph& graph) {
   const Plan plan = partition(lower(dataflow_of(graph)), tile_places(graph));
   const PlanCost cost = CostModel(hardware).cost(plan);
   std::map<std::pair<std::size_t, std::size_t>, Index> received;
+  std::map<std::pair<std::size_t, std::size_t>, Traffic> sent;
   for (Index tile = 0; tile < plan.places; ++tile) {
     const Share share = share_of(plan, tile);
     for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
       for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
         Index& bytes = received[{block, phase}];
         for (const auto& [from, patch, box] : share.blocks[block][phase].incoming) {
-          if (from != tile) bytes += box.volume() * size_of(share.arrays[patch].dtype);
+          if (from == tile) continue;
+          const Index size = box.volume() * size_of(share.arrays[patch].dtype);
+          bytes += size;
+          sent.try_emplace({block, phase}, hardware)
+              .first->second.send(endpoint_of(hardware, from), endpoint_of(hardware, tile), size);
         }
         BOOST_REQUIRE_SMALL(cost.blocks[block][phase].cost->of_tile(tile).stage_cycles -
                                 stage_cycles(plan, plan.blocks[block][phase], tile, hardware.core),
@@ -46,21 +52,43 @@ void check_tile_by_tile(const Graph& graph) {
   for (const auto& [at, bytes] : received) {
     BOOST_REQUIRE_EQUAL(cost.blocks[at.first][at.second].cost->exchange_bytes, bytes);
   }
+  if (!hardware.fabric.multicast) {
+    for (const auto& [at, traffic] : sent) {
+      const Cycles& cycles = cost.blocks[at.first][at.second].cost->cycles;
+      BOOST_REQUIRE_SMALL(cycles.on_chip - traffic.time().on_chip, 0.501);
+      BOOST_REQUIRE_SMALL(cycles.between_chips - traffic.time().between_chips, 0.501);
+    }
+  }
   const std::vector<Step>& steps = plan.programs.at("main");
   BOOST_REQUIRE(memory_use(plan, cost, &steps).peak_bytes ==
                 LoadedPlan(plan, hardware.core).peak_bytes(steps));
 }
 
+// On this one the time of an exchange does not depend on how its bytes are cut into messages.
+Target plain_mesh() {
+  return toy_target(R"({"devices": 2, "tiles_per_device": 64, "tile": {"bytes": "unlimited"},
+      "fabric": {"topology": "mesh", "width": 8, "height": 8, "link_bytes_per_cycle": 1,
+                 "hop_cycles": 3, "message_cycles": 0, "multicast": false}})");
+}
+
 // Stencils on a grid that is large enough for its tiles to fall into classes.
 Graph stencils_on_a_grid(Index seed) {
   Dice dice(seed);
-  Graph graph(dice.one_in(2) ? Target::preset("wormhole", 2) : Target::uniform(64, 2));
+  Graph graph(dice.one_in(3) ? Target::preset("wormhole", 2) : plain_mesh());
   const Shape grid = {dice.between(1, 11), dice.between(1, 11)};
   const Shape shape = {dice.between(4, 50), dice.between(4, 50)};
   const Tensor u = graph.variable("u", f32, shape), v = graph.variable("v", f64, shape);
   const Tensor row = graph.variable("row", f32, {shape[1]}), dt = graph.variable("dt", f32, {});
   graph.map(u, Layout::blocks(grid));
   graph.map(v, Layout::blocks(dice.one_in(5) ? Shape{grid[1], grid[0]} : grid));
+  if (dice.one_in(4)) {
+    // Blocks of blocks: each chip takes half of the columns.
+    const Shape on_chip = {std::min<Index>(grid[0], 8), std::min<Index>(grid[1], 8)};
+    for (const Tensor& x : {u, v}) {
+      graph.map(x.slice(1, {0, shape[1] / 2}), Layout::blocks(on_chip));
+      graph.map(x.slice(1, {shape[1] / 2}), Layout::blocks(on_chip, 64));
+    }
+  }
   graph.map(row, Layout::blocks({dice.between(1, 4)}));
   graph.map(dt, dice.below(128));
   const auto inner = [&](const Tensor& x, Index rim) { return x.slice(0, {rim, shape[0] - rim}); };
