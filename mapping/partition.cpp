@@ -4,6 +4,7 @@
 #include "mapping/phases.hpp"
 #include "mapping/plan.hpp"
 #include "mapping/split_reduction.hpp"
+#include "mapping/unflatten.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -52,6 +53,7 @@ class Partitioner {
   }
 
   void add_block(std::vector<Stage> block) {
+    if (places_.are_devices) std::ranges::for_each(block, unflatten_loops);
     // Backwards, so that a chain of copies follows its last destination.
     for (auto stage = block.rbegin(); stage != block.rend(); ++stage) follow_copy(*stage);
     std::vector<PlacedStage> stages;

@@ -145,6 +145,18 @@ BOOST_AUTO_TEST_CASE(unmapped_variables_are_cut_where_the_program_reads_least) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(flattening_moves_nothing) {
+  tw::Graph graph(tw::Target::uniform(4));
+  const tw::Tensor u = graph.variable("u", tw::f32, {101, 90, 80});
+  const tw::Tensor v = graph.variable("v", tw::f32, {101, 90, 80});
+  for (const tw::Tensor& each : {u, v}) graph.map(each, tw::Layout::blocks({2, 1, 2}));
+  graph.add_program("main", assign(v.flatten(), u.flatten() / dot(u.flatten(), v.flatten())));
+  for (const nlohmann::json& rank : ranks_of(graph, 4)) {
+    BOOST_TEST(rank["neighbours"].empty());
+    BOOST_TEST(rank["per_step"]["main"]["collectives"].get<int>() == 1);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(each_of_4096_ranks_has_its_six_neighbours_at_most) {
   tw::Graph graph;
   const tw::Tensor u = graph.variable("u", tw::f32, {2048, 2048, 2048});
