@@ -11,6 +11,7 @@ namespace cli {
 namespace tw = tilewright;
 
 Command run_command();
+Command tune_command();
 Command sim_command();
 Command replay_command();
 Command map_command();
@@ -25,6 +26,16 @@ struct GraphFlags {
 
   [[nodiscard]] std::vector<Flag> flags_and(const std::vector<Flag>& others);
   [[nodiscard]] tw::Graph load() const;
+};
+
+// The flags of every command that builds kernels.
+struct DeviceFlags {
+  std::vector<std::string> devices;
+  std::string schedule;
+  bool inexact = false;
+
+  [[nodiscard]] std::vector<Flag> flags_and(const std::vector<Flag>& others);
+  [[nodiscard]] tw::Options options() const;
 };
 
 Flag json_flag(bool& json);

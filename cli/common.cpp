@@ -22,6 +22,23 @@ tw::Graph GraphFlags::load() const {
   return tw::Graph::load(path);
 }
 
+std::vector<Flag> DeviceFlags::flags_and(const std::vector<Flag>& others) {
+  std::vector<Flag> flags = {
+      {"--device", &devices, "A number from `tilewright devices`, for each to use"},
+      {"--schedule", &schedule, "A schedule's .json file"},
+      {"--inexact", &inexact, "Allow FMA and fast division everywhere"}};
+  flags.insert(flags.end(), others.begin(), others.end());
+  return flags;
+}
+
+tw::Options DeviceFlags::options() const {
+  tw::Options options{.exact = !inexact};
+  for (const auto& device : devices) options.devices.push_back(number<int>("--device", device));
+  if (!schedule.empty()) options.schedule = tw::Schedule::load(schedule);
+  options.on_progress = [](std::string_view line) { fmt::print(stderr, "{}\n", line); };
+  return options;
+}
+
 Flag json_flag(bool& json) { return {"--json", &json, "Print JSON"}; }
 
 tw::Target target_named(const std::string& preset_or_path, tw::Index devices) {

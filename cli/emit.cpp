@@ -6,13 +6,16 @@ namespace {
 
 struct EmitFlags {
   GraphFlags graph;
-  std::string form = "gpu";
+  std::string form, schedule;
   bool json = false;
 };
 
 void emit(const EmitFlags& flags) {
-  const auto form = flags.form == "gpu" ? tw::DeviceKind::gpu : tw::DeviceKind::cpu;
-  const std::string source = tw::opencl_source(flags.graph.load(), {.form = form});
+  tw::Schedule schedule =
+      flags.schedule.empty() ? tw::Schedule() : tw::Schedule::load(flags.schedule);
+  if (!flags.form.empty())
+    schedule.form = flags.form == "gpu" ? tw::DeviceKind::gpu : tw::DeviceKind::cpu;
+  const std::string source = tw::opencl_source(flags.graph.load(), schedule);
   print_line(flags.json ? "{\"source\": " + json_string(source) + "}" : source);
 }
 
@@ -22,8 +25,10 @@ Command emit_command() {
   const auto flags = std::make_shared<EmitFlags>();
   return {
       "emit", "Print a graph's kernels as OpenCL C; needs no device",
-      flags->graph.flags_and({{"--form", &flags->form, "For which kind of device", {"gpu", "cpu"}},
-                              json_flag(flags->json)}),
+      flags->graph.flags_and(
+          {{"--form", &flags->form, "For which kind of device; by default a GPU", {"gpu", "cpu"}},
+           {"--schedule", &flags->schedule, "A schedule's .json file"},
+           json_flag(flags->json)}),
       [flags] { emit(*flags); }};
 }
 

@@ -12,10 +12,11 @@ namespace {
 
 struct RunFlags {
   GraphFlags graph;
-  std::vector<std::string> inputs, outputs, devices, weights;
-  std::string backend = "opencl", program = "main";
+  DeviceFlags device;
+  std::vector<std::string> inputs, outputs, weights;
+  std::string backend = "opencl", program = "main", trace;
   tw::Index times = 1;
-  bool inexact = false, blocking = false, json = false;
+  bool tune = false, profile = false, blocking = false, json = false;
 };
 
 struct ArrayFile {
@@ -56,11 +57,14 @@ bool is_launched() {
 }
 
 tw::Options options_of(const RunFlags& flags) {
-  tw::Options options{.exact = !flags.inexact};
+  tw::Options options = flags.device.options();
+  options.tune = flags.tune;
+  options.profile = flags.profile || !flags.trace.empty();
   if (flags.backend == "simulator") options.backend = tw::Backend::simulator;
   if (flags.backend == "reference") options.backend = tw::Backend::reference;
-  for (const auto& device : flags.devices)
-    options.devices.push_back(number<int>("--device", device));
+  if (options.profile && options.backend != tw::Backend::opencl) {
+    throw tw::Error("--profile and --trace time OpenCL kernels; for cycles use `tilewright sim`");
+  }
   for (const auto& weight : flags.weights) {
     options.weights.push_back(number<double>("--weight", weight));
   }
@@ -75,7 +79,9 @@ void run(const RunFlags& flags) {
   const tw::Graph graph = flags.graph.load();
   const std::vector<ArrayFile> inputs = array_files(graph, "--in", flags.inputs);
   const std::vector<ArrayFile> outputs = array_files(graph, "--out", flags.outputs);
-  if (is_first) check_destinations(outputs);
+  std::vector<ArrayFile> destinations = outputs;
+  if (!flags.trace.empty()) destinations.push_back({{}, flags.trace});
+  if (is_first) check_destinations(destinations);
 
   tw::Engine engine(graph, options);
   for (const ArrayFile& input : inputs) engine.load(input.tensor, input.path);
@@ -85,14 +91,18 @@ void run(const RunFlags& flags) {
   for (const ArrayFile& output : outputs) engine.save(output.tensor, output.path);
 
   if (!is_first) return;
+  const tw::RunProfile profile = options.profile ? engine.profile() : tw::RunProfile();
+  if (!flags.trace.empty()) profile.save_trace(flags.trace);
   const int ranks = options.ranks.size();
   if (flags.json) {
     print_line(fmt::format(
-        R"({{"program": {}, "backend": "{}", "ranks": {}, "times": {}, "seconds": {}}})",
-        json_string(flags.program), flags.backend, ranks, flags.times, elapsed.count()));
+        R"({{"program": {}, "backend": "{}", "ranks": {}, "times": {}, "seconds": {}{}}})",
+        json_string(flags.program), flags.backend, ranks, flags.times, elapsed.count(),
+        flags.profile ? ", \"profile\": " + profile.json() : ""));
   } else {
     fmt::print("Ran '{}' on {}{} in {:.3g} s\n", flags.program, flags.backend,
                ranks > 1 ? fmt::format(" on {} ranks", ranks) : "", elapsed.count());
+    if (flags.profile) print_line(profile.text());
   }
 }
 
@@ -101,17 +111,19 @@ void run(const RunFlags& flags) {
 Command run_command() {
   const auto flags = std::make_shared<RunFlags>();
   return {"run", "Run a program of a graph on arrays from .npy files",
-          flags->graph.flags_and(
+          flags->graph.flags_and(flags->device.flags_and(
               {{"--in", &flags->inputs, "NAME=FILE.npy: load a variable first; the rest are zeros"},
                {"--out", &flags->outputs, "NAME=FILE.npy: save a variable afterwards"},
                {"--backend", &flags->backend, "What runs it", {"opencl", "simulator", "reference"}},
                {"--program", &flags->program, "Which program"},
                {"--times", &flags->times, "How many times"},
-               {"--device", &flags->devices, "A number from `tilewright devices`, for each to use"},
-               {"--weight", &flags->weights, "The relative speed of each of those devices"},
+               {"--weight", &flags->weights, "The relative speed of each --device"},
                {"--blocking", &flags->blocking, "Do not overlap exchanges with computation"},
-               {"--inexact", &flags->inexact, "Allow FMA and fast division everywhere"},
-               json_flag(flags->json)}),
+               {"--tune", &flags->tune, "Use the tuner's choices, searching first if it has none"},
+               {"--profile", &flags->profile,
+                "Print the time and bytes of each kernel, copy and message"},
+               {"--trace", &flags->trace, "Save them as a Chrome trace"},
+               json_flag(flags->json)})),
           [flags] { run(*flags); }};
 }
 

@@ -15,7 +15,11 @@ namespace tilewright::detail {
 
 // What was decided for the kernels that write one array.
 struct Decision {
-  Choices taken;
+  struct Outcome {
+    std::vector<Index> values;  // one for each kernel that asked
+    std::vector<std::string> refusals;
+  };
+  std::map<std::string, Outcome, std::less<>> outcomes;  // [parameter]
   std::vector<Choices> candidates;  // each is tried on top of the best so far, in this order
 };
 using Decisions = std::map<std::string, Decision, std::less<>>;
@@ -27,25 +31,29 @@ class Chooser {
 
   // What the schedule says, or else `usual`. The tuner may try `usual` and each of the others.
   Index choose(std::string_view parameter, Index usual, const std::vector<Index>& others = {});
+  // The same, with anything outside [least, most] refused for the reason.
+  Index choose_within(std::string_view parameter, Index usual, const std::vector<Index>& others,
+                      Index least, Index most, std::string_view reason);
   // A candidate that changes several parameters at once. The tuner skips one that is refused.
   void offer(Choices);
-  // The value that choose() gave cannot apply. That is an Error if the schedule gave it for this
-  // very kernel; if it was for all kernels, this one takes `instead`.
+  // The value that choose() gave cannot apply, so the kernel takes `instead`.
   Index refuse(std::string_view parameter, std::string_view reason, Index instead);
 
   [[nodiscard]] std::optional<Index> given(std::string_view parameter) const;
   [[nodiscard]] const std::string& name() const { return names_.front(); }
 
  private:
-  [[nodiscard]] std::optional<Index> given_by_name(std::string_view parameter) const;
-  void note(std::string_view parameter, Index value);
-
   const Schedule& schedule_;
   Decisions& decisions_;
   std::vector<std::string> names_;
 };
 
-// Refuses a choice for a named kernel that no kernel of that name asked about.
-void check_all_used(const Schedule&, const Decisions&);
+// Why a choice for a named kernel was taken by no kernel of that name; empty when all were.
+std::string unused_choice(const Schedule&, const Decisions&);
+
+// Every choice on which the kernels of each name agree.
+Schedule schedule_taken(const Schedule& given, const Decisions&);
+
+void merge(Decisions& into, const Decisions&);
 
 }  // namespace tilewright::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/footprint.hpp"
 #include "graph/overlap.hpp"
 
 namespace tilewright::detail {
@@ -91,7 +92,10 @@ class Union {
     if (!saves_traffic && points > tiny) return false;
     if (!match_loops(shared) || !is_safe()) return false;
     Nest joined = combined();
-    if (joined.passes() > host_.passes() && !suits_rows(joined)) return false;
+    if (joined.passes() > 1 && !suits_rows(joined)) return false;
+    // Tiles are followed for one stored array at a time.
+    Chooser chooser = setting_.chooser_for(of_guest_.written);
+    if (chooser.choose("fuse", chooser.given("follow_tiles") == 1 ? 0 : 1, {0}) == 0) return false;
     host_ = std::move(joined);
     return true;
   }
@@ -196,6 +200,7 @@ class Union {
     const Index rows = nest.volume(false);
     const Index length = nest.volume(true);
     if (rows * length <= 16 * tiny) return true;
+    if (transposes(nest, setting_.arrays)) return false;
     const std::vector<int> contiguous = contiguous_loops(nest, setting_.arrays);
     const Index rows_to_a_group = contiguous.empty() || nest.is_reduced[contiguous[0]] ? 1 : 32;
     return length <= 32 * tiny && rows >= rows_to_a_group * setting_.device.compute_units;
@@ -211,18 +216,30 @@ class Union {
   std::vector<bool> is_reduced_;
 };
 
+// Puts the nest at `from` inside one of the few before it. Returns which, if it could.
+std::optional<Index> move_into_earlier(std::vector<Task>& tasks, Index from,
+                                       const Setting& setting) {
+  const Nest& guest = std::get<Nest>(tasks[from]);
+  const Touches of_guest = touches_of(guest);
+  for (Index at = from; at-- > std::max<Index>(from - look_back, 0);) {
+    const Touches passed = std::visit([](const auto& task) { return touches_of(task); }, tasks[at]);
+    auto* host = std::get_if<Nest>(&tasks[at]);
+    if (host && Union(*host, passed, guest, of_guest, setting).join()) {
+      tasks.erase(tasks.begin() + from);
+      return at;
+    }
+    if (meet(of_guest.written, passed.arrays) || meet(of_guest.arrays, passed.written)) break;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void fuse_or_append(std::vector<Task>& tasks, const Stage& stage, const Setting& setting) {
-  Nest guest = nest_of(stage, setting.arrays);
-  const Touches of_guest = touches_of(guest);
-  for (auto at = std::ssize(tasks); at-- > std::max<Index>(std::ssize(tasks) - look_back, 0);) {
-    const Touches passed = std::visit([](const auto& task) { return touches_of(task); }, tasks[at]);
-    auto* host = std::get_if<Nest>(&tasks[at]);
-    if (host && Union(*host, passed, guest, of_guest, setting).join()) return;
-    if (meet(of_guest.written, passed.arrays) || meet(of_guest.arrays, passed.written)) break;
-  }
-  tasks.emplace_back(std::move(guest));
+  tasks.emplace_back(nest_of(stage, setting.arrays));
+  // What a nest has just taken in may give it a reason to join an earlier one.
+  for (std::optional<Index> at = std::ssize(tasks) - 1; at;)
+    at = move_into_earlier(tasks, *at, setting);
 }
 
 }  // namespace tilewright::detail

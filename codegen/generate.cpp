@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/gate.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/nest_kernel.hpp"
 #include "codegen/tasks.hpp"
@@ -27,6 +28,17 @@ void drop_unread_stores(std::vector<Tasks>& routines, std::vector<bool> is_read)
       for (const Access& load : nest.loads()) is_read[load.buffer] = true;
     }
   }
+}
+
+std::map<int, int> swaps_of(const std::vector<Tasks>& routines) {
+  std::map<int, int> swaps;
+  for (const Tasks& tasks : routines) {
+    for (const Task& task : tasks) {
+      const auto* launch = std::get_if<Launch>(&task);
+      if (launch && launch->is_swap()) swaps[launch->arrays[0]] = launch->arrays[1];
+    }
+  }
+  return swaps;
 }
 
 void print_program(Code& code, bool exact) {
@@ -58,7 +70,7 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
   check(schedule);
   Code code{.arrays = work.arrays};
   device.kind = schedule.form.value_or(device.kind);
-  Setting setting{code.arrays, device, schedule, code.decisions};
+  Setting setting{code.arrays, device, schedule, code.decisions, work.tiles};
 
   std::vector<Tasks> routines = tasks_of(work, setting, code.blocked);
   std::vector<bool> is_read = work.is_visible;
@@ -67,6 +79,8 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
 
   std::size_t task_count = 0;
   for (const Tasks& tasks : routines) task_count += tasks.size();
+  code.swapped_into = swaps_of(routines);
+  setting.swapped_into = code.swapped_into;
   setting.lifts_constants = task_count > many_tasks;
   for (Tasks& tasks : routines) {
     std::vector<Launch>& launches = code.routines.emplace_back();
@@ -87,6 +101,7 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
         "fit the device.");
     return code;
   }
+  for (const WhileLoop& loop : work.while_loops) add_gates(loop, code);
   print_program(code, exact);
   return code;
 }

@@ -11,6 +11,8 @@ struct Code {
   std::map<int, Blocked> blocked;             // by the routine whose steps it does
   std::vector<std::string> notes;             // for the profile
   std::string source;                         // holds none of the user's names
+  std::set<int> gated_conditions;             // of the while_loops that may run ahead
+  std::map<int, int> swapped_into;            // [scratch array]: the variable that it becomes
   int kernels = 0;
   Decisions decisions;
 };

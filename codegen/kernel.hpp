@@ -6,6 +6,7 @@
 
 #include "codegen/chooser.hpp"
 #include "graph/stage.hpp"
+#include "mapping/distribution.hpp"
 
 namespace tilewright::detail {
 
@@ -18,6 +19,18 @@ struct DeviceTraits {
   bool has_ptx = false;                                   // NVIDIA's compiler takes inline PTX
 };
 
+// Who owns each element of a variable, and the box of it that an array holds.
+struct Tiles {
+  Distribution distribution;
+  Box patch;
+};
+
+// A while_loop whose body asks nothing of the host.
+struct WhileLoop {
+  int test, condition;  // a routine, and the array that it sets
+  std::set<int> body;   // routines
+};
+
 // Lists of stages over the arrays of one device.
 struct Work {
   std::vector<Buffer> arrays;
@@ -26,6 +39,8 @@ struct Work {
   std::vector<bool> is_visible;
   std::vector<std::vector<Stage>> routines;
   std::set<int> repeated = {};  // routines that may run many times with nothing between
+  std::vector<WhileLoop> while_loops = {};
+  std::map<int, Tiles> tiles = {};  // [array], if the schedule follows them
 };
 
 // A routine that does several steps of another in one pass over memory.
@@ -39,7 +54,7 @@ struct TypedScalar {
   Scalar value;
 };
 
-// One kernel with its arguments: the arrays, the numbers, and then perhaps the fault flag.
+// One kernel with its arguments: the arrays, the numbers, then perhaps the fault flag and a gate.
 struct Launch {
   std::string definition;         // from the parameter list on
   std::set<std::string> helpers;  // the definitions of the functions that it calls
@@ -47,6 +62,9 @@ struct Launch {
   std::set<int> written;
   std::vector<TypedScalar> numbers;
   bool may_fault = false;
+  bool is_gated = false;        // see gate.hpp
+  std::map<int, Shape> tables;  // the contents of scratch arrays that never change
+  Index bytes = 0;              // that it must move; 0 if that is all of its arrays
   Index groups = 1, group_size = 1;
   int kernel = -1;  // launches with the same definition share one
 
@@ -61,14 +79,21 @@ struct Setting {
   DeviceTraits device;          // its kind is the form to generate
   const Schedule& schedule;
   Decisions& decisions;
+  const std::map<int, Tiles>& tiles;
+  std::map<int, int> swapped_into = {};  // as in Code
   // Offsets and literals become arguments, so that many similar launches share one kernel.
   bool lifts_constants = false;
   bool has_streamed = false;
 
+  [[nodiscard]] int known_as(int array) const {
+    const auto swap = swapped_into.find(array);
+    return swap == swapped_into.end() ? array : swap->second;
+  }
+
   // For a kernel that writes these arrays. The same ones give the same chooser at any time.
   [[nodiscard]] Chooser chooser_for(const std::set<int>& written) const {
     std::vector<std::string> names;
-    for (const int array : written) names.push_back(arrays[array].name);
+    for (const int array : written) names.push_back(arrays[known_as(array)].name);
     return {schedule, decisions, std::move(names)};
   }
 

@@ -109,7 +109,8 @@ std::string KernelWriter::atom_text(const IndexExpr::Term& term) {
 }
 
 std::string KernelWriter::text(const IndexExpr& expr) {
-  const std::string_view widen = index_type(magnitude(expr)) == "long" ? "(long)" : "";
+  const std::string_view widen =
+      has_wide_indices || index_type(magnitude(expr)) == "long" ? "(long)" : "";
   std::string sum;
   const auto append = [&](Index sign, const std::string& part) {
     sum += (sum.empty() ? (sign < 0 ? "-" : "") : (sign < 0 ? " - " : " + ")) + part;
@@ -152,6 +153,11 @@ std::string KernelWriter::pointer(int array, bool writes) {
   const auto position = std::ranges::find(launch_.arrays, array) - launch_.arrays.begin();
   if (position == std::ssize(launch_.arrays)) launch_.arrays.push_back(array);
   return fmt::format("a{}", position);
+}
+
+std::string KernelWriter::table(int array, Shape contents) {
+  launch_.tables[array] = std::move(contents);
+  return pointer(array);
 }
 
 std::string KernelWriter::address(int array, const IndexExpr& index) {

@@ -12,6 +12,7 @@ class KernelWriter {
   explicit KernelWriter(const Setting& setting) : setting_(setting) {}
 
   Body body;
+  bool has_wide_indices = false;  // even where 32 bits would do
   std::set<int> uncached_arrays;  // whole vectors go to these past a CPU's caches
 
   // ---- Structure ----
@@ -45,6 +46,7 @@ class KernelWriter {
   void store(const std::vector<Store>&);
 
   std::string pointer(int array, bool writes = false);
+  std::string table(int array, Shape contents);      // a pointer to a scratch array that holds them
   std::string address(int array, const IndexExpr&);  // to add to its pointer
   Helpers& helpers() { return launch_.helpers; }
 

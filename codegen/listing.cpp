@@ -56,7 +56,10 @@ void list_steps(const std::vector<Step>& steps, const Code& code, const std::str
 std::string opencl_source(const Graph& graph, const Schedule& schedule) {
   using namespace detail;
   const Plan plan = partition(lower(dataflow_of(graph)), Places{});
-  const Code code = generate(work_of(plan), {}, schedule, true);
+  const Code code = generate(work_of(plan, tiles_to_follow(graph, schedule)), {}, schedule, true);
+  if (const std::string fault = unused_choice(schedule, code.decisions); !fault.empty()) {
+    fail("schedule: {}", fault);
+  }
   std::string text;
   for (const auto& [name, steps] : plan.programs) {
     text += fmt::format("// program {}:\n", json_string(name));

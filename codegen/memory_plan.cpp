@@ -34,6 +34,15 @@ MemoryPlan plan_memory(const Code& code, const std::vector<bool>& is_visible) {
     last_use[array] = nullptr;
   }
 
+  for (const auto& routine : code.routines) {
+    for (const Launch& launch : routine) {
+      for (const auto& [table, contents] : launch.tables) {
+        allocate(table);
+        last_use[table] = nullptr;
+      }
+    }
+  }
+
   std::multimap<Index, int> idle;
   for (const auto& routine : code.routines) {
     for (const Launch& launch : routine) {

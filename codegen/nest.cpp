@@ -1,6 +1,8 @@
 #include "codegen/nest.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
 
 namespace tilewright::detail {
 namespace {
@@ -34,6 +36,40 @@ bool walks_as_one(const Nest& nest, int outer, int inner) {
     return !divides_loop(index, outer) && !divides_loop(index, inner) &&
            index.coefficient(outer) == index.coefficient(inner) * nest.extents[inner];
   });
+}
+
+// Each loop, with the lengths of the runs of it that some division cuts.
+using Cuts = std::vector<std::pair<int, Index>>;
+
+void find_cuts(const IndexExpr& index, Cuts& cuts) {
+  for (const auto& [factor, division] : index.terms()) {
+    for (const auto& [coefficient, atom] : division->dividend.terms()) {
+      if (atom->kind != Atom::Kind::loop) continue;
+      cuts.emplace_back(atom->id, division->divisor / std::gcd(division->divisor, coefficient));
+    }
+    find_cuts(division->dividend, cuts);
+  }
+}
+
+Cuts cuts_of(const Nest& nest) {
+  Cuts cuts;
+  all_indices(nest, [&](const IndexExpr& index) {
+    find_cuts(index, cuts);
+    return true;
+  });
+  return cuts;
+}
+
+Nest with_cut(const Nest& nest, int loop, Index length) {
+  Shape extents = nest.extents;
+  std::vector<bool> is_reduced = nest.is_reduced;
+  extents[loop] /= length;
+  extents.insert(extents.begin() + loop + 1, length);
+  is_reduced.insert(is_reduced.begin() + loop, nest.is_reduced[loop]);
+  Indices point = loop_indices(extents);
+  point[loop] = point[loop] * length + point[loop + 1];
+  point.erase(point.begin() + loop + 1);
+  return reindexed(nest, std::move(extents), std::move(is_reduced), point);
 }
 
 }  // namespace
@@ -136,7 +172,7 @@ Nest nest_of(const Stage& stage, const std::vector<Buffer>& arrays) {
 
 Nest reindexed(const Nest& nest, Shape extents, std::vector<bool> is_reduced,
                const Indices& point) {
-  Nest result{std::move(extents), std::move(is_reduced), nest.in_order, {}, {}};
+  Nest result{std::move(extents), std::move(is_reduced), nest.in_order, {}, {}, nest.takes_choices};
   Transplant move(nest.body.values(), result.body, point);
   for (const Store& store : nest.stores) {
     result.stores.push_back({move(store.access), move(store.value), store.once, store.adds});
@@ -152,6 +188,24 @@ Nest merge_loops(Nest nest, bool merges) {
     for (int inner = 0; inner < nest.loops(); ++inner) {
       if (!walks_as_one(nest, outer, inner)) continue;
       nest = without_loop(nest, outer, inner);
+      break;
+    }
+  }
+  return nest;
+}
+
+Nest split_loops(Nest nest, const std::vector<Buffer>& arrays) {
+  for (bool has_changed = true; std::exchange(has_changed, false);) {
+    const Cuts cuts = cuts_of(nest);
+    for (const auto& [loop, length] : std::set(cuts.begin(), cuts.end())) {
+      if (length == 1 || length >= nest.extents[loop] || nest.extents[loop] % length != 0) continue;
+      // Vectors need a long loop more than they need plain indices.
+      const std::vector<int> contiguous = contiguous_loops(nest, arrays);
+      if (length < 16 && !contiguous.empty() && contiguous[0] == loop) continue;
+      Nest cut = with_cut(nest, loop, length);
+      has_changed = cuts_of(cut).size() < cuts.size();
+      if (!has_changed) continue;
+      nest = std::move(cut);
       break;
     }
   }

@@ -21,6 +21,7 @@ struct Nest {
   bool in_order = false;         // the "reduced" loops run in order, and see each other's stores
   Body body;
   std::vector<Store> stores;
+  bool takes_choices = true;  // false in a nest that a schedule has made for its own ends
 
   [[nodiscard]] int loops() const { return static_cast<int>(extents.size()); }
   [[nodiscard]] Index volume(bool reduced) const;
@@ -44,6 +45,9 @@ Nest reindexed(const Nest&, Shape extents, std::vector<bool> is_reduced, const I
 
 // Drops loops of one point, and makes one loop of any two that every access walks as one.
 Nest merge_loops(Nest, bool merges = true);
+
+// Cuts loops in two where that rids the indices of divisions, as after a reshape.
+Nest split_loops(Nest, const std::vector<Buffer>&);
 
 // The loops along which most bytes are contiguous, best first. Loops with none are left out.
 std::vector<int> contiguous_loops(const Nest&, const std::vector<Buffer>&);

@@ -2,241 +2,124 @@
 
 #include <algorithm>
 
-#include "codegen/combine.hpp"
-#include "codegen/tiling.hpp"
+#include "codegen/follow_tiles.hpp"
+#include "codegen/nest_writer.hpp"
+#include "codegen/scatter.hpp"
 #include "graph/error.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-// A point of the nest, or of its parallel loops alone, and where it exists.
-struct Point {
-  Indices index;
-  Guard guard;
-  std::map<int, Guard> within = {};  // for each loop whose last run passes its end
+using Launches = std::vector<Launch>;
 
-  [[nodiscard]] Guard exists() const {
-    Guard all = guard;
-    for (const auto& [loop, condition] : within) all.require(condition);
-    return all;
+void append(Launches& launches, Launches more) {
+  std::ranges::move(more, std::back_inserter(launches));
+}
+
+bool chooses_wide_indices(const Nest& nest, const Setting& setting, Chooser& chooser) {
+  Index largest = 0;
+  for (const Footprint& footprint : footprints_of(nest, setting.arrays)) {
+    largest = std::max(largest, footprint.access.index[0].bounds().max);
   }
-};
+  const Index needed = index_type(largest) == "int" ? 32 : 64;
+  return needed < chooser.choose_within("index_bits", needed, {}, needed, 64,
+                                        fmt::format("an address reaches {}", largest));
+}
 
-// A point of the parallel loops that a work-item takes, and the reductions that have ended there.
-struct Row {
-  Point point;
-  std::map<int, int> results = {};
-};
-
-class NestKernel {
- public:
-  NestKernel(const Nest& nest, Setting& setting)
-      : nest_(nest), setting_(setting), tiling_(choose_tiling(nest, setting)), writer_(setting) {}
-
-  std::vector<Launch> write() {
-    const Walk& parallel = tiling_.parallel;
-    const Index group_size = parallel.threads * tiling_.reduced.threads;
-    const Index row_groups = ceil_div(parallel.steps(), product(tiling_.serial));
-    const IndexExpr group = writer_.define("group", row_groups * tiling_.splits, "get_group_id(0)");
-    const IndexExpr thread = writer_.define("thread", group_size, "get_local_id(0)");
-    const Index stride = tiling_.reduced_is_fast ? 1 : parallel.threads;
-    team_ = {thread, thread / stride % tiling_.reduced.threads, tiling_.reduced.threads, stride,
-             group_size};
-    split_ = group / row_groups;
-    if (tiling_.lane_loop >= 0) lane_ = writer_.use_lanes(tiling_.widths[tiling_.lane_loop]);
-
-    IndexExpr step = group % row_groups;
-    for (const Index extent : tiling_.serial) step = step * extent + writer_.open_loop("j", extent);
-    find_rows(step, tiling_.reduced_is_fast ? thread / team_.members : thread % parallel.threads);
-    const int passes = nest_.passes();
-    for (int pass = 1; pass <= passes; ++pass) write_pass(pass, pass == passes);
-    const std::vector<int> partials = store_results();
-
-    std::vector<Launch> launches{writer_.finish(row_groups * tiling_.splits, group_size)};
-    if (tiling_.splits > 1) {
-      std::ranges::move(schedule_nest(finishing_nest(nest_, tiling_.splits, partials), setting_),
-                        std::back_inserter(launches));
-    }
-    return launches;
-  }
-
- private:
-  // The points that a work-item takes in one step of a walk.
-  [[nodiscard]] std::vector<Point> points_of(const Walk& walk, const IndexExpr& step,
-                                             const IndexExpr& thread, const Point& outer,
-                                             bool is_in_range = false) const {
-    std::vector<Point> points;
-    std::vector<int> loops = walk.loops;
-    std::ranges::sort(loops);
-    loops.erase(std::unique(loops.begin(), loops.end()), loops.end());
-    Shape widths;
-    for (const int loop : loops)
-      widths.push_back(loop == tiling_.lane_loop ? 1 : tiling_.widths[loop]);
-
-    for (Index copy = 0; copy < walk.unroll; ++copy) {
-      const IndexExpr number = (step * walk.unroll + copy) * walk.threads + thread;
-      Point run = outer;
-      Guard in_range;
-      in_range.require_within(number, 0, walk.count());
-      if (!is_in_range) run.guard.require(in_range);
-      const Indices digits = unflatten(number, walk.digits);
-      for (std::size_t at = 0; at < digits.size(); ++at) {
-        run.index[walk.loops[at]] = run.index[walk.loops[at]] * walk.digits[at] + digits[at];
-      }
-      for (Index position = 0; position < product(widths); ++position) {
-        Point& point = points.emplace_back(run);
-        const Indices offsets = unflatten(position, widths);
-        for (std::size_t at = 0; at < loops.size(); ++at) {
-          const int loop = loops[at];
-          IndexExpr& index = point.index[loop];
-          index = index * tiling_.widths[loop] + (loop == tiling_.lane_loop ? lane_ : offsets[at]);
-          if (overshoots(walk, loop))
-            point.within[loop].require_within(index, 0, nest_.extents[loop]);
-        }
-      }
-    }
-    return points;
-  }
-
-  [[nodiscard]] bool overshoots(const Walk& walk, int loop) const {
-    Index covered = tiling_.widths[loop];
-    for (std::size_t at = 0; at < walk.loops.size(); ++at) {
-      if (walk.loops[at] == loop) covered *= walk.digits[at];
-    }
-    return covered > nest_.extents[loop];
-  }
-
-  void find_rows(const IndexExpr& step, const IndexExpr& thread) {
-    const Walk& parallel = tiling_.parallel;
-    // With no barrier ahead, a work-item that has no row can leave at once.
-    const bool may_leave = team_.members == 1 && parallel.unroll == 1;
-    Guard has_row;
-    has_row.require_within(step * parallel.threads + thread, 0, parallel.count());
-    if (may_leave && !has_row.always()) writer_.open(fmt::format("if ({})", writer_.text(has_row)));
-    const Point origin{Indices(nest_.extents.size()), {}};
-    for (Point& point : points_of(parallel, step, thread, origin, may_leave)) {
-      rows_.push_back({std::move(point)});
+// A large result would only push its inputs out of a CPU's caches, and be read before it is
+// written.
+std::set<int> uncached_arrays(const Nest& nest, const Setting& setting, Chooser& chooser) {
+  constexpr Index largest_cached = 24 << 20;  // bytes
+  std::set<int> arrays;
+  Index bytes = 0;
+  for (const Footprint& footprint : footprints_of(nest, setting.arrays)) {
+    if (footprint.load >= 0) {
+      arrays.erase(footprint.access.buffer);
+    } else if (footprint.repeats) {
+      arrays.insert(footprint.access.buffer);
+      bytes += footprint.bytes(nest.extents);
     }
   }
-
-  Transplant transplant(const Row& row, const Point& point) {
-    Transplant move(nest_.body.values(), writer_.body, point.index, point.guard, point.within);
-    for (const auto& [reduction, result] : row.results) move.pin(reduction, result);
-    return move;
+  if (arrays.empty() ||
+      chooser.choose("bypass_cache", bytes > largest_cached ? 1 : 0, {0, 1}) == 0) {
+    return {};
   }
+  return arrays;
+}
 
-  int identity(int reduction) {
-    const Value& value = nest_.body[reduction];
-    return writer_.body.literal(value.type, identity_of(combiner_of(value), value.type));
+PartialResults partial_results(const Nest& nest, const Tiling& tiling, Setting& setting,
+                               Chooser& chooser) {
+  if (tiling.splits == 1) return {};
+  const std::vector<int> reductions = nest.reductions();
+  const bool are_sums = std::ranges::all_of(reductions, [&](int at) {
+    return combiner_of(nest.body[at]) == Op::add && nest.body[at].type != boolean &&
+           size_of(nest.body[at].type) == 4;
+  });
+  const bool are_scalars = tiling.lane_loop < 0 || nest.is_reduced[tiling.lane_loop];
+  PartialResults partials;
+  partials.are_atomic = chooser.choose_within("atomics", 0, {}, 0, are_sums && are_scalars ? 1 : 0,
+                                              "atomics only add scalars of 32 bits") != 0;
+  for (const int at : reductions) {
+    partials.arrays.push_back(setting.add_scratch(
+        nest.body[at].type, (partials.are_atomic ? 1 : tiling.splits) * nest.volume(false)));
   }
+  return partials;
+}
 
-  // Walks the reduced loops for the reductions of one level. The last pass does the stores.
-  void write_pass(int level, bool stores) {
-    const std::vector<int> levels = nest_.levels();
-    std::vector<int> reductions = nest_.reductions();
-    std::erase_if(reductions, [&](int value) { return levels[value] != level; });
-    Partials identities;
-    for (std::size_t row = 0; row < rows_.size(); ++row) {
-      for (const int value : reductions) {
-        identities.push_back({combiner_of(nest_.body[value]), identity(value)});
-      }
-    }
-
-    const Index steps = ceil_div(tiling_.reduced.steps(), tiling_.splits);
-    Partials partials = combine_steps(writer_, steps, identities, true, [&](const IndexExpr& step) {
-      return write_step(split_ * steps + step, reductions, stores);
-    });
-    if (tiling_.lane_loop >= 0 && nest_.is_reduced[tiling_.lane_loop]) {
-      for (Partial& partial : partials) {
-        partial.value = combine_lanes(writer_, partial, tiling_.widths[tiling_.lane_loop]);
-      }
-    }
-    if (!partials.empty()) combine_team(writer_, partials, team_, setting_.device);
-
-    auto partial = partials.begin();
-    std::vector<int> values;
-    for (Row& row : rows_) {
-      for (const int value : reductions) values.push_back(row.results[value] = partial++->value);
-    }
-    writer_.emit(std::move(values));
+Nest zeroing_nest(const std::vector<int>& arrays, const Setting& setting) {
+  Nest nest{setting.arrays[arrays[0]].shape, {false}, false, {}, {}, false};
+  for (const int array : arrays) {
+    nest.stores.push_back({{array, loop_indices(nest.extents), {}},
+                           nest.body.literal(setting.arrays[array].dtype, {})});
   }
+  return nest;
+}
 
-  Partials write_step(const IndexExpr& step, const std::vector<int>& reductions, bool with_stores) {
-    Partials partials;
-    std::vector<Store> stores;
-    for (const Row& row : rows_) {
-      std::vector<std::vector<int>> operands(reductions.size());
-      for (const Point& point : points_of(tiling_.reduced, step, team_.member, row.point)) {
-        Transplant move = transplant(row, point);
-        for (std::size_t at = 0; at < reductions.size(); ++at) {
-          const int operand = move(nest_.body[reductions[at]].operands[0]);
-          operands[at].push_back(
-              writer_.body.select(point.exists(), operand, identity(reductions[at])));
-        }
-        for (const Store& store : nest_.stores) {
-          if (with_stores && !store.once) stores.push_back({move(store.access), move(store.value)});
-        }
-      }
-      for (std::size_t at = 0; at < reductions.size(); ++at) {
-        const Op combiner = combiner_of(nest_.body[reductions[at]]);
-        partials.push_back({combiner, combine_all(writer_.body, combiner, operands[at])});
-      }
-    }
-    // Every load comes before the first store.
-    for (const Partial& partial : partials) stores.push_back({{}, partial.value});
-    writer_.store(stores);
-    return partials;
+Launches launches_of(const Nest& nest, Setting& setting, Chooser& chooser) {
+  const bool is_gpu = setting.device.kind == DeviceKind::gpu;
+  KernelWriter writer(setting);
+  writer.has_wide_indices = chooses_wide_indices(nest, setting, chooser);
+  if (const std::optional<TileWalk> walk = TileWalk::chosen(nest, setting, chooser)) {
+    const Index group = is_gpu ? choose_group_size(setting.device, chooser, 128) : 1;
+    write_row(nest, setting, walk->open(writer, setting, group), writer);
+    return {writer.finish(walk->groups(), group)};
   }
+  if (auto launches = schedule_scatter(nest, setting, chooser)) return *std::move(launches);
 
-  // Returns the arrays of partial results, if the reductions are split.
-  std::vector<int> store_results() {
-    std::vector<int> partials;
-    const std::vector<int> reductions = nest_.reductions();
-    for (std::size_t at = 0; tiling_.splits > 1 && at < reductions.size(); ++at) {
-      partials.push_back(setting_.add_scratch(nest_.body[reductions[at]].type,
-                                              tiling_.splits * nest_.volume(false)));
-    }
-    std::vector<Store> stores;
-    for (const Row& row : rows_) {
-      Point point = row.point;
-      point.guard.require(team_.member * -1);
-      Transplant move = transplant(row, point);
-      for (std::size_t at = 0; at < partials.size(); ++at) {
-        stores.push_back(
-            {{partials[at], {partial_address(nest_, split_, point.index)}, point.exists()},
-             row.results.at(reductions[at])});
-      }
-      for (const Store& store : nest_.stores) {
-        if (store.once && tiling_.splits == 1)
-          stores.push_back({move(store.access), move(store.value)});
-      }
-    }
-    const std::vector<Access> loads = nest_.loads();
-    const bool overwrites_a_load = std::ranges::any_of(stores, [&](const Store& store) {
-      return std::ranges::count(loads, store.access.buffer, &Access::buffer) > 0;
-    });
-    if (overwrites_a_load && team_.members > 1) writer_.line("barrier(CLK_GLOBAL_MEM_FENCE);");
-    writer_.store(stores);
-    return partials;
+  Tiler tiler(nest, setting, chooser);
+  const Tiling tiling = is_gpu ? tiler.for_gpu() : tiler.for_cpu();
+  if (tiling.lane_loop >= 0) writer.uncached_arrays = uncached_arrays(nest, setting, chooser);
+  const PartialResults partials = partial_results(nest, tiling, setting, chooser);
+
+  Launches launches;
+  if (partials.are_atomic)
+    launches = schedule_nest(zeroing_nest(partials.arrays, setting), setting);
+  launches.push_back(write_nest(nest, setting, tiling, writer, partials));
+  launches.back().bytes = compulsory_bytes(nest, setting.arrays);
+  if (tiling.splits > 1) {
+    const Index splits = partials.are_atomic ? 1 : tiling.splits;
+    append(launches, schedule_nest(finishing_nest(nest, splits, partials.arrays), setting));
   }
-
-  const Nest& nest_;
-  Setting& setting_;
-  Tiling tiling_;
-  KernelWriter writer_;
-  Team team_{};
-  IndexExpr split_, lane_;
-  std::vector<Row> rows_;
-};
+  return launches;
+}
 
 }  // namespace
 
-std::vector<Launch> schedule_nest(const Nest& nest, Setting& setting) {
-  if (nest.stores.empty()) return {};
-  return NestKernel(merge_loops(
-                        reindexed(nest, nest.extents, nest.is_reduced, loop_indices(nest.extents))),
-                    setting)
-      .write();
+Launches schedule_nest(const Nest& given, Setting& setting) {
+  if (given.stores.empty()) return {};
+  std::set<int> written;
+  for (const Store& store : given.stores) written.insert(store.access.buffer);
+  written.erase(-1);
+  const Schedule no_choices;
+  Decisions unheard;
+  Chooser chooser =
+      given.takes_choices ? setting.chooser_for(written) : Chooser(no_choices, unheard, {});
+
+  Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
+  nest = merge_loops(std::move(nest), false);
+  if (nest.loops() < 2 || chooser.choose("merge_loops", 1) != 0)
+    nest = merge_loops(std::move(nest));
+  return launches_of(split_loops(std::move(nest), setting.arrays), setting, chooser);
 }
 
 IndexExpr partial_address(const Nest& nest, const IndexExpr& split, const Indices& point) {
@@ -248,7 +131,7 @@ IndexExpr partial_address(const Nest& nest, const IndexExpr& split, const Indice
 }
 
 Nest finishing_nest(const Nest& nest, Index splits, const std::vector<int>& partials) {
-  Nest finish{nest.extents, nest.is_reduced, false, {}, {}};
+  Nest finish{nest.extents, nest.is_reduced, false, {}, {}, false};
   for (int loop = 0; loop < nest.loops(); ++loop) {
     if (nest.is_reduced[loop]) finish.extents[loop] = 1;
   }

@@ -32,7 +32,9 @@ constexpr Parameter parameters[] = {
     {"group_size", 1, 1024, true},
     {"team_size", 1, 1024, true},
     {"split", 1, 65536},
-    {"transpose_tile", 1, 128, true},
+    {"box_points", 1, 16384, true},
+    {"bypass_cache", 0, 1},
+    {"sort_scatter", 0, 1},
     {"index_bits", 32, 64, true},
     {"atomics", 0, 1},
     {"follow_tiles", 0, 1},
@@ -91,6 +93,10 @@ void check(const Schedule& schedule) {
   for (const auto& [name, choices] : schedule.kernels) {
     check_choices(choices, fmt::format("kernel '{}': ", name));
   }
+}
+
+bool is_in_range(std::string_view parameter, Index value) {
+  return fault_of(parameter, value).empty();
 }
 
 Schedule parse_schedule(std::string origin, std::string_view json) {

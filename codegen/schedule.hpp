@@ -10,6 +10,8 @@ using Choices = Schedule::Choices;
 // Refuses unknown parameters and values that are out of range, whatever the kernel.
 void check(const Schedule&);
 
+bool is_in_range(std::string_view parameter, Index value);
+
 Schedule parse_schedule(std::string origin, std::string_view json);
 std::string text(const Choices&);  // group_size 256, unroll 2
 

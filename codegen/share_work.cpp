@@ -1,5 +1,9 @@
 #include "codegen/share_work.hpp"
 
+#include <algorithm>
+
+#include "mapping/places.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -16,6 +20,31 @@ void find_repeated(const std::vector<Step>& steps, std::set<int>& blocks) {
     if (step.times > 1 && is_one_block(step.body)) blocks.insert(step.body[0].block);
     find_repeated(step.body, blocks);
     find_repeated(step.otherwise, blocks);
+  }
+}
+
+// How many blocks one pass of the steps runs; nothing if the host has a say in it.
+std::optional<double> blocks_run(const std::vector<Step>& steps, std::set<int>& blocks) {
+  double count = 0;
+  for (const Step& step : steps) {
+    const std::optional<double> inner = blocks_run(step.body, blocks);
+    if (!inner || (step.kind != Step::Kind::compute && step.kind != Step::Kind::repeat)) return {};
+    if (step.kind == Step::Kind::compute) blocks.insert(step.block);
+    count += step.kind == Step::Kind::compute ? 1 : *inner * static_cast<double>(step.times);
+  }
+  return count;
+}
+
+void find_while_loops(const std::vector<Step>& steps, std::vector<WhileLoop>& loops) {
+  constexpr double long_pass = 64;  // blocks, beside which one wait is nothing
+  for (const Step& step : steps) {
+    WhileLoop loop{step.block, step.buffer, {}};
+    if (step.kind == Step::Kind::while_loop &&
+        blocks_run(step.body, loop.body).value_or(long_pass) < long_pass) {
+      loops.push_back(std::move(loop));
+    }
+    find_while_loops(step.body, loops);
+    find_while_loops(step.otherwise, loops);
   }
 }
 
@@ -39,9 +68,33 @@ std::vector<bool> host_buffers(const Plan& plan) {
   return marks;
 }
 
-Work work_of(const Plan& plan) {
+TilesOf tiles_to_follow(const Graph& graph, const Schedule& schedule) {
+  const auto follows = [](const Choices& choices) {
+    const auto choice = choices.find("follow_tiles");
+    return choice != choices.end() && choice->second == 1;
+  };
+  const bool is_wanted =
+      follows(schedule.all) || std::ranges::any_of(schedule.kernels, [&](const auto& named) {
+        return follows(named.second);
+      });
+  return is_wanted ? tile_places(graph).of_storage : nullptr;
+}
+
+std::map<int, Tiles> tiles_of(const Share& share, const TilesOf& of_storage) {
+  std::map<int, Tiles> tiles;
+  for (int array = 0; of_storage && array < std::ssize(share.patches); ++array) {
+    const NodePtr& storage = share.arrays[array].storage;
+    if (!storage || !storage->as<Variable>() || storage->size() == 0) continue;
+    tiles[array] = {of_storage(storage), share.patches[array].box};
+  }
+  return tiles;
+}
+
+Work work_of(const Plan& plan, const TilesOf& of_storage) {
   Share share = share_of(plan, 0);
-  Work work{std::move(share.arrays), host_buffers(plan), {}, repeated_blocks(plan)};
+  Work work{share.arrays, host_buffers(plan),         {}, repeated_blocks(plan),
+            {},           tiles_of(share, of_storage)};
+  for (const auto& [name, steps] : plan.programs) find_while_loops(steps, work.while_loops);
   for (auto& block : share.blocks) {
     std::vector<Stage>& routine = work.routines.emplace_back();
     for (LocalPhase& phase : block) std::ranges::move(phase.stages, std::back_inserter(routine));

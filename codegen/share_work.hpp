@@ -11,7 +11,12 @@ std::vector<bool> host_buffers(const Plan&);
 
 std::set<int> repeated_blocks(const Plan&);  // those that may be a loop's whole body
 
+// The tiles of each storage; null unless the schedule follows them.
+using TilesOf = std::function<Distribution(const NodePtr&)>;
+TilesOf tiles_to_follow(const Graph&, const Schedule&);
+std::map<int, Tiles> tiles_of(const Share&, const TilesOf&);
+
 // For a plan of one place, where arrays are buffers and routines are blocks.
-Work work_of(const Plan&);
+Work work_of(const Plan&, const TilesOf& = {});
 
 }  // namespace tilewright::detail

@@ -256,7 +256,9 @@ class Streamer {
 
 std::variant<Stream, Obstacle> stream(std::span<const Stage> stages, const std::set<int>& results,
                                       bool repeats, Setting& setting) {
-  const bool is_asked = setting.chooser_for(results).given("steps_per_pass").has_value();
+  const Chooser chooser = setting.chooser_for(results);
+  if (chooser.given("follow_tiles") == 1) return Obstacle{-1};
+  const bool is_asked = chooser.given("steps_per_pass").has_value();
   const bool is_large = std::ranges::any_of(
       stages, [](const Stage& stage) { return product(stage.extents) >= least_points; });
   if (results.empty() || stages.size() > max_stages || (!is_asked && !is_large))

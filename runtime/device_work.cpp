@@ -1,7 +1,8 @@
 #include "runtime/device_work.hpp"
 
-#include "codegen/memory_plan.hpp"
-#include "graph/error.hpp"
+#include <algorithm>
+
+#include "runtime/tuner.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -9,131 +10,119 @@ namespace {
 // The host runs at most two of these ahead of the device, so a long loop holds little memory.
 constexpr Index launches_to_a_milestone = 512;
 
-using Triple = std::array<std::size_t, 3>;
-
-// Cuts a box of an array into the three-dimensional regions that OpenCL copies.
-template <class Copy>
-void for_each_region(const Buffer& array, const Box& box, Copy copy) {
-  if (box.empty()) return;
-  Shape extents{size_of(array.dtype)};  // innermost first, in bytes, with contiguous axes merged
-  Shape pitches{1};
-  Index pitch = extents[0];
-  Index start = 0;
-  for (std::size_t axis = box.rank(); axis-- > 0; pitch *= array.shape[axis]) {
-    const Index extent = box.end[axis] - box.begin[axis];
-    start += box.begin[axis] * pitch;
-    if (extents.back() * pitches.back() == pitch) {
-      extents.back() *= extent;
-    } else if (extent > 1) {
-      extents.push_back(extent);
-      pitches.push_back(pitch);
-    }
-  }
-  while (extents.size() < 3) {
-    pitches.push_back(pitches.back() * extents.back());
-    extents.push_back(1);
-  }
-  const Index region_bytes = extents[0] * extents[1] * extents[2];
-  for (Index region = 0; region * region_bytes < product(extents); ++region) {
-    Index offset = start;
-    Index rest = region;
-    for (std::size_t axis = 3; axis < extents.size(); rest /= extents[axis++]) {
-      offset += rest % extents[axis] * pitches[axis];
-    }
-    const auto size = [](Index value) { return static_cast<std::size_t>(value); };
-    copy(Triple{size(offset), 0, 0}, Triple{size(extents[0]), size(extents[1]), size(extents[2])},
-         size(pitches[1]), size(pitches[2]), region * region_bytes);
-  }
-}
-
 }  // namespace
 
+cl::CommandQueue make_queue(const OpenClDevice& device, const Options& options) {
+  const cl_command_queue_properties properties = options.profile ? CL_QUEUE_PROFILING_ENABLE : 0;
+  return {device.context, device.handle, properties};
+}
+
 DeviceWork::DeviceWork(const OpenClDevice& device, cl::CommandQueue queue, const Work& work,
-                       const Options& options, const std::vector<Memory>& resident)
+                       const DeviceOptions& options, const std::vector<Memory>& resident)
     : device_(device),
       queue_(std::move(queue)),
-      build_(build(device, work, options.schedule, options.exact)) {
+      build_(
+          build(device, work,
+                options.tune && resident.empty() ? tune(device, work, options) : options.schedule,
+                options.exact)) {
+  const Code& code = build_.code;
+  if (options.journal && resident.empty()) {
+    merge(options.journal->decisions, code.decisions);
+    std::ranges::copy(code.notes, std::back_inserter(options.journal->notes));
+    stopwatch_ = Stopwatch(options.journal, device);
+  }
   allocate(work.is_visible, resident);
-  for (const auto& routine : build_.code.routines) {
+  if (!code.gated_conditions.empty()) lookahead_.emplace(device.context, queue_);
+  for (const auto& routine : code.routines) {
     std::vector<BoundLaunch>& bound = routines_.emplace_back();
-    for (const Launch& launch : routine) bound.push_back(bind(launch));
-  }
-}
-
-void DeviceWork::allocate(const std::vector<bool>& is_visible,
-                          const std::vector<Memory>& resident) {
-  const std::vector<Buffer>& arrays = build_.code.arrays;
-  const MemoryPlan plan = plan_memory(build_.code, is_visible);
-  const Index total = plan.total();
-  for (std::size_t array = 0; array < arrays.size(); ++array) {
-    const Index bytes = allocated_bytes(arrays[array]);
-    if (plan.allocation_of[array] < 0 || bytes <= device_.largest_buffer) continue;
-    fail(
-        "Engine: '{}' {} needs {} bytes, and the largest buffer of {} is {}; split it into several "
-        "variables, or use more devices or ranks",
-        arrays[array].name, text(arrays[array].shape), bytes, device_.about.name,
-        device_.largest_buffer);
-  }
-  if (total > device_.about.memory_bytes) {
-    fail(
-        "Engine: the variables and temporaries need {} bytes, and {} has {}; use smaller tensors, "
-        "or more devices or ranks",
-        total, device_.about.name, device_.about.memory_bytes);
-  }
-
-  std::vector<Memory> allocations(plan.bytes.size());
-  memory_.resize(arrays.size());
-  for (std::size_t array = 0; array < arrays.size(); ++array) {
-    const int allocation = plan.allocation_of[array];
-    if (allocation < 0) continue;
-    Memory& memory = allocations[allocation];
-    if (array < resident.size() && resident[array]) memory = resident[array];
-    if (!memory) {
-      const auto bytes = static_cast<std::size_t>(plan.bytes[allocation]);
-      memory = std::make_shared<cl::Buffer>(device_.context, CL_MEM_READ_WRITE, bytes);
-      if (array < is_visible.size() && is_visible[array]) {
-        queue_.enqueueFillBuffer(*memory, cl_uint4{}, 0, bytes);
+    for (const Launch& launch : routine) {
+      bound.push_back({&launch, launch.is_swap() ? Binding() : bind(launch)});
+      for (const auto& [array, table] : launch.tables) {
+        write(array, Box::whole({std::ssize(table)}), std::as_bytes(std::span(table)).data());
       }
     }
-    memory_[array] = memory;
   }
 }
 
-DeviceWork::BoundLaunch DeviceWork::bind(const Launch& launch) {
-  BoundLaunch bound{&launch, {}, std::vector<cl_mem>(launch.arrays.size())};
-  if (launch.is_swap()) return bound;
-  bound.kernel = cl::Kernel(build_.program, kernel_name(launch.kernel).c_str());
-  auto position = static_cast<cl_uint>(launch.arrays.size());
+DeviceWork::Binding DeviceWork::bind(const Launch& launch) {
+  Binding binding{cl::Kernel(build_.program, kernel_name(launch.kernel).c_str()), {}};
+  cl_uint position = 0;
+  for (const int array : launch.arrays) {
+    binding.kernel.setArg(position++, *memory_[array]);
+    binding.buffers.push_back(memory_[array]->get());
+  }
   for (const auto& [type, value] : launch.numbers) {
     const DType passed = type == boolean ? i32 : type;
     std::array<std::byte, 8> bytes{};
     store_scalar(value, passed, bytes.data());
-    bound.kernel.setArg(position++, size_of(passed), bytes.data());
+    binding.kernel.setArg(position++, size_of(passed), bytes.data());
   }
   if (launch.may_fault && fault_() == nullptr) {
     fault_ = cl::Buffer(device_.context, CL_MEM_READ_WRITE, sizeof(cl_int));
     queue_.enqueueFillBuffer(fault_, cl_int{0}, 0, sizeof(cl_int));
   }
-  if (launch.may_fault) bound.kernel.setArg(position, fault_);
-  return bound;
+  if (launch.may_fault) binding.kernel.setArg(position++, fault_);
+  if (launch.is_gated) binding.kernel.setArg(position, lookahead_.value().gate());
+  return binding;
+}
+
+void DeviceWork::rebind(BoundLaunch& bound) {
+  const std::vector<int>& arrays = bound.launch->arrays;
+  const auto buffer_of = [&](int array) { return memory_[array]->get(); };
+  if (std::ranges::equal(bound.now.buffers, arrays, {}, {}, buffer_of)) return;
+  std::swap(bound.now, bound.before);
+  if (bound.now.kernel() == nullptr) bound.now = bind(*bound.launch);
+  for (cl_uint at = 0; at < arrays.size(); ++at) {
+    const cl::Buffer& buffer = *memory_[arrays[at]];
+    if (std::exchange(bound.now.buffers[at], buffer()) != buffer())
+      bound.now.kernel.setArg(at, buffer);
+  }
 }
 
 void DeviceWork::enqueue(BoundLaunch& bound) {
   const Launch& launch = *bound.launch;
   if (launch.is_swap()) {
-    std::swap(*memory_[launch.arrays[0]], *memory_[launch.arrays[1]]);
+    cl::Buffer& from = *memory_[launch.arrays[0]];
+    cl::Buffer& to = *memory_[launch.arrays[1]];
+    std::swap(from, to);
+    if (lookahead_) lookahead_->note_swap(from, to);
     return;
   }
-  for (cl_uint at = 0; at < launch.arrays.size(); ++at) {
-    const cl::Buffer& buffer = *memory_[launch.arrays[at]];
-    if (std::exchange(bound.buffers[at], buffer()) != buffer()) bound.kernel.setArg(at, buffer);
+  rebind(bound);
+  if (launch.is_gated && lookahead_) {
+    const auto last = launch.arrays.size() + launch.numbers.size() + (launch.may_fault ? 2 : 1);
+    bound.now.kernel.setArg(static_cast<cl_uint>(last), lookahead_->pass());
+    lookahead_->note_launch(launch.groups);
   }
-  cl::Event previous;
+  cl::Event event;
   const bool is_milestone = ++launches_ % launches_to_a_milestone == 0;
-  if (is_milestone) std::swap(previous, milestone_);
-  queue_.enqueueNDRangeKernel(bound.kernel, cl::NullRange, launch.groups * launch.group_size,
-                              launch.group_size, nullptr, is_milestone ? &milestone_ : nullptr);
-  if (previous() != nullptr) previous.wait();
+  const bool is_timed = stopwatch_.is_running();
+  queue_.enqueueNDRangeKernel(bound.now.kernel, cl::NullRange, launch.groups * launch.group_size,
+                              launch.group_size, nullptr,
+                              is_milestone || is_timed ? &event : nullptr);
+  if (is_timed) time_kernel(launch, event);
+  if (!is_milestone) return;
+  std::swap(event, milestone_);
+  if (event() != nullptr) event.wait();
+}
+
+void DeviceWork::time_kernel(const Launch& launch, const cl::Event& event) {
+  std::array<std::string, 2> names;  // read, and written
+  Index bytes = 0;
+  for (const int array : launch.arrays) {
+    const Buffer& buffer = build_.code.arrays[array];
+    const auto alias = build_.code.swapped_into.find(array);
+    const bool is_written = launch.written.contains(array);
+    std::string& list = names[is_written ? 1 : 0];
+    if (!list.empty()) list += ", ";
+    list += is_written && alias != build_.code.swapped_into.end()
+                ? build_.code.arrays[alias->second].name
+                : buffer.name;
+    bytes += product(buffer.shape) * size_of(buffer.dtype);
+  }
+  stopwatch_.time(event, RunProfile::Kind::kernel,
+                  names[0].empty() ? names[1] : names[1] + " <- " + names[0],
+                  launch.bytes > 0 ? launch.bytes : bytes);
 }
 
 void DeviceWork::run(int routine, Index times) {
@@ -146,38 +135,41 @@ void DeviceWork::run(int routine, Index times) {
   }
 }
 
+bool DeviceWork::holds(int condition) {
+  // A profile should not count passes that do nothing.
+  if (lookahead_ && build_.code.gated_conditions.contains(condition) && !stopwatch_.is_running()) {
+    return lookahead_->goes_on();
+  }
+  std::byte value{};
+  read(condition, {}, &value);
+  return value != std::byte{};
+}
+
 bool DeviceWork::finish() {
+  if (lookahead_) lookahead_->abandon();
   cl_int fault = 0;
   if (fault_() != nullptr) queue_.enqueueReadBuffer(fault_, CL_TRUE, 0, sizeof fault, &fault);
   if (fault != 0) queue_.enqueueFillBuffer(fault_, cl_int{0}, 0, sizeof fault);
   queue_.finish();
+  stopwatch_.settle();
   return fault != 0;
 }
 
-void DeviceWork::read(int array, const Box& box, std::byte* bytes) {
-  for_each_region(build_.code.arrays[array], box,
-                  [&](Triple origin, Triple region, std::size_t row, std::size_t slice, Index at) {
-                    if (region[1] * region[2] == 1) {
-                      queue_.enqueueReadBuffer(*memory_[array], CL_TRUE, origin[0], region[0],
-                                               bytes + at);
-                    } else {
-                      queue_.enqueueReadBufferRect(*memory_[array], CL_TRUE, origin, Triple{},
-                                                   region, row, slice, 0, 0, bytes + at);
-                    }
-                  });
-}
-
-void DeviceWork::write(int array, const Box& box, const std::byte* bytes) {
-  for_each_region(build_.code.arrays[array], box,
-                  [&](Triple origin, Triple region, std::size_t row, std::size_t slice, Index at) {
-                    if (region[1] * region[2] == 1) {
-                      queue_.enqueueWriteBuffer(*memory_[array], CL_TRUE, origin[0], region[0],
-                                                bytes + at);
-                    } else {
-                      queue_.enqueueWriteBufferRect(*memory_[array], CL_TRUE, origin, Triple{},
-                                                    region, row, slice, 0, 0, bytes + at);
-                    }
-                  });
+double seconds_of(DeviceWork& work, const std::function<void()>& enqueue) {
+  const auto time = [&](Index runs) {
+    const auto start = std::chrono::steady_clock::now();
+    for (Index run = 0; run < runs; ++run) enqueue();
+    static_cast<void>(work.finish());
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    return elapsed.count() / static_cast<double>(runs);
+  };
+  constexpr double batch_seconds = 0.004;
+  time(1);
+  const auto runs = static_cast<Index>(std::clamp(batch_seconds / time(1), 1.0, 200.0));
+  std::array<double, 5> samples{};
+  for (double& sample : samples) sample = time(runs);
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
 }
 
 }  // namespace tilewright::detail

@@ -2,21 +2,27 @@
 #pragma once
 
 #include "runtime/build.hpp"
+#include "runtime/lookahead.hpp"
+#include "runtime/stopwatch.hpp"
 
 namespace tilewright::detail {
 
 // A swap changes the buffer, so whoever shares an array shares this handle.
 using Memory = std::shared_ptr<cl::Buffer>;
 
+cl::CommandQueue make_queue(const OpenClDevice&, const Options&);
+
 // Its calls throw cl::Error; see `checked`.
 class DeviceWork {
  public:
   // The first arrays use `resident`, where that is not null. Other visible arrays start as zeros.
-  DeviceWork(const OpenClDevice&, cl::CommandQueue, const Work&, const Options&,
+  // Work with resident arrays is run once, and so is neither tuned nor reported to the journal.
+  DeviceWork(const OpenClDevice&, cl::CommandQueue, const Work&, const DeviceOptions&,
              const std::vector<Memory>& resident = {});
 
-  // Enqueues it, and waits only when the queue grows long.
-  void run(int routine, Index times = 1);
+  void run(int routine, Index times = 1);  // enqueues it, and waits only when the queue grows long
+  // A boolean of shape []. For a gated loop it may say true too often; see Lookahead.
+  [[nodiscard]] bool holds(int condition);
   // Waits for the queue. True when an index has been out of range since the last call.
   [[nodiscard]] bool finish();
 
@@ -25,17 +31,23 @@ class DeviceWork {
   void write(int array, const Box&, const std::byte* bytes);
 
   [[nodiscard]] const Memory& memory(int array) const { return memory_[array]; }
+  Stopwatch& stopwatch() { return stopwatch_; }
 
  private:
+  struct Binding {
+    cl::Kernel kernel;
+    std::vector<cl_mem> buffers;
+  };
   struct BoundLaunch {
     const Launch* launch;
-    cl::Kernel kernel;
-    std::vector<cl_mem> buffers;  // as last bound
+    Binding now, before = {};  // two, since swapped arrays take turns
   };
 
   void allocate(const std::vector<bool>& is_visible, const std::vector<Memory>& resident);
-  BoundLaunch bind(const Launch&);
+  Binding bind(const Launch&);
+  void rebind(BoundLaunch&);
   void enqueue(BoundLaunch&);
+  void time_kernel(const Launch&, const cl::Event&);
 
   const OpenClDevice& device_;
   cl::CommandQueue queue_;
@@ -43,8 +55,13 @@ class DeviceWork {
   std::vector<Memory> memory_;  // [array]
   std::vector<std::vector<BoundLaunch>> routines_;
   cl::Buffer fault_;
+  std::optional<Lookahead> lookahead_;
+  Stopwatch stopwatch_;
   Index launches_ = 0;
   cl::Event milestone_;
 };
+
+// The median time of what `enqueue` gives the work's device to do.
+double seconds_of(DeviceWork&, const std::function<void()>& enqueue);
 
 }  // namespace tilewright::detail

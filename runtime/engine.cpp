@@ -48,15 +48,33 @@ void check_ranks_agree(const Graph& graph, const Options& options, Communicator&
                                options.exact, options.overlap, options.schedule.json()));
 }
 
+std::unique_ptr<Machine> make_for_devices(const Graph& graph, const Options& given,
+                                          Communicator& ranks,
+                                          const std::shared_ptr<Journal>& journal) {
+  constexpr double a_year = 3.2e7;
+  if (!(given.tune_seconds >= 0 && given.tune_seconds <= a_year)) {
+    fail("Engine: cannot tune for {} seconds; give a finite time of 0 or more", given.tune_seconds);
+  }
+  const DeviceOptions options{given, journal, tiles_to_follow(graph, given.schedule),
+                              ranks.size() > 1 || given.devices.size() > 1};
+  std::unique_ptr<Machine> machine = options.has_peers ? make_spread_machine(graph, options, ranks)
+                                                       : make_opencl_machine(graph, options);
+  if (options.schedule.kernels.empty()) return machine;
+  // A choice may suit the shares of only some ranks.
+  const std::string fault = unused_choice(options.schedule, journal->decisions);
+  if (ranks.meet("Engine", purpose_of("schedule"), fault.empty() ? 1 : 0) == 0) {
+    fail("schedule: {}", fault);
+  }
+  return machine;
+}
+
 std::unique_ptr<Machine> make_machine(const Graph& graph, const Options& options,
-                                      Communicator& ranks) {
+                                      Communicator& ranks,
+                                      const std::shared_ptr<Journal>& journal) {
   check_weights(options);
   switch (options.backend) {
     case Backend::opencl:
-      if (ranks.size() > 1 || options.devices.size() > 1) {
-        return make_spread_machine(graph, options, ranks);
-      }
-      return make_opencl_machine(graph, options);
+      return make_for_devices(graph, options, ranks, journal);
     case Backend::simulator:
       return make_simulator(graph);
     case Backend::reference:
@@ -76,8 +94,11 @@ EngineState::EngineState(const Graph& source, const Options& options)
       ranks(own_communicator(options.ranks)) {
   together(*ranks, "Engine", [&] {
     check_ranks_agree(source, options, *ranks);
-    machine = make_machine(source, options, *ranks);
+    if (options.backend == Backend::opencl) journal = std::make_shared<Journal>();
+    machine = make_machine(source, options, *ranks, journal);
   });
+  if (journal) schedule = schedule_taken(options.schedule, journal->decisions);
+  if (!options.profile) journal = nullptr;
 }
 
 EngineCall::EngineCall(std::string_view op, const std::unique_ptr<EngineState>& state)
@@ -135,9 +156,25 @@ void Engine::run(std::string_view program, Index times) {
     }
     if (times < 0) fail("run: cannot run '{}' {} times; give 0 or more", program, times);
     engine->connections.check_connected(found->first);
+    const detail::Recording recording(engine->journal.get());
     engine->machine->run(found->first, times,
                          std::bind_front(&detail::Connections::call, &engine->connections));
   });
+}
+
+Schedule Engine::schedule() const {
+  const EngineCall engine("schedule", node_);
+  if (!engine->schedule) fail("schedule: only Backend::opencl has kernels; choose it");
+  return *engine->schedule;
+}
+
+RunProfile Engine::profile() const {
+  const EngineCall engine("profile", node_);
+  if (!engine->journal) {
+    fail("profile: this engine times nothing; make it with Options::profile and Backend::opencl");
+  }
+  if (!engine->journal->has_run()) fail("profile: nothing has run yet; call run first");
+  return engine->journal->profile();
 }
 
 Traffic Engine::traffic() const {

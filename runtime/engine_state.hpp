@@ -10,6 +10,8 @@
 
 namespace tilewright::detail {
 
+class Journal;
+
 struct EngineState {
   EngineState(const Graph&, const Options&);
 
@@ -19,6 +21,8 @@ struct EngineState {
   Connections connections;
   std::shared_ptr<Communicator> ranks;  // the engine's own
   std::unique_ptr<Machine> machine;
+  std::optional<Schedule> schedule;  // that the OpenCL backend took
+  std::shared_ptr<Journal> journal;  // when runs are profiled
   std::atomic<bool> busy = false;
 };
 

@@ -13,8 +13,9 @@ namespace {
 class Runner : StepRunner {
  public:
   Runner(const OpenClDevice& device, const cl::CommandQueue& queue, Plan plan,
-         const Options& options, const std::vector<Memory>& variables)
-      : plan_(std::move(plan)), work_(device, queue, work_of(plan_), options, variables) {
+         const DeviceOptions& options, const std::vector<Memory>& variables)
+      : plan_(std::move(plan)),
+        work_(device, queue, work_of(plan_, options.tiles_of), options, variables) {
     for (int buffer = 0; buffer < std::ssize(plan_.buffers); ++buffer) {
       const NodePtr& storage = plan_.buffers[buffer].storage;
       if (const auto* constant = storage ? storage->as<Constant>() : nullptr) {
@@ -41,11 +42,7 @@ class Runner : StepRunner {
   void run_block(int block) override { work_.run(block); }
   void repeat_block(int block, Index times) override { work_.run(block, times); }
 
-  bool is_true(int buffer) override {
-    std::byte value{};
-    work_.read(buffer, {}, &value);
-    return value != std::byte{};
-  }
+  bool is_true(int buffer) override { return work_.holds(buffer); }
 
   void stream(const Step& step) override {
     const Buffer& buffer = plan_.buffers[step.buffer];
@@ -65,9 +62,9 @@ class Runner : StepRunner {
 
 class OneDevice : public Machine {
  public:
-  OneDevice(const OpenClDevice& device, const Graph& graph, const Options& options)
+  OneDevice(const OpenClDevice& device, const Graph& graph, const DeviceOptions& options)
       : device_(device),
-        queue_(device.context, device.handle),
+        queue_(make_queue(device, options)),
         options_(options),
         variables_(dataflow_of(graph).variables),
         runner_(device, queue_, partition(lower(dataflow_of(graph)), Places{}), options, {}) {
@@ -102,7 +99,7 @@ class OneDevice : public Machine {
  private:
   const OpenClDevice& device_;
   cl::CommandQueue queue_;
-  Options options_;
+  DeviceOptions options_;
   std::vector<NodePtr> variables_;
   Runner runner_;
   std::unordered_map<const Node*, int> numbers_;
@@ -111,7 +108,7 @@ class OneDevice : public Machine {
 
 }  // namespace
 
-std::unique_ptr<Machine> make_opencl_machine(const Graph& graph, const Options& options) {
+std::unique_ptr<Machine> make_opencl_machine(const Graph& graph, const DeviceOptions& options) {
   const OpenClDevice& device =
       open_device(options.devices.empty() ? best_devices().front() : options.devices.front());
   return checked(device, [&] { return std::make_unique<OneDevice>(device, graph, options); });

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "graph/machine.hpp"
-#include <tilewright/engine.hpp>
+#include "runtime/journal.hpp"
 
 namespace tilewright::detail {
 
-std::unique_ptr<Machine> make_opencl_machine(const Graph&, const Options&);
+std::unique_ptr<Machine> make_opencl_machine(const Graph&, const DeviceOptions&);
 
 }  // namespace tilewright::detail

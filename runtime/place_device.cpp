@@ -37,12 +37,14 @@ Index largest(const PlaceWork& work, Mailbox PhaseWork::* mailbox) {
   return bytes;
 }
 
-Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers) {
+Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers,
+                   const DeviceOptions& options) {
   Work work{place.share.arrays, {}, std::move(place.routines)};
   for (const Patch& patch : place.share.patches) {
     work.is_visible.push_back(patch.owned && host_buffers[patch.buffer]);
   }
   work.is_visible.resize(work.arrays.size(), true);
+  work.tiles = tiles_of(place.share, options.tiles_of);
   return work;
 }
 
@@ -58,13 +60,13 @@ Box relative_to(Box box, const Box& outer) {
 
 struct PlaceDevice::State {
   State(const OpenClDevice& on, PlaceWork& place, const std::vector<bool>& host_buffers,
-        const Options& options, const State* resident)
+        const DeviceOptions& options, const State* resident)
       : device(on),
         layout(place),
-        queue(resident ? resident->queue : cl::CommandQueue(on.context, on.handle)),
+        queue(resident ? resident->queue : make_queue(on, options)),
         // A CPU copies on the threads that compute, where a second queue's copy could come last.
-        copies(on.about.kind == DeviceKind::gpu ? cl::CommandQueue(on.context, on.handle) : queue),
-        work(on, queue, take_routines(place, host_buffers), options,
+        copies(on.about.kind == DeviceKind::gpu ? make_queue(on, options) : queue),
+        work(on, queue, take_routines(place, host_buffers, options), options,
              resident ? resident->variables() : std::vector<Memory>()),
         outbox(on.context, copies, largest(place, &PhaseWork::out)),
         inbox(on.context, copies, largest(place, &PhaseWork::in)) {
@@ -98,15 +100,18 @@ struct PlaceDevice::State {
     for (const auto& [dtype, offset, bytes] : mailbox.sections()) {
       copies.enqueueReadBuffer(*work.memory(layout.outbox.at(dtype)), CL_FALSE, 0, bytes,
                                outbox.bytes() + offset, nullptr, &packed);
+      work.stopwatch().time(packed, RunProfile::Kind::copy, "host <- outbox", bytes);
     }
     if (mailbox.sections().empty()) copies.enqueueMarkerWithWaitList(nullptr, &packed);
     copies.flush();
   }
 
-  void upload(const Mailbox& mailbox) const {
+  void upload(const Mailbox& mailbox) {
     for (const auto& [dtype, offset, bytes] : mailbox.sections()) {
+      cl::Event done;
       copies.enqueueWriteBuffer(*work.memory(layout.inbox.at(dtype)), CL_FALSE, 0, bytes,
-                                inbox.bytes() + offset);
+                                inbox.bytes() + offset, nullptr, &done);
+      work.stopwatch().time(done, RunProfile::Kind::copy, "inbox <- host", bytes);
     }
     follow(copies, queue);
   }
@@ -120,7 +125,7 @@ struct PlaceDevice::State {
 };
 
 PlaceDevice::PlaceDevice(int device, PlaceWork& work, const std::vector<bool>& host_buffers,
-                         const Options& options, const PlaceDevice* resident) {
+                         const DeviceOptions& options, const PlaceDevice* resident) {
   const OpenClDevice& on = open_device(device);
   state_ = checked(on, [&] {
     return std::make_unique<State>(on, work, host_buffers, options,

@@ -11,7 +11,7 @@ namespace {
 
 // Finds out how many devices each rank has, and returns the weights of all.
 std::vector<double> muster(Crew& crew) {
-  Options& options = crew.options;
+  DeviceOptions& options = crew.options;
   if (options.devices.empty()) options.devices = {default_device(crew.ranks.rank_on_node())};
   options.weights.resize(options.devices.size(), 1.0);
   const std::span<const std::byte> mine = std::as_bytes(std::span(options.weights));
@@ -27,7 +27,7 @@ std::vector<double> muster(Crew& crew) {
 
 class ManyDevices final : public SpreadMachine {
  public:
-  ManyDevices(const Graph& graph, const Options& options, Communicator& ranks)
+  ManyDevices(const Graph& graph, const DeviceOptions& options, Communicator& ranks)
       : crew_{ranks, {}, options}, variables_(dataflow_of(graph).variables) {
     crew_.options.ranks = {};
     const std::vector<double> weights = muster(crew_);
@@ -87,7 +87,7 @@ class ManyDevices final : public SpreadMachine {
 
 }  // namespace
 
-std::unique_ptr<SpreadMachine> make_spread_machine(const Graph& graph, const Options& options,
+std::unique_ptr<SpreadMachine> make_spread_machine(const Graph& graph, const DeviceOptions& options,
                                                    Communicator& ranks) {
   return std::make_unique<ManyDevices>(graph, options, ranks);
 }

@@ -1,9 +1,9 @@
 // The OpenCL backend on several devices, in one process or across ranks.
 #pragma once
 
-#include <tilewright/engine.hpp>
 #include "graph/machine.hpp"
 #include "runtime/communicator.hpp"
+#include "runtime/journal.hpp"
 
 namespace tilewright::detail {
 
@@ -23,7 +23,8 @@ class SpreadMachine : public Machine {
 };
 
 // The communicator must outlive the machine.
-std::unique_ptr<SpreadMachine> make_spread_machine(const Graph&, const Options&, Communicator&);
+std::unique_ptr<SpreadMachine> make_spread_machine(const Graph&, const DeviceOptions&,
+                                                   Communicator&);
 
 // What this process holds of a variable: all of it, unless the machine is spread.
 std::vector<Box> boxes_held(const Machine&, const Node& variable);

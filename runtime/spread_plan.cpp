@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "codegen/share_work.hpp"
+#include "graph/error.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -117,8 +118,14 @@ void SpreadPlan::exchange(std::size_t phase) {
     wait_until([&] { return !post_->is_sending() || device.has_packed(); });
     device.wait_for_packing();
   });
+  Journal& journal = *crew_.options.journal;
+  const double start = journal.now();
+  const Index before = traffic_.bytes_sent + traffic_.bytes_received;
   post_->send(phase, outboxes_);
   post_->receive(phase, inboxes_);
+  if (!journal.is_recording()) return;
+  journal.add_ending_now({fmt::format("exchange {}", phase), RunProfile::Kind::message, 0,
+                          traffic_.bytes_sent + traffic_.bytes_received - before, start});
 }
 
 // One copy decides, so that devices whose transcendentals differ still take one path.

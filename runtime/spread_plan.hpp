@@ -11,7 +11,7 @@ namespace tilewright::detail {
 struct Crew {
   Communicator& ranks;
   RankPlaces places;
-  Options options;  // its devices are those of this rank's places
+  DeviceOptions options;  // its devices are those of this rank's places
 
   [[nodiscard]] Index first_place() const { return places.firsts[ranks.rank()]; }
 };

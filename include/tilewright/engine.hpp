@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <functional>
 
+#include <tilewright/profile.hpp>
 #include <tilewright/report.hpp>
 #include <tilewright/schedule.hpp>
 
@@ -57,6 +58,9 @@ struct Options {
   Schedule schedule = {};
   std::vector<double> weights = {};  // the relative speed of each of this rank's devices; empty: 1
   bool overlap = true;               // false waits for each exchange before any of its stages run
+  double tune_seconds = 30;          // about how long `tune` may search, for each device
+  std::function<void(std::string_view line)> on_progress = {};  // hears what the tuner finds
+  bool profile = false;  // time each kernel, copy and message, for Engine::profile
 };
 
 // Compiles every program of the graph as it stands; variables keep their values between runs.
@@ -157,7 +161,9 @@ class Engine {
 
   void run(std::string_view program = "main", Index times = 1);  // returns when the work is done
   [[nodiscard]] Report report() const;                           // the simulator's, of the last run
-  [[nodiscard]] Traffic traffic() const;  // this rank's, in the last run; not collective
+  [[nodiscard]] Schedule schedule() const;   // the choices made for this rank; not collective
+  [[nodiscard]] RunProfile profile() const;  // this rank's, of the last run; not collective
+  [[nodiscard]] Traffic traffic() const;     // this rank's, in the last run; not collective
 
  private:
   using Callback = std::function<void(void*, std::size_t)>;

@@ -27,6 +27,28 @@ std::string vary(Schedule& schedule, Index seed) {
       if (dice.one_in(2)) set(parameter, dice.between(1, 7));
     }
   }
+  const std::map<std::string, std::vector<Index>> others = {{"fuse", {0}},
+                                                            {"merge_loops", {0}},
+                                                            {"sort_loops", {0}},
+                                                            {"inner_loop", {0, 1, 2}},
+                                                            {"parallel_loops", {0, 1}},
+                                                            {"unroll", {1, 2, 4}},
+                                                            {"group_size", {1, 4, 32, 64}},
+                                                            {"team_size", {1, 2, 16}},
+                                                            {"split", {2, 3, 7}},
+                                                            {"index_bits", {64}},
+                                                            {"bypass_cache", {1}},
+                                                            {"follow_tiles", {1}}};
+  const bool varies_much = dice.one_in(2);
+  const auto pick = [&](const std::string& parameter, const std::vector<Index>& values) {
+    schedule.all[parameter] = dice.pick(values);
+    choices += ", " + parameter + " " + text(schedule.all[parameter]);
+  };
+  for (const auto& [parameter, values] : others) {
+    if (varies_much && dice.one_in(4)) pick(parameter, values);
+  }
+  if (dice.one_in(2)) pick("box_points", {8, 64, 512});
+  if (dice.one_in(2)) pick("sort_scatter", {1});
   return choices;
 }
 

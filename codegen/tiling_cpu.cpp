@@ -1,0 +1,97 @@
+// On a CPU, a group is one work-item that runs blocked loops over explicit vectors.
+#include <algorithm>
+
+#include "codegen/tiling.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr Index points_worth_a_group = 16384;
+constexpr Index cache_line = 64;
+
+}  // namespace
+
+Tiling Tiler::for_cpu() {
+  if (along_ >= 0) {
+    Index bytes = 4;
+    for (const Footprint& footprint : footprints_) {
+      if (footprint.strides[along_] != 0) bytes = std::max(bytes, footprint.element_bytes);
+    }
+    const Index fitting = std::min(cache_line / bytes, floor_power(nest_.extents[along_]));
+    tiling_.widths[along_] = choose_width(fitting < 4 ? 1 : fitting, can_be_lanes(along_) ? 16 : 1);
+    if (tiling_.widths[along_] > 1) tiling_.lane_loop = along_;
+  }
+  // A transposition uses up each cache line that it loads before it moves on.
+  const int across = transposed_loop();
+  const Index depth = across < 0 ? 1 : std::min<Index>(64, floor_power(nest_.extents[across]));
+  for (const int loop : loop_order()) {
+    const Index run = loop == across ? depth : tiling_.widths[loop];
+    tiling_.add_digit(nest_, loop, ceil_div(nest_.extents[loop], run));
+  }
+  if (across >= 0) tiling_.add_digit(nest_, across, depth);
+
+  Walk& parallel = tiling_.parallel;
+  Walk& reduced = tiling_.reduced;
+  if (!nest_.in_order && reduced.count() >= 16) {
+    // Walking down columns, take several cache lines of each row at a time.
+    const bool has_columns =
+        !tiling_.reduced_is_fast && along_ >= 0 && parallel.digits.back() % 8 == 0;
+    (has_columns ? parallel : reduced).unroll = choose_unroll(has_columns ? 8 : 4);
+  }
+
+  const Index width = product(tiling_.widths);
+  const Index busy_groups = setting_.device.compute_units * 8;
+  const Index step_points = width * reduced.count() * parallel.unroll;
+  const Index steps_to_a_group =
+      std::clamp(parallel.steps() / busy_groups, ceil_div(points_worth_a_group, step_points),
+                 ceil_div(16 * points_worth_a_group, step_points));
+  // Loops that follow the digits need no division to find their indices.
+  Index left = limit_parallel_loops() ? 1 : std::min(steps_to_a_group, parallel.steps());
+  for (auto digit = parallel.digits.rbegin(); left > 1;) {
+    const bool follows = digit != parallel.digits.rend() && parallel.unroll == 1 && *digit <= left;
+    tiling_.serial.insert(tiling_.serial.begin(), follows ? *digit : floor_power(left));
+    left = follows ? left / *digit++ : 1;
+  }
+  const Index groups = ceil_div(parallel.steps(), product(tiling_.serial));
+  choose_splits(groups < busy_groups / 2 ? ceil_div(busy_groups, groups) : 1,
+                ceil_div(points_worth_a_group, width * reduced.unroll));
+  return tiling_;
+}
+
+// The loop of a map along which a large array is contiguous, if that is not the main one.
+int Tiler::transposed_loop() const {
+  if (along_ < 0 || nest_.volume(true) > 1) return -1;
+  for (const Footprint& footprint : footprints_) {
+    if (footprint.strides[along_] >= cache_line / 2 && footprint.loops[0] != along_ &&
+        footprint.elements(nest_.extents) * 4 >= product(nest_.extents)) {
+      return footprint.loops[0];
+    }
+  }
+  return -1;
+}
+
+bool Tiler::can_be_lanes(int loop) const {
+  std::vector<bool> varies(nest_.body.size());
+  const auto is_plain = [&](const Access& access, bool& uses) {
+    for (const Indices* indices : {&access.index, &access.guard.conditions()}) {
+      for (const IndexExpr& index : *indices) {
+        if (divides_loop(index, loop)) return false;
+        uses = uses || index.uses_loop(loop);
+      }
+    }
+    return true;
+  };
+  for (const int at : nest_.live_values()) {
+    bool uses = false;
+    if (!is_plain(nest_.body[at].access, uses)) return false;
+    for_each_input(nest_.body[at], [&](int input) { uses = uses || varies[input]; });
+    if (uses && nest_.body[at].op == Op::checked) return false;
+    varies[at] = uses;
+  }
+  return std::ranges::all_of(nest_.stores, [&](const Store& store) {
+    bool uses = false;
+    return is_plain(store.access, uses) && !store.adds;
+  });
+}
+
+}  // namespace tilewright::detail

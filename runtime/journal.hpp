@@ -1,0 +1,68 @@
+// What an engine's devices report back: the choices made for them, and the times of a run.
+#pragma once
+
+#include <chrono>
+
+#include <tilewright/engine.hpp>
+#include "codegen/share_work.hpp"
+
+namespace tilewright::detail {
+
+struct OpenClDevice;
+
+struct Span {
+  std::string name;
+  RunProfile::Kind kind = RunProfile::Kind::kernel;
+  int device = 0;
+  Index bytes = 0;
+  double start = 0, seconds = 0;  // from the start of the run
+};
+
+class Journal {
+ public:
+  Decisions decisions;
+  std::vector<std::string> notes;
+  std::vector<const OpenClDevice*> devices;
+
+  void start_run();
+  void end_run();
+  [[nodiscard]] bool is_recording() const { return is_recording_; }
+  [[nodiscard]] double now() const;
+  void add(Span);
+  void add_ending_now(Span);
+
+  [[nodiscard]] bool has_run() const { return seconds_.has_value(); }
+  [[nodiscard]] RunProfile profile() const;  // the first time, it measures each device's copy
+
+ private:
+  std::chrono::steady_clock::time_point start_;
+  bool is_recording_ = false;
+  std::optional<double> seconds_;
+  std::map<std::pair<int, std::string>, RunProfile::Entry> entries_;
+  std::vector<Span> spans_;  // the first ones
+};
+
+// One run, in a journal that may be null.
+class Recording {
+ public:
+  explicit Recording(Journal* journal) : journal_(journal) {
+    if (journal_) journal_->start_run();
+  }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() {
+    if (journal_) journal_->end_run();
+  }
+
+ private:
+  Journal* journal_;
+};
+
+// The user's options, and what the engine adds for its devices.
+struct DeviceOptions : Options {
+  std::shared_ptr<Journal> journal = {};
+  TilesOf tiles_of = {};
+  bool has_peers = false;  // other devices or ranks
+};
+
+}  // namespace tilewright::detail
