@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/contract.hpp"
 #include "codegen/gate.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/nest_kernel.hpp"
@@ -87,6 +88,8 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
     for (Task& task : tasks) {
       if (auto* launch = std::get_if<Launch>(&task)) {
         launches.push_back(std::move(*launch));
+      } else if (auto tiled = schedule_contraction(std::get<Nest>(task), setting)) {
+        std::ranges::move(*tiled, std::back_inserter(launches));
       } else {
         std::ranges::move(schedule_nest(std::get<Nest>(task), setting),
                           std::back_inserter(launches));

@@ -17,6 +17,8 @@ struct DeviceTraits {
   Index local_bytes = 49152;
   Index spare_bytes = std::numeric_limits<Index>::max();  // that a plan may fill to run faster
   bool has_ptx = false;                                   // NVIDIA's compiler takes inline PTX
+  int compute_capability = 0;                             // NVIDIA's, times ten
+  Index vector_bytes = 32;                                // of a CPU's registers
 };
 
 // Who owns each element of a variable, and the box of it that an array holds.

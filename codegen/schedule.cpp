@@ -44,6 +44,17 @@ constexpr Parameter parameters[] = {
     {"patch_columns", 1, 65536},
     {"planes_per_group", 1, 65536},
     // Contract.
+    {"contraction", 0, 2},
+    {"tile_rows", 1, 4096},
+    {"tile_columns", 1, 4096},
+    {"tile_depth", 1, 4096},
+    {"item_rows", 2, 16, true},
+    {"item_columns", 4, 32, true},
+    {"stages", 2, 8},
+    {"depth_split", 1, 65536},
+    {"pack_rows", 0, 1},
+    {"pack_columns", 0, 1},
+    {"async_copies", 0, 1},
 };
 
 // Empty when there is nothing wrong.

@@ -28,12 +28,19 @@ std::vector<cl::Device> find_devices() {
   return all;
 }
 
+int compute_capability(const cl::Device& handle) {
+  return static_cast<int>(10 * handle.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV>() +
+                          handle.getInfo<CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV>());
+}
+
 OpenClDevice describe(const cl::Device& handle) {
   const DeviceKind kind = (handle.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0
                               ? DeviceKind::gpu
                               : DeviceKind::cpu;
   const cl::Platform platform(handle.getInfo<CL_DEVICE_PLATFORM>());
   const std::string platform_name = platform.getInfo<CL_PLATFORM_NAME>();
+  const bool has_ptx =
+      handle.getInfo<CL_DEVICE_VENDOR_ID>() == nvidia && platform_name.starts_with("NVIDIA");
   return {.about = {.name = handle.getInfo<CL_DEVICE_NAME>(),
                     .platform = platform_name,
                     .driver = handle.getInfo<CL_DRIVER_VERSION>(),
@@ -48,8 +55,10 @@ OpenClDevice describe(const cl::Device& handle) {
                      .local_bytes = static_cast<Index>(handle.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>()),
                      .spare_bytes =
                          static_cast<Index>(handle.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>() / 10 * 9),
-                     .has_ptx = handle.getInfo<CL_DEVICE_VENDOR_ID>() == nvidia &&
-                                platform_name.starts_with("NVIDIA")},
+                     .has_ptx = has_ptx,
+                     .compute_capability = has_ptx ? compute_capability(handle) : 0,
+                     .vector_bytes = std::clamp<Index>(
+                         Index{4} * handle.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>(), 16, 64)},
           .largest_buffer = static_cast<Index>(handle.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>()),
           .rounds_division = (handle.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() &
                               CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
