@@ -9,3 +9,6 @@ set_source_files_properties(cpu_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)
 add_executable(tilewright-ranks-bench ranks/main.cpp)
 target_link_libraries(tilewright-ranks-bench PRIVATE tilewright-examples tilewright-command)
 target_compile_options(tilewright-ranks-bench PRIVATE -O0)
+
+add_executable(tilewright-mapping-bench mapping/main.cpp timing.cpp)
+target_link_libraries(tilewright-mapping-bench PRIVATE tilewright-examples tilewright-command)

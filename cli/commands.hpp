@@ -21,7 +21,7 @@ Command targets_command();
 
 // The flags of every command that reads a graph.
 struct GraphFlags {
-  std::string path, target;
+  std::string path, target, mapping;
   tw::Index target_devices = 1;
 
   [[nodiscard]] std::vector<Flag> flags_and(const std::vector<Flag>& others);

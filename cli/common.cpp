@@ -11,15 +11,19 @@ std::vector<Flag> GraphFlags::flags_and(const std::vector<Flag>& others) {
   std::vector<Flag> flags = {
       {.name = "GRAPH", .value = &path, .help = "A graph file", .required = true},
       {"--target", &target, "A preset or a target's .json file, in place of the graph's own"},
-      {"--target-devices", &target_devices, "How many devices of that preset"}};
+      {"--target-devices", &target_devices, "How many devices of that preset"},
+      {"--mapping", &mapping, "A dump from `tilewright map`, in place of the graph's own mapping"}};
   flags.insert(flags.end(), others.begin(), others.end());
   return flags;
 }
 
 tw::Graph GraphFlags::load() const {
-  if (!target.empty()) return tw::Graph::load(path, target_named(target, target_devices));
-  if (target_devices != 1) throw tw::Error("--target-devices needs --target and a preset's name");
-  return tw::Graph::load(path);
+  if (target.empty() && target_devices != 1)
+    throw tw::Error("--target-devices needs --target and a preset's name");
+  tw::Graph graph = target.empty() ? tw::Graph::load(path)
+                                   : tw::Graph::load(path, target_named(target, target_devices));
+  if (!mapping.empty()) tw::load_mapping(graph, mapping);
+  return graph;
 }
 
 std::vector<Flag> DeviceFlags::flags_and(const std::vector<Flag>& others) {

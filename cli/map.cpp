@@ -7,18 +7,21 @@ namespace {
 struct MapFlags {
   GraphFlags graph;
   std::string ranks;
-  bool plan = false, json = false;
+  bool plan = false, explain = false, json = false;
 };
 
 void print_mapping(const MapFlags& flags) {
   const tw::Graph graph = flags.graph.load();
+  if (int{flags.plan} + int{flags.explain} + int{!flags.ranks.empty()} > 1) {
+    throw tw::Error("give only one of --plan, --explain and --ranks");
+  }
   if (!flags.ranks.empty()) {
-    if (flags.plan) throw tw::Error("--plan is for tiles; leave out it or --ranks");
     return print_line(tw::ranks_json(graph, number<int>("--ranks", flags.ranks)));
   }
-  if (!flags.plan) return print_line(tw::mapping_json(graph));
-  const std::string plan = tw::plan_text(graph);
-  print_line(flags.json ? "{\"plan\": " + json_string(plan) + "}" : plan);
+  if (!flags.plan && !flags.explain) return print_line(tw::mapping_json(graph));
+  const std::string text = flags.plan ? tw::plan_text(graph) : tw::explain_mapping(graph);
+  const std::string key = flags.plan ? "plan" : "explanation";
+  print_line(flags.json ? "{\"" + key + "\": " + json_string(text) + "}" : text);
 }
 
 }  // namespace
@@ -29,6 +32,7 @@ Command map_command() {
       "map", "Print, as JSON, which tile holds each element",
       flags->graph.flags_and(
           {{"--plan", &flags->plan, "Print the stages and exchanges instead"},
+           {"--explain", &flags->explain, "Say instead why each tensor got its layout"},
            {"--ranks", &flags->ranks, "Print the shares and traffic of so many MPI ranks instead"},
            json_flag(flags->json)}),
       [flags] { print_mapping(*flags); }};

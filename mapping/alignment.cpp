@@ -22,6 +22,16 @@ Grid trimmed(Grid grid, const Shape& shape) {
 
 }  // namespace
 
+const Access* copied_whole(const Stage& stage, const Plan& plan) {
+  if (stage.has_serial_loops() || stage.body.empty()) return nullptr;
+  const Access& source = stage.body.front().access;
+  const auto loads_source = [&](const Value& value) {
+    return value.op == Op::load && value.access == source;
+  };
+  if (!std::ranges::all_of(stage.body, loads_source)) return nullptr;
+  return product(stage.extents) == product(plan.buffers[source.buffer].shape) ? &source : nullptr;
+}
+
 bool has_distinct_sources(const Projection& projection) {
   return std::ranges::all_of(projection, [&](const AxisMap& axis) {
     return axis.source < 0 || std::ranges::count(projection, axis.source, &AxisMap::source) == 1;

@@ -1,8 +1,7 @@
 // Carrying a distribution from one array to another through the loops that index both.
 #pragma once
 
-#include "graph/stage.hpp"
-#include "mapping/distribution.hpp"
+#include "mapping/plan.hpp"
 
 namespace tilewright::detail {
 
@@ -11,6 +10,9 @@ bool is_blocked(const Distribution&);  // a grid with no cyclic axis: one box fo
 std::optional<Grid> trimmed_grid(const Distribution&);    // no empty part at either end of an axis
 bool are_same(const Distribution&, const Distribution&);  // compares grids after trimming
 Projection identity_projection(std::size_t rank);
+
+// The load of a stage that does nothing but copy all of one buffer.
+const Access* copied_whole(const Stage&, const Plan&);
 
 // The index as a projection of the parallel loops, with the serial ones at their middle.
 std::optional<Projection> parallel_projection(const Indices&, const Stage&);

@@ -24,6 +24,8 @@ struct GridAxis {
   }
   [[nodiscard]] Index part_of(Index index) const;
   [[nodiscard]] Index stretch_end(Index index) const;  // where the part next changes, at the latest
+  [[nodiscard]] bool has_equal_blocks()
+      const;  // cuts that are as far apart as the first, until the end
   bool operator==(const GridAxis&) const = default;
 };
 
@@ -34,6 +36,7 @@ struct Grid {
   Index first_place = 0;
 
   [[nodiscard]] std::optional<Shape> parts_at(Index place) const;
+  [[nodiscard]] std::pair<Index, Index> place_bounds() const;  // the lowest and highest of any part
   bool operator==(const Grid&) const = default;
 };
 
@@ -82,6 +85,7 @@ class Distribution {
   static Distribution listed(Shape, std::vector<OwnedBox>);
   static Distribution replicated(Shape, Index places);  // each place owns a copy of it all
 
+  explicit operator bool() const { return rule_ != nullptr; }
   [[nodiscard]] const Shape& shape() const;
   [[nodiscard]] bool is_replicated() const;
   [[nodiscard]] const Grid* grid() const;  // null unless it is one; so are one place and 1-D linear

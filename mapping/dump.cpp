@@ -5,7 +5,7 @@
 #include "graph/dataflow_file.hpp"
 #include "graph/element_json.hpp"
 #include "graph/error.hpp"
-#include "mapping/hardware.hpp"
+#include "mapping/explain.hpp"
 #include "mapping/layout_json.hpp"
 #include "mapping/mapped_graph.hpp"
 #include "mapping/places.hpp"
@@ -45,10 +45,12 @@ struct Totals {
   Shape stored_bytes, temporary_bytes;  // [tile]
 };
 
-std::string tensor_json(const Buffer& buffer, const Distribution& tiles, Totals& totals) {
+std::string tensor_json(const Buffer& buffer, const Distribution& tiles, const Reason& reason,
+                        Totals& totals) {
   std::string out = fmt::format(
       R"({{"name": {}, "kind": "{}", "dtype": "{}", "shape": {},)", json_string(buffer.name),
       role_names()[static_cast<int>(role_of(buffer))], name_of(buffer.dtype), text(buffer.shape));
+  out += "\n     \"why\": " + why_json(reason) + ",";
   if (tiles.grid() || tiles.linear_rule()) out += "\n     \"layout\": " + layout_json(tiles) + ",";
   out += "\n     \"tiles\": [";
   Shape& bytes = buffer.storage ? totals.stored_bytes : totals.temporary_bytes;
@@ -116,12 +118,15 @@ Distribution read_placement(const JsonField& row, const LayoutSubject& subject) 
 }  // namespace
 
 std::string mapping_json(const Graph& graph) {
-  const Plan plan = partition(lower(dataflow_of(graph)), tile_places(graph));
+  const TilePlan found = plan_on_tiles(graph);
+  const Plan& plan = found.plan;
   Totals totals{Shape(plan.places, 0), Shape(plan.places, 0)};
   std::vector<std::string> rows;
   rows.reserve(plan.buffers.size());
-  for (std::size_t at = 0; at < plan.buffers.size(); ++at) {
-    rows.push_back(tensor_json(plan.buffers[at], plan.distributions[at], totals));
+  for (int at = 0; at < std::ssize(plan.buffers); ++at) {
+    if (!plan.buffers[at].storage && product(plan.buffers[at].shape) == 0) continue;
+    rows.push_back(
+        tensor_json(plan.buffers[at], plan.distributions[at], reason_for(found, at), totals));
   }
   std::string out = fmt::format(
       "{{\n  \"format\": \"{}\",\n  \"version\": {},\n  \"target\": {{\"name\": {}, \"tiles\": "
@@ -166,8 +171,6 @@ void load_mapping(Graph& graph, const std::filesystem::path& json) {
   for (auto& [storage, tiles] : loaded) state_of(graph).edit(storage).set_all(std::move(tiles));
 }
 
-std::string plan_text(const Graph& graph) {
-  return text(partition(lower(dataflow_of(graph)), tile_places(graph)));
-}
+std::string plan_text(const Graph& graph) { return text(plan_on_tiles(graph).plan); }
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 #include "graph/error.hpp"
 #include "graph/strips.hpp"
 #include "mapping/mapped_graph.hpp"
+#include "mapping/places.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -86,6 +87,7 @@ Pins& MappedGraph::edit(const NodePtr& storage) {
   if (found == mappings.end()) {
     found = mappings.emplace(storage->serial, Mapping{storage, Pins(storage->shape)}).first;
   }
+  found->second.reason.reset();
   return found->second.pins;
 }
 
@@ -105,6 +107,8 @@ const MappedGraph& state_of(const Graph& graph) {
   if (!Internals::node(graph)) fail("this graph has been moved from");
   return *Internals::node(graph);
 }
+
+const Dataflow& dataflow_of(const Graph& graph) { return state_of(graph).dataflow; }
 
 MappedGraph& state_of(Graph& graph) {
   state_of(std::as_const(graph));

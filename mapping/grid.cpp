@@ -84,6 +84,21 @@ Index GridAxis::stretch_end(Index index) const {
   return block > 0 ? (index / block + 1) * block : cuts[part_of(index) + 1];
 }
 
+bool GridAxis::has_equal_blocks() const {
+  if (block > 0) return false;
+  for (Index part = 1; part <= parts; ++part) {
+    if (cuts[part] != std::min(cuts[part - 1] + cuts[1], cuts.back())) return false;
+  }
+  return true;
+}
+
+std::pair<Index, Index> Grid::place_bounds() const {
+  Index low = first_place, high = first_place;
+  for (const Digit& digit : digits_of(*this))
+    (digit.stride < 0 ? low : high) += digit.stride * (digit.count - 1);
+  return {low, high};
+}
+
 std::optional<Shape> Grid::parts_at(Index place) const {
   const std::vector<Digit> digits = digits_of(*this);
   Index rest = place - first_place;
@@ -297,18 +312,21 @@ std::optional<Grid> recognise_grid(const Shape& shape, const std::vector<OwnedBo
 }
 
 std::string text(const Shape& shape, const Grid& grid) {
-  Shape parts, blocks, strides, groups;
-  bool is_even = true;
+  Shape parts, blocks, firsts, strides, groups;
+  bool is_even = true, is_equal = true;
   for (std::size_t index = 0; index < shape.size(); ++index) {
     const GridAxis& axis = grid.axes[index];
     parts.push_back(axis.parts);
     blocks.push_back(axis.block);
+    firsts.push_back(axis.block > 0 ? axis.block : axis.cuts[1]);
+    is_equal &= axis.has_equal_blocks();
     strides.push_back(axis.place_stride);
     groups.push_back(axis.group > 0 ? axis.parts / axis.group : 1);
     is_even &= axis.block > 0 || axis.cuts == even_axis(shape[index], axis.parts, 0).cuts;
   }
   if (product(parts) == 1) return fmt::format("all on {}", grid.first_place);
-  std::string rule = fmt::format("{}blocks {}", is_even ? "" : "uneven ", text(parts));
+  std::string rule = fmt::format("{}blocks {}", is_even || is_equal ? "" : "uneven ", text(parts));
+  if (is_equal && !is_even) rule += " of " + text(firsts);
   if (std::ranges::max(blocks) > 0) rule += fmt::format(", dealt cyclically by {},", text(blocks));
   if (product(groups) > 1) rule += fmt::format(" in {} groups", text(groups));
   rule += fmt::format(" from {}", grid.first_place);

@@ -19,22 +19,10 @@ std::string axis_json(const GridAxis& axis, Index extent) {
   if (axis.block > 0) {
     out += fmt::format(R"(, "block": {})", axis.block);
   } else if (axis.cuts != even_axis(extent, axis.parts, 0).cuts) {
-    out += R"(, "cuts": )" + text(axis.cuts);
+    out += axis.has_equal_blocks() ? fmt::format(R"(, "block": {})", axis.cuts[1])
+                                   : R"(, "cuts": )" + text(axis.cuts);
   }
   return out + "}";
-}
-
-// The lowest and highest places that the grid's parts could have.
-std::pair<Index, Index> place_bounds(const Grid& grid) {
-  Index low = grid.first_place, high = low;
-  for (const GridAxis& axis : grid.axes) {
-    const Index inner = axis.group > 0 ? axis.group : axis.parts;
-    for (const Index reach :
-         {(inner - 1) * axis.place_stride, (axis.parts / inner - 1) * axis.group_stride}) {
-      (reach < 0 ? low : high) += reach;
-    }
-  }
-  return {low, high};
 }
 
 constexpr Index most_tiles = Index{1} << 28;  // keeps a product of two of them from overflowing
@@ -88,7 +76,7 @@ Distribution read_grid(const JsonField& field, const LayoutSubject& subject) {
                    "each tile_stride must exceed all that the smaller ones span; leave them out "
                    "for row-major tiles");
   }
-  const auto [low, high] = place_bounds(grid);
+  const auto [low, high] = grid.place_bounds();
   subject.check_tile(field, low);
   subject.check_tile(field, high);
   return Distribution::of_grid(subject.shape, std::move(grid));
@@ -138,7 +126,7 @@ std::string layout_json(const Distribution& distribution) {
                        rule->first_place, rule->places, rule->grain);
   }
   std::vector<std::string> rows;
-  if (const Grid* grid = distribution.grid(); grid && place_bounds(*grid).first >= 0) {
+  if (const Grid* grid = distribution.grid(); grid && grid->place_bounds().first >= 0) {
     for (const GridAxis& axis : grid->axes)
       rows.push_back(axis_json(axis, distribution.shape()[rows.size()]));
     return fmt::format(R"({{"rule": "grid", "first_tile": {}, "axes": [{}]}})", grid->first_place,

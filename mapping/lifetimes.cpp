@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "mapping/excerpt.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -22,15 +24,20 @@ void for_each_step(const std::vector<Step>& steps, const std::function<void(cons
 Lifetimes lifetimes_of(const Plan& plan) {
   Lifetimes lifetimes{std::vector<Lifetime>(plan.buffers.size())};
   Index moment = 0;
+  // A temporary that is made before a loop and read in it lives throughout, like a variable.
+  std::vector<bool> outlives_block(plan.buffers.size());
+  std::vector<const void*> block_of(plan.buffers.size());
   for (const std::vector<Phase>& block : plan.blocks) {
     std::vector<Lifetime>& phases = lifetimes.phases.emplace_back();
     for (const Phase& phase : block) {
       phases.push_back({moment, moment + std::ssize(phase)});
       for (const PlacedStage& placed : phase) {
-        extend(lifetimes.buffers[placed.stage.store.buffer], ++moment);
-        for (const Value& value : placed.stage.body) {
-          if (value.op == Op::load) extend(lifetimes.buffers[value.access.buffer], moment);
-        }
+        ++moment;
+        for_each_access(placed.stage, [&](const Access& access) {
+          extend(lifetimes.buffers[access.buffer], moment);
+          const void* before = std::exchange(block_of[access.buffer], &block);
+          if (before != nullptr && before != &block) outlives_block[access.buffer] = true;
+        });
       }
       ++moment;
     }
@@ -45,7 +52,8 @@ Lifetimes lifetimes_of(const Plan& plan) {
     });
   }
   for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
-    if (plan.buffers[buffer].storage) lifetimes.buffers[buffer] = {-1, moment};
+    if (plan.buffers[buffer].storage || outlives_block[buffer])
+      lifetimes.buffers[buffer] = {-1, moment};
   }
   return lifetimes;
 }

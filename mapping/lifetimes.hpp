@@ -11,6 +11,7 @@ namespace tilewright::detail {
 struct Lifetime {
   Index first = std::numeric_limits<Index>::max(), last = -1;  // both included; never, by default
 
+  [[nodiscard]] bool is_throughout() const { return first < 0; }
   [[nodiscard]] bool includes(Index moment) const { return first <= moment && moment <= last; }
 };
 

@@ -4,12 +4,14 @@
 #include <tilewright/graph.hpp>
 #include "graph/statement.hpp"
 #include "mapping/pins.hpp"
+#include "mapping/reason.hpp"
 
 namespace tilewright::detail {
 
 struct Mapping {
   NodePtr storage;
   Pins pins;
+  std::optional<Reason> reason = {};  // from auto_map, until it is mapped again
 };
 
 struct MappedGraph {

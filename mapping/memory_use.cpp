@@ -15,7 +15,7 @@ class Sweep {
     for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
       const Lifetime& lifetime = use_.lifetimes.buffers[buffer];
       const std::vector<Index>* bytes = cost.buffers[buffer].with_halos.get();
-      if (plan.buffers[buffer].storage) {
+      if (lifetime.is_throughout()) {
         ++pending_[bytes];
       } else if (lifetime.first <= lifetime.last) {
         changes_.push_back({lifetime.first, bytes, 1});

@@ -21,17 +21,6 @@ void place_all_on_one(std::vector<std::vector<Stage>> blocks, Plan& plan) {
   }
 }
 
-// The load of a stage that does nothing but copy all of one buffer.
-const Access* copied_whole(const Stage& stage, const Plan& plan) {
-  if (stage.has_serial_loops() || stage.body.empty()) return nullptr;
-  const Access& source = stage.body.front().access;
-  const auto loads_source = [&](const Value& value) {
-    return value.op == Op::load && value.access == source;
-  };
-  if (!std::ranges::all_of(stage.body, loads_source)) return nullptr;
-  return product(stage.extents) == product(plan.buffers[source.buffer].shape) ? &source : nullptr;
-}
-
 bool uses_every_parallel_loop(const Projection& projection, const Stage& stage) {
   for (int loop = 0; loop < stage.parallel; ++loop) {
     if (stage.extents[loop] > 1 && std::ranges::count(projection, loop, &AxisMap::source) == 0) {
@@ -43,12 +32,12 @@ bool uses_every_parallel_loop(const Projection& projection, const Stage& stage) 
 
 class Partitioner {
  public:
-  Partitioner(Plan& plan, const Places& places)
-      : plan_(plan), places_(places), is_placed_(plan.buffers.size()) {
+  Partitioner(Plan& plan, const Places& places) : plan_(plan), places_(places) {
+    plan.distributions = places.given;
     plan.distributions.resize(plan.buffers.size());
     for (int buffer = 0; buffer < plan.first_partial; ++buffer) {
       const NodePtr& storage = plan.buffers[buffer].storage;
-      if (storage) place(buffer, places.of_storage(storage));
+      if (storage && places.of_storage) place(buffer, places.of_storage(storage));
     }
   }
 
@@ -57,7 +46,15 @@ class Partitioner {
     // Backwards, so that a chain of copies follows its last destination.
     for (auto stage = block.rbegin(); stage != block.rend(); ++stage) follow_copy(*stage);
     std::vector<PlacedStage> stages;
-    for (Stage& stage : block) add_stage(std::move(stage), stages);
+    ReductionPlacer* const reductions = places_.reductions;
+    if (reductions != nullptr) reductions->start_block(block, plan_);
+    for (std::size_t at = 0; at < block.size(); ++at) {
+      if (reductions != nullptr && can_split(block[at])) {
+        reductions->place(at, std::move(block[at]), plan_, stages);
+      } else {
+        add_stage(std::move(block[at]), stages);
+      }
+    }
     plan_.blocks.push_back(into_phases(std::move(stages), plan_));
   }
 
@@ -68,11 +65,10 @@ class Partitioner {
  private:
   void place(int buffer, Distribution distribution) {
     plan_.distributions[buffer] = std::move(distribution);
-    is_placed_[buffer] = true;
   }
 
   [[nodiscard]] bool is_placed(int buffer) const {
-    return plan_.is_partial(buffer) || is_placed_[buffer];
+    return static_cast<bool>(plan_.distributions[buffer]);
   }
 
   [[nodiscard]] Distribution by_default(int buffer) const {
@@ -183,7 +179,6 @@ class Partitioner {
 
   Plan& plan_;
   const Places& places_;
-  std::vector<bool> is_placed_;  // [buffer]
 };
 
 }  // namespace

@@ -31,6 +31,7 @@ class PhaseChooser {
     const Stage& stage = placed.stage;
     History& stored = history_[stage.store.buffer];
     int phase = std::max({floor_, stored.written_in, stored.read_in});
+    if (placed.starts_phase) phase = floor_ = last_ + 1;
     bool combines = false;
     for (const Value& value : stage.body) {
       if (value.op != Op::load) continue;
@@ -46,6 +47,7 @@ class PhaseChooser {
     }
     note_store(placed, phase, stored);
     if (!combines && product(stage.extents) > small_value) floor_ = phase;
+    last_ = std::max(last_, phase);
     return phase;
   }
 
@@ -76,7 +78,7 @@ class PhaseChooser {
 
   const Plan& plan_;
   std::unordered_map<int, History> history_;  // [buffer]
-  int floor_ = 0;
+  int floor_ = 0, last_ = -1;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// A graph's mapping, as the partitioner takes it. Both keep a copy of what they need of the graph.
+// A graph's mapping, as the partitioner takes it. It keeps a copy of what it needs of the graph.
 #pragma once
 
 #include <tilewright/graph.hpp>
@@ -7,9 +7,6 @@
 namespace tilewright::detail {
 
 const Dataflow& dataflow_of(const Graph&);
-
-// The target's tiles. Elements that are not mapped go where auto_map would put them.
-Places tile_places(const Graph&);
 
 // Tile t belongs to device ⌊t · devices / tiles⌋, and unmapped storages are split over the devices.
 // Where the devices' weights differ, their shares of tiles and of elements are in proportion.

@@ -9,6 +9,8 @@ namespace tilewright::detail {
 // The most elements of which every device keeps a copy.
 constexpr Index small_value = 4096;
 
+class ReductionPlacer;
+
 // What a plan is made for. One place needs none of the rules.
 struct Places {
   Index count = 1;
@@ -16,6 +18,10 @@ struct Places {
   bool are_devices = false;
   std::function<Distribution(const NodePtr& storage)> of_storage;
   std::function<Distribution(const Shape&, DType)> by_default;  // for a temporary with no lead
+  // [buffer]. Without of_storage, the storages too; those with a placeholder are placed on first
+  // use.
+  std::vector<Distribution> given = {};
+  ReductionPlacer* reductions = nullptr;  // in place of the partitioner's rules
 };
 
 // A stage, and who runs each point of its loops: the owner of the element of `lead` that the point
@@ -29,6 +35,7 @@ struct PlacedStage {
   // It stores partial results [slots..., parallel loops...], and each place puts the slot that it
   // owns in place of the store's leading zeros. Later phases combine them.
   bool is_split = false;
+  bool starts_phase = false;  // so that its copies need not fit beside those of earlier stages
 };
 
 // One exchange, and then stages that need nothing more from other places.
@@ -45,6 +52,14 @@ struct Plan {
   int first_partial = 0;  // the buffers from here on hold the partial results of split reductions
 
   [[nodiscard]] bool is_partial(int buffer) const { return buffer >= first_partial; }
+};
+
+// Places the stages that can be split, with any of their buffers that are still placeholders.
+class ReductionPlacer {
+ public:
+  virtual ~ReductionPlacer() = default;
+  virtual void start_block(const std::vector<Stage>&, const Plan&) = 0;
+  virtual void place(std::size_t position, Stage, Plan&, std::vector<PlacedStage>&) = 0;
 };
 
 Plan partition(Lowered, const Places&);

@@ -7,7 +7,6 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index tile_fan_in = 64;       // partial results that one tile combines into one
 constexpr Index least_points = 256;     // that are worth a place of their own
 constexpr Index results_per_place = 4;  // that keep all places evenly busy without a split
 
@@ -212,7 +211,8 @@ Stage split_reduction(Stage stage, const Distribution& loops, const Places& plac
   stage.accumulates = !partials.is_stored_once;
   stages.push_back({std::move(stage), loops, identity_projection(original.extents.size()), true});
 
-  while (!places.are_devices && product(slots()) > tile_fan_in) {
+  while (!places.are_devices &&
+         combines_in_a_tree(product(slots()), plan.distributions[buffer].spread().peak)) {
     Stage level = combining_groups(buffer, partials, slot_axes, combiner, identity);
     level.store.buffer = buffer = add_buffer(partials, type, plan);
     stages.push_back(on_owners(std::move(level), plan));

@@ -5,6 +5,13 @@
 
 namespace tilewright::detail {
 
+constexpr Index tile_fan_in = 64;  // partial results that one tile combines into one
+
+// Many results on a tile are better shared out and combined in one step.
+inline bool combines_in_a_tree(Index slots, Index results_on_a_tile) {
+  return slots > tile_fan_in && results_on_a_tile * 8 < slots;
+}
+
 bool can_split(const Stage&);
 
 // How to deal out a reduction's loops, when that beats leaving each result to its owner: with the

@@ -7,6 +7,7 @@
 
 #include "graph/error.hpp"
 #include "mapping/places.hpp"
+#include "mapping/tile_plan.hpp"
 #include "sim/loaded_plan.hpp"
 #include "sim/profile.hpp"
 
@@ -14,15 +15,16 @@ namespace tilewright {
 namespace detail {
 namespace {
 
-void check_that_it_fits(const CostedPlan& costed) {
+void check_that_it_fits(const Graph& graph, const CostedPlan& costed) {
   const MemoryUse memory = memory_use(costed.plan, costed.cost);
   const Hardware& hardware = costed.hardware();
   if (const Fullness& fullest = memory.fullest; fullest.bytes > hardware.core.bytes) {
     fail(
         "Engine: the graph does not fit '{}': tile {} needs {} bytes and has {}; the largest "
-        "tensors there are {}. Spread them over more tiles, or use more devices",
+        "tensors there are {}. {}",
         hardware.name, fullest.tile, fullest.bytes, hardware.core.bytes,
-        holdings_text(costed, holdings(costed.cost, memory.lifetimes, fullest), '\''));
+        holdings_text(costed, holdings(costed.cost, memory.lifetimes, fullest), '\''),
+        shortfall_text(graph, costed.plan, fullest));
   }
   const Index needed =
       saturated(std::accumulate(memory.peak_bytes.begin(), memory.peak_bytes.end(), 0.0));
@@ -33,10 +35,9 @@ void check_that_it_fits(const CostedPlan& costed) {
   }
 }
 
-std::shared_ptr<const CostedPlan> fitting_plan(const Graph& graph, const Places& places) {
-  auto costed =
-      std::make_shared<CostedPlan>(graph.target(), partition(lower(dataflow_of(graph)), places));
-  check_that_it_fits(*costed);
+std::shared_ptr<const CostedPlan> fitting_plan(const Graph& graph) {
+  auto costed = std::make_shared<CostedPlan>(graph.target(), plan_on_tiles(graph).plan);
+  check_that_it_fits(graph, *costed);
   return costed;
 }
 
@@ -44,8 +45,8 @@ class TileSimulator final : public Simulator {
  public:
   explicit TileSimulator(const Graph& graph)
       : variables_{.id = dataflow_of(graph).id, .variables = dataflow_of(graph).variables},
-        places_(tile_places(graph)),
-        costed_(fitting_plan(graph, places_)),
+        costed_(fitting_plan(graph)),
+        places_(places_of(costed_->plan)),
         tiles_(costed_->plan, costed_->hardware().core) {
     for (const NodePtr& variable : variables_.variables) {
       buffers_.emplace(variable.get(), static_cast<int>(buffers_.size()));
@@ -90,8 +91,8 @@ class TileSimulator final : public Simulator {
   };
 
   Dataflow variables_;
-  Places places_;
   std::shared_ptr<const CostedPlan> costed_;
+  Places places_;
   LoadedPlan tiles_;
   std::unordered_map<const Node*, int> buffers_;
   std::optional<LastRun> last_;
@@ -112,8 +113,7 @@ Report estimate(const Graph& graph, std::string_view program) {
     fail("estimate: there is no program '{}'; the programs are: {}", program,
          quoted_keys(dataflow.programs));
   }
-  const auto costed =
-      std::make_shared<CostedPlan>(graph.target(), partition(lower(dataflow), tile_places(graph)));
+  const auto costed = std::make_shared<CostedPlan>(graph.target(), plan_on_tiles(graph).plan);
   BlockCounts counts = costed->cost.expected_counts(costed->plan.programs.find(program)->second);
   return report_of(std::make_shared<Profile>(costed, std::string(program), std::move(counts)));
 }

@@ -76,7 +76,7 @@ TileMemory::TileMemory(const Plan& plan, const Lifetimes& lifetimes, const Share
     if (resident != nullptr && array.storage && array.storage->as<Variable>() != nullptr) {
       arrays_.back().bytes = resident->arrays_[patch].bytes;
     } else if (request.lifetime.first <= request.lifetime.last) {
-      (array.storage ? stored : passing).push_back(request);
+      (request.lifetime.is_throughout() ? stored : passing).push_back(request);
     }
   }
 
@@ -104,7 +104,7 @@ TileMemory::TileMemory(const Plan& plan, const Lifetimes& lifetimes, const Share
     const Patch& patch = share.patches[request.patch];
     const Buffer& buffer = plan.buffers[patch.buffer];
     arrays_[request.patch].bytes = &bytes_[request.offset];
-    if (const auto* constant = buffer.storage->as<Constant>()) {
+    if (const auto* constant = buffer.storage ? buffer.storage->as<Constant>() : nullptr) {
       copy_box(patch.owned.value(), constant->bytes.data(), Box::whole(buffer.shape),
                &bytes_[request.offset], patch.box, size_of(buffer.dtype));
     }

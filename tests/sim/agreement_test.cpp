@@ -3,7 +3,7 @@
 
 #include "mapping/compute_cost.hpp"
 #include "mapping/memory_use.hpp"
-#include "mapping/places.hpp"
+#include "mapping/tile_plan.hpp"
 #include "sim/loaded_plan.hpp"
 #include "tests/sim/toy_target.hpp"
 #include "tests/support/trial.hpp"
@@ -27,7 +27,7 @@ double stage_cycles(const Plan& plan, const Phase& phase, Index tile, const Core
 
 void check_tile_by_tile(const Graph& graph) {
   const Hardware& hardware = hardware_of(graph.target());
-  const Plan plan = partition(lower(dataflow_of(graph)), tile_places(graph));
+  const Plan plan = plan_on_tiles(graph).plan;
   const PlanCost cost = CostModel(hardware).cost(plan);
   std::map<std::pair<std::size_t, std::size_t>, Index> received;
   std::map<std::pair<std::size_t, std::size_t>, Traffic> sent;
