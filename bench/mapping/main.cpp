@@ -184,7 +184,7 @@ int main(int argc, char** argv) {
     if (wants("quality") && wants("speed")) fmt::print("\n");
     if (wants("speed")) speed(flags);
   };
-  return cli::execute({"tilewright-bench-mapping",
+  return cli::execute({"tilewright-mapping-bench",
                        "Measure the automatic mapping",
                        {{"--table", &flags.tables, "Print this table alone", {"quality", "speed"}},
                         {"--only", &flags.only, "Only the rows with this name"},
