@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "mapping/places.hpp"
+#include "mapping/tile_plan.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -77,7 +78,7 @@ TilesOf tiles_to_follow(const Graph& graph, const Schedule& schedule) {
       follows(schedule.all) || std::ranges::any_of(schedule.kernels, [&](const auto& named) {
         return follows(named.second);
       });
-  return is_wanted ? tile_places(graph).of_storage : nullptr;
+  return is_wanted ? places_of(plan_on_tiles(graph).plan).of_storage : nullptr;
 }
 
 std::map<int, Tiles> tiles_of(const Share& share, const TilesOf& of_storage) {

@@ -214,7 +214,9 @@ BOOST_AUTO_TEST_CASE(tensor_cores_take_narrow_factors_alone) {
 }
 
 BOOST_AUTO_TEST_CASE(a_long_depth_is_never_one_chain) {
-  BOOST_TEST(code_for(layer(f32, 100000)).decisions.at("out").taken.at("depth_split") > 12);
+  BOOST_TEST(
+      code_for(layer(f32, 100000)).decisions.at("out").outcomes.at("depth_split").values.at(0) >
+      12);
 }
 
 BOOST_AUTO_TEST_CASE(windows_are_never_copied) {

@@ -30,7 +30,7 @@ void check_tile_by_tile(const Graph& graph) {
   const Plan plan = plan_on_tiles(graph).plan;
   const PlanCost cost = CostModel(hardware).cost(plan);
   std::map<std::pair<std::size_t, std::size_t>, Index> received;
-  std::map<std::pair<std::size_t, std::size_t>, Traffic> sent;
+  std::map<std::pair<std::size_t, std::size_t>, detail::Traffic> sent;
   for (Index tile = 0; tile < plan.places; ++tile) {
     const Share share = share_of(plan, tile);
     for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
