@@ -47,9 +47,9 @@ class GpuContraction {
   }
 
  private:
-  Place find_place() {
+  GroupPlace find_place() {
     const IndexExpr group = writer_.define("group", groups_, "get_group_id(0)");
-    Place place{writer_.define("thread", blocking_.group_size(), "get_local_id(0)"), {}, {}};
+    GroupPlace place{writer_.define("thread", blocking_.group_size(), "get_local_id(0)"), {}, {}};
     const int fast = tiles_[0] < tiles_[1] ? 0 : 1;
     Index band = std::gcd(tiles_[fast], widest_band);
     if (band < widest_band / 2) band = tiles_[fast];
@@ -151,7 +151,7 @@ class GpuContraction {
   Index groups_, slabs_;
   Index share_;  // slabs to a split
   IndexExpr split_;
-  Place place_;
+  GroupPlace place_;
   Loaders loaders_;
   std::unique_ptr<Multiplier> multiplier_;
 };

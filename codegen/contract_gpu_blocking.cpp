@@ -8,7 +8,7 @@ namespace tilewright::detail {
 namespace {
 
 // No sum is one chain of more products than this.
-constexpr Index longest_chain = 8192;
+constexpr Index longest_product_chain = 8192;
 constexpr std::size_t most_offers = 6;
 
 struct Shaped {
@@ -93,7 +93,7 @@ class GpuBlocker {
   }
 
   [[nodiscard]] Index best_splits(Blocking blocking, double speed) const {
-    const Index fewest = ceil_div(contraction_.depth.size(), longest_chain);
+    const Index fewest = ceil_div(contraction_.depth.size(), longest_product_chain);
     const Index most = std::min(slabs_of(blocking) / 4, fewest + 8 * device_.compute_units);
     std::pair<double, Index> best{1e300, fewest};
     for (blocking.splits = fewest; blocking.splits <= std::max(most, fewest); ++blocking.splits) {

@@ -17,7 +17,7 @@ class PortableMultiplier : public Multiplier {
         loaders_(loaders),
         blocking_(blocking),
         type_(type),
-        strip_(widest_access / size_of(type)),
+        strip_(gpu_vector_bytes / size_of(type)),
         items_{blocking.tile[0] / blocking.item[0], blocking.tile[1] / blocking.item[1]} {
     // A warp is 4 x 8 work-items in a zigzag: neighbours that share an address share its read.
     const Index across = std::min<Index>(items_[1], 8);

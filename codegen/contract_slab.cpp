@@ -9,7 +9,7 @@ namespace {
 
 constexpr Index bank_bytes = 128;  // all the banks of local memory, side by side
 
-Index vector_length(DType stored) { return widest_access / size_of(stored); }
+Index vector_length(DType stored) { return gpu_vector_bytes / size_of(stored); }
 
 std::string async_copier(Index bytes, bool is_guarded, Helpers& helpers) {
   const std::string name = fmt::format("copy_async{}{}", bytes, is_guarded ? "_or_zero" : "");
@@ -37,7 +37,7 @@ Index local_bytes_of(const Blocking& blocking, DType stored) {
 }
 
 SlabLoader::SlabLoader(KernelWriter& writer, const Contraction& contraction,
-                       const Blocking& blocking, int side, const Place& place,
+                       const Blocking& blocking, int side, const GroupPlace& place,
                        const std::vector<Buffer>& arrays)
     : writer_(writer),
       contraction_(contraction),
@@ -70,7 +70,7 @@ SlabLoader::SlabLoader(KernelWriter& writer, const Contraction& contraction,
 }
 
 // Neighbouring work-items take neighbouring runs.
-void SlabLoader::find_runs(const Place& place) {
+void SlabLoader::find_runs(const GroupPlace& place) {
   const Index own = blocking_.tile[side_];
   const Index own_step = along_depth_ ? 1 : length_;
   const Index inner = (along_depth_ ? blocking_.depth : own) / length_;

@@ -6,17 +6,17 @@
 
 namespace tilewright::detail {
 
-inline constexpr Index widest_access = 16;  // a GPU's widest access
+inline constexpr Index gpu_vector_bytes = 16;  // a GPU's widest access
 
 // Where a group and a work-item stand.
-struct Place {
+struct GroupPlace {
   IndexExpr thread, batch;
   std::array<IndexExpr, 2> tile;
 };
 
 class SlabLoader {
  public:
-  SlabLoader(KernelWriter&, const Contraction&, const Blocking&, int side, const Place&,
+  SlabLoader(KernelWriter&, const Contraction&, const Blocking&, int side, const GroupPlace&,
              const std::vector<Buffer>&);
 
   // Starts to load a slab, which need not arrive if it is not `wanted`. It is in local memory after
@@ -38,7 +38,7 @@ class SlabLoader {
     std::vector<int> values = {};
   };
 
-  void find_runs(const Place&);
+  void find_runs(const GroupPlace&);
   Transplant transplant(const Run&, Index element, const IndexExpr& slab, const Guard&);
   void copy_async(const Run&, const Access&, const IndexExpr& slab, const IndexExpr& stage);
 

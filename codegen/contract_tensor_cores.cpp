@@ -7,7 +7,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index warp = 32, block = 8;
+constexpr Index warp_lanes = 32, block = 8;
 
 std::string block_loader(bool transposes, Helpers& helpers) {
   const std::string name = transposes ? "load_transposed_blocks" : "load_blocks";
@@ -57,10 +57,10 @@ class TensorCoreMultiplier : public Multiplier {
         narrow_(narrow),
         steps_(blocking.depth / (2 * block)),
         squares_{blocking.item[0] / 2, blocking.item[1] / 4},
-        lane_(thread % warp) {
+        lane_(thread % warp_lanes) {
     const Pair extents = {squares_[0] * 2 * block, squares_[1] * 2 * block};
-    const Indices position =
-        unflatten(thread / warp, {blocking.tile[0] / extents[0], blocking.tile[1] / extents[1]});
+    const Indices position = unflatten(
+        thread / warp_lanes, {blocking.tile[0] / extents[0], blocking.tile[1] / extents[1]});
     origin_ = {position[0] * extents[0], position[1] * extents[1]};
     writer.line(
         fmt::format("float4 sums[{}][{}] = {{{{(float4)(0)}}}};", squares_[0], 2 * squares_[1]));

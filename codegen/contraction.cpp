@@ -9,7 +9,7 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index packed_alignment = 8;  // elements
-constexpr Index deepest_slab = 64, shallowest_slab = 8;
+constexpr Index most_inner_channels = 64, fewest_inner_channels = 8;
 
 std::vector<Access> accesses_of(const Nest& nest, int value, bool loads_only) {
   std::vector<Access> accesses;
@@ -210,7 +210,8 @@ Nest pack(Contraction& contraction, int side, DType dtype, Setting& setting) {
                std::vector<bool>(nest.extents.size()),
                false,
                nest.body,
-               {{element, factor.value}}};
+               {{element, factor.value}},
+               false};
   for (const int loop : contraction.factors[1 - side].own.loops) packing.extents[loop] = 1;
   factor.value = nest.body.load(element, contraction.type());
   return reindexed(packing, packing.extents, packing.is_reduced, loop_indices(packing.extents));
@@ -220,8 +221,8 @@ Contraction with_taps_outside_slabs(Contraction contraction) {
   const Nest& nest = contraction.nest;
   std::vector<int> depth = contraction.depth.loops;
   const int channels = depth.front();
-  const Index inner = std::gcd(nest.extents[channels], deepest_slab);
-  if (depth.size() == 1 || inner < shallowest_slab) return contraction;
+  const Index inner = std::gcd(nest.extents[channels], most_inner_channels);
+  if (depth.size() == 1 || inner < fewest_inner_channels) return contraction;
 
   Nest split{nest.extents, nest.is_reduced, false, {}, {}};
   split.extents[channels] /= inner;

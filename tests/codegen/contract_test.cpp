@@ -125,13 +125,18 @@ Batch random_contractions(Dice& dice) {
 
 const detail::DeviceTraits hopper = {.has_ptx = true, .compute_capability = 90};
 
-detail::Code code_for(const std::function<Tensor(Graph&)>& formula, const Schedule& schedule = {},
-                      const detail::DeviceTraits& device = hopper) {
-  using namespace detail;
+Graph graph_of(const std::function<Tensor(Graph&)>& formula) {
   Graph graph(Target::uniform(1));
   const Tensor value = formula(graph);
   graph.add_program("main", assign(graph.variable("out", value.dtype(), value.shape()), value));
-  return generate(work_of(partition(lower(dataflow_of(graph)), Places{})), device, schedule, true);
+  return graph;
+}
+
+detail::Code code_for(const std::function<Tensor(Graph&)>& formula, const Schedule& schedule = {},
+                      const detail::DeviceTraits& device = hopper) {
+  using namespace detail;
+  const Plan plan = partition(lower(dataflow_of(graph_of(formula))), Places{});
+  return generate(work_of(plan), device, schedule, true);
 }
 
 std::function<Tensor(Graph&)> layer(DType dtype, Index depth = 1024) {
@@ -233,7 +238,7 @@ BOOST_AUTO_TEST_CASE(windows_are_never_copied) {
 
 BOOST_AUTO_TEST_CASE(choices_that_cannot_apply) {
   const auto with = [](const Choices& choices) {
-    return code_for(layer(f32), {.kernels = {{"out", choices}}});
+    return opencl_source(graph_of(layer(f32)), {.kernels = {{"out", choices}}});
   };
   CHECK_ERROR(with({{"contraction", 2}}), "out", "f16 or bf16");
   CHECK_ERROR(with({{"tile_rows", 96}}), "tile_rows 96", "powers of two");
