@@ -174,6 +174,7 @@ class Jax(NumPy):
 
 class Torch(NumPy):
     def __init__(self, gpu: bool) -> None:
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # --jobs fills the cores
         self.xp = torch = importlib.import_module("torch")
         self.nn = torch.nn.functional
         self.device = "cuda" if gpu else "cpu"

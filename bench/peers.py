@@ -13,9 +13,10 @@ import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from threading import Barrier, Lock
 
 import numpy as np
 
@@ -39,8 +40,8 @@ def prepare(fw: Framework, case: Json, uniform: Callable[[Shape], Array]) -> wor
     return work
 
 
-def median_seconds(fw: Framework, case: Json) -> float:
-    """By the method of timing.cpp."""
+def timer(fw: Framework, case: Json) -> Callable[[], float]:
+    """Compiles the case. The result gives its median time, by the method of timing.cpp."""
     work = prepare(fw, case, fw.uniform)
     run = fw.runner(work.step, work.updates, work.steps)
 
@@ -52,13 +53,17 @@ def median_seconds(fw: Framework, case: Json) -> float:
         fw.wait(arrays)
         return (time.perf_counter() - start) / runs
 
-    first = seconds(1)
-    if work.cold:
-        return first
-    once = seconds(1)
-    batch = min(max(int(0.01 / once), 1), 200)
-    samples = min(max(int(0.2 / (once * batch)), 5), 15)
-    return statistics.median(seconds(batch) for _ in range(samples))
+    def median() -> float:
+        once = seconds(1)
+        if work.cold:
+            return once
+        batch = min(max(int(0.01 / once), 1), 200)
+        samples = min(max(int(0.2 / (once * batch)), 5), 15)
+        return statistics.median(seconds(batch) for _ in range(samples))
+
+    if not work.cold:
+        seconds(1)
+    return median
 
 
 def results_on_fixed_data(fw: Framework, case: Json) -> Arrays:
@@ -81,32 +86,52 @@ def framework(peer: str, gpu: bool) -> Framework:
     return PEERS[peer](gpu)
 
 
-def fill_compile_cache(gpu: bool, case: Json) -> None:
-    fw = framework("torch.compile", gpu)
-    with contextlib.suppress(Exception):  # the timed run reports it
-        work = prepare(fw, case, fw.uniform)
-        fw.wait(fw.runner(work.step, work.updates, min(work.steps, 2))(work.inputs))
-        del work
-    fw.forget()
+def measure(gpu: bool, ready: Barrier, turn: Lock, peer: str, case: Json) -> float:
+    """Compiles beside the rest of its round, and then has the machine to itself."""
+    try:
+        median = timer(framework(peer, gpu), case)
+    finally:
+        ready.wait()
+    with turn:
+        seconds = median()
+        del median
+        framework(peer, gpu).forget()
+    return seconds
 
 
-def run_case(case: Json, peers: dict[str, Framework], check: bool) -> None:
+def check_case(gpu: bool, peers: list[str], case: Json) -> None:
     first_results = None
-    for peer, fw in peers.items():
-        case["errors"].pop(peer, None)
-        case["seconds"].pop(peer, None)
-        try:
-            if check:
-                results = results_on_fixed_data(fw, case)
-                first_results = first_results or results
-                check_agreement(case, results, first_results)
-            case["seconds"][peer] = seconds = median_seconds(fw, case)
-            print(f"{case['name']}, {peer}: {seconds * 1e3:.4g} ms", file=sys.stderr, flush=True)
-        except Unsupported:
-            pass
-        except Exception as error:  # one peer's failure should not cost the other figures
-            case["errors"][peer] = f"{type(error).__name__}: {error}"[:300]
-        fw.forget()
+    for peer in peers:
+        with noting_failure(case, peer):
+            results = results_on_fixed_data(framework(peer, gpu), case)
+            first_results = first_results or results
+            check_agreement(case, results, first_results)
+        framework(peer, gpu).forget()
+
+
+@contextlib.contextmanager
+def noting_failure(case: Json, peer: str) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported:
+        pass
+    except Exception as error:  # one peer's failure should not cost the other figures
+        case["errors"][peer] = f"{type(error).__name__}: {error}"[:300]
+
+
+def run_rounds(gpu: bool, tasks: list[tuple[str, Json]], jobs: int) -> Iterator[None]:
+    """Puts each time into its case, and yields after every `jobs` of them."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, context) as pool, context.Manager() as shared:
+        for first in range(0, len(tasks), jobs):
+            together = tasks[first : first + jobs]
+            ready, turn = shared.Barrier(len(together)), shared.Lock()
+            times = [pool.submit(measure, gpu, ready, turn, *task) for task in together]
+            for (peer, case), seconds in zip(together, times, strict=True):
+                with noting_failure(case, peer):
+                    case["seconds"][peer] = seconds.result()
+                    print(f"{case['name']}, {peer}: {seconds.result():.4g} s", file=sys.stderr)
+            yield
 
 
 def is_chosen(case: Json, flags: argparse.Namespace) -> bool:
@@ -128,9 +153,12 @@ def parse_flags() -> argparse.Namespace:
     add("--only", action="append", help="run this case, group or pattern; may be repeated")
     add("--peer", action="append", choices=[*PEERS, "none"], help="default: all that can run")
     add("--check", action="store_true", help="compare the peers' results too; use a small --scale")
-    add("--jobs", type=int, default=1, help="processes that fill torch.compile's cache beforehand")
-    add("--save", type=Path, help="write the merged JSON here, after every case")
-    return parser.parse_args()
+    add("--jobs", type=int, default=1, help="how many cases to compile at once")
+    add("--save", type=Path, help="write the merged JSON here, as it goes")
+    flags = parser.parse_args()
+    if flags.jobs < 1:
+        parser.error("--jobs must be 1 or more")
+    return flags
 
 
 def main() -> int:
@@ -141,11 +169,11 @@ def main() -> int:
     except (OSError, ValueError, KeyError, TypeError) as error:
         sys.exit(f"{flags.results} is not the output of tilewright-bench --json: {error}")
 
-    peers = {}
+    peers = []
     for peer in [name for name in PEERS if name in (flags.peer or PEERS)]:
         try:
-            peers[peer] = framework(peer, gpu)
-            results.setdefault("peers", {})[peer] = peers[peer].describe()
+            results.setdefault("peers", {})[peer] = framework(peer, gpu).describe()
+            peers.append(peer)
         except (ImportError, Unsupported) as error:
             message = f"{peer} cannot run: {str(error) or 'it has no GPU form'}"
             if flags.peer:
@@ -155,11 +183,13 @@ def main() -> int:
     cases = [case for case in results["cases"] if is_chosen(case, flags)]
     if not cases and (flags.suite or flags.only):
         sys.exit(f"no case with peers in {flags.results} matches --suite and --only")
-    if flags.jobs > 1 and "torch.compile" in peers:
-        with ProcessPoolExecutor(flags.jobs, multiprocessing.get_context("spawn")) as pool:
-            list(pool.map(functools.partial(fill_compile_cache, gpu), cases))
-    for case in cases:
-        run_case(case, peers, flags.check)
+    tasks = [(peer, case) for peer in peers for case in cases]
+    for peer, case in tasks:
+        case["errors"].pop(peer, None)
+        case["seconds"].pop(peer, None)
+    for case in cases if flags.check else ():
+        check_case(gpu, peers, case)
+    for _ in run_rounds(gpu, tasks, flags.jobs):
         if flags.save:
             partial = flags.save.with_name(flags.save.name + ".partial")
             partial.write_text(json.dumps(results))
