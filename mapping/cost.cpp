@@ -42,12 +42,9 @@ class ValidHalos {
   };
 
   void overwrite(const PlacedStage& placed) {
-    const Stage& stage = placed.stage;
-    const auto entries = fetches_.find(stage.store.buffer);
+    const auto entries = fetches_.find(placed.stage.store.buffer);
     if (entries == fetches_.end()) return;
-    const Shape& shape = plan_.buffers[stage.store.buffer].shape;
-    const auto written = placed.is_split ? Box::whole(shape)
-                                         : footprint(stage.store, shape, Box::whole(stage.extents));
+    const std::optional<Box> written = overwritten_by(placed, plan_);
     if (!written) return;
     for (Entry& entry : entries->second) {
       entry.fetch.intact = subtract_all(std::move(entry.fetch.intact), {*written});

@@ -22,15 +22,6 @@ bool is_thin_halo(const Box& grown, const Box& owned) {
   return true;
 }
 
-// The points at which a store that is no projection may fall in `kept`.
-std::optional<Box> points_storing_in(const Stage& stage, const Box& kept) {
-  Guard guard = stage.store.guard;
-  for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
-    guard.require_within(stage.store.index[axis], kept.begin[axis], kept.end[axis]);
-  }
-  return guard.narrow(Box::whole(stage.extents));
-}
-
 class DemandFinder {
  public:
   DemandFinder(const Plan& plan, Index place, const HaloLimit& limit)
@@ -51,10 +42,7 @@ class DemandFinder {
     }
     const std::vector<Box>& owned = held(buffer).owned;
     for (int k = 0; std::cmp_less(k, owned.size()); ++k) {
-      std::optional<Box> points =
-          placed.projection ? preimage(owned[k], *placed.projection, Box::whole(stage.extents))
-                            : points_storing_in(stage, owned[k]);
-      if (points && !stage.store.guard.always()) points = stage.store.guard.narrow(*points);
+      const std::optional<Box> points = points_storing_in(placed, owned[k]);
       if (points) add_run(stage, {position, *points, owned_window(buffer, k), owned[k]}, k);
     }
   }
@@ -188,6 +176,28 @@ std::optional<Box> footprint(const Access& access, const Shape& buffer, const Bo
     box.end[axis] = std::min(bounds.max + 1, buffer[axis]);
   }
   return box.empty() ? std::nullopt : std::optional(std::move(box));
+}
+
+std::optional<Box> points_storing_in(const PlacedStage& placed, const Box& kept) {
+  const Access& store = placed.stage.store;
+  std::optional<Box> points = Box::whole(placed.stage.extents);
+  if (placed.projection) {
+    points = preimage(kept, *placed.projection, *points);
+  } else {
+    Guard guard = store.guard;
+    for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
+      guard.require_within(store.index[axis], kept.begin[axis], kept.end[axis]);
+    }
+    points = guard.narrow(*points);
+  }
+  return points && !store.guard.always() ? store.guard.narrow(*points) : points;
+}
+
+std::optional<Box> overwritten_by(const PlacedStage& placed, const Plan& plan) {
+  const Stage& stage = placed.stage;
+  const Shape& shape = plan.buffers[stage.store.buffer].shape;
+  if (placed.is_split) return Box::whole(shape);
+  return footprint(stage.store, shape, Box::whole(stage.extents));
 }
 
 std::vector<Box> subtract_all(std::vector<Box> boxes, const std::vector<Box>& holes) {

@@ -9,6 +9,12 @@ namespace tilewright::detail {
 // A box around the elements that the access touches at these points, if it may touch any.
 std::optional<Box> footprint(const Access&, const Shape& buffer, const Box& points);
 
+// A box around the points whose stores may fall in `kept`. The stage is no split reduction.
+std::optional<Box> points_storing_in(const PlacedStage&, const Box& kept);
+
+// A box around the elements that the stage writes, on all places. Halos of them become stale.
+std::optional<Box> overwritten_by(const PlacedStage&, const Plan&);
+
 std::vector<Box> subtract_all(std::vector<Box> boxes, const std::vector<Box>& holes);
 
 // Memory for part of a buffer: an owned box with its halo, or a copy that lasts the phase.

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "mapping/demand.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -51,6 +53,23 @@ Stage restricted(Stage stage, const Box& points) {
   stage.store = rewrite(stage.store, local);
   drop_unused_values(stage);
   return stage;
+}
+
+void keep_to(Stage& stage, const Box& kept) {
+  Guard is_kept;
+  for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
+    is_kept.require_within(stage.store.index[axis], kept.begin[axis], kept.end[axis]);
+  }
+  bool is_data_dependent = false;
+  for_each_input(stage.store, [&](int) { is_data_dependent = true; });
+  for (Value& value : stage.body) {
+    // At others' points a reread gives zero, which must not be taken for a faulty index.
+    if ((value.op == Op::load && rereads(value.access, stage.store)) ||
+        (value.op == Op::checked && !is_data_dependent)) {
+      value.access.guard.require(is_kept);
+    }
+  }
+  stage.store.guard.require(is_kept);
 }
 
 std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& arrays) {

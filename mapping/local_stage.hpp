@@ -9,6 +9,9 @@ namespace tilewright::detail {
 // decides vanish, and so do the choices and loads that hang on them.
 Stage restricted(Stage, const Box& points);
 
+// Confines a stage whose store is no projection to the elements in `kept`.
+void keep_to(Stage&, const Box& kept);
+
 // The array whose elements the stage copies, in place and in full, to an array of the same shape.
 std::optional<int> copied_array(const Stage&, const std::vector<Buffer>&);
 

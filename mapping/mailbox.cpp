@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "graph/error.hpp"
+#include "mapping/torus.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -81,9 +82,10 @@ std::vector<Stage> Mailbox::unpacking(const Share& share,
   return stages;
 }
 
-Stage copying(const Transfer& transfer, const Share& share) {
-  const int owner = share.patch_owning(share.patches[transfer.patch].buffer, transfer.box);
-  return copy_stage(transfer.box, share.arrays[owner].dtype, in_patch(owner, transfer.box, share),
+Stage copying(const Transfer& transfer, const Share& share, const Shape& whole) {
+  const Box source = wrapped(transfer.box, whole);
+  const int owner = share.patch_owning(share.patches[transfer.patch].buffer, source);
+  return copy_stage(source, share.arrays[owner].dtype, in_patch(owner, source, share),
                     in_patch(transfer.patch, transfer.box, share));
 }
 

@@ -38,7 +38,7 @@ class Mailbox {
   Index bytes_ = 0;
 };
 
-// Carries out a transfer whose owner is the share's own place.
-Stage copying(const Transfer&, const Share&);
+// Carries out a transfer whose owner is the share's own place. `whole` is the buffer's shape.
+Stage copying(const Transfer&, const Share&, const Shape& whole);
 
 }  // namespace tilewright::detail

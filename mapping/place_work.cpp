@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "mapping/deep_halo.hpp"
 #include "mapping/overlap.hpp"
 
 namespace tilewright::detail {
@@ -44,12 +45,14 @@ int add_routine(std::vector<Stage> stages, PlaceWork& work) {
   return static_cast<int>(work.routines.size()) - 1;
 }
 
-void add_routines(LocalPhase local, Index place, bool overlaps, PhaseWork& phase, PlaceWork& work) {
+void add_routines(const Plan& plan, LocalPhase local, Index place, bool overlaps, PhaseWork& phase,
+                  PlaceWork& work) {
   std::vector<Stage> before;
   std::vector<Transfer> on_their_way;
   for (Transfer& transfer : local.incoming) {
     if (transfer.from == place) {
-      before.push_back(copying(transfer, work.share));
+      const Buffer& whole = plan.buffers[work.share.patches[transfer.patch].buffer];
+      before.push_back(copying(transfer, work.share, whole.shape));
     } else {
       on_their_way.push_back(std::move(transfer));
     }
@@ -68,8 +71,8 @@ void add_routines(LocalPhase local, Index place, bool overlaps, PhaseWork& phase
 
 }  // namespace
 
-PlaceWork work_of(Share share, int position, Index place, const std::vector<Route>& routes,
-                  bool overlaps) {
+PlaceWork work_of(const Plan& plan, Share share, int position, Index place,
+                  const std::vector<Route>& routes, bool overlaps) {
   std::vector<std::vector<LocalPhase>> blocks = std::exchange(share.blocks, {});
   PlaceWork work{std::move(share)};
   for (std::vector<LocalPhase>& block : blocks) {
@@ -79,7 +82,10 @@ PlaceWork work_of(Share share, int position, Index place, const std::vector<Rout
                       .in = mailbox_of(route.from, route.gathered, position, work.share)};
       make_room(phase.out, "outbox_", work.outbox, work.share);
       make_room(phase.in, "inbox_", work.inbox, work.share);
-      add_routines(std::move(local), place, overlaps, phase, work);
+      const bool is_deep_step =
+          &block >= blocks.data() + plan.blocks.size() && &local == &block[deep_step];
+      add_routines(plan, std::move(local), place, overlaps && !is_deep_step, phase, work);
+      if (is_deep_step && phase.rest >= 0) work.repeated.insert(phase.rest);
       work.phases.push_back(std::move(phase));
     }
   }

@@ -1,6 +1,8 @@
 // A share as a device runs it: lists of stages, between which mailboxes are emptied and filled.
 #pragma once
 
+#include <set>
+
 #include "mapping/mailbox.hpp"
 #include "mapping/routes.hpp"
 
@@ -17,10 +19,12 @@ struct PlaceWork {
   Share share;                         // less its stages; the mailboxes' arrays follow the patches'
   std::map<DType, int> outbox, inbox;  // those arrays, which all phases use in turn
   std::vector<std::vector<Stage>> routines;
+  std::set<int> repeated;         // the routines that are steps on deep halos
   std::vector<PhaseWork> phases;  // of all blocks, in order
 };
 
 // `position` is the share's among those that the routes were made from.
-PlaceWork work_of(Share, int position, Index place, const std::vector<Route>&, bool overlaps);
+PlaceWork work_of(const Plan&, Share, int position, Index place, const std::vector<Route>&,
+                  bool overlaps);
 
 }  // namespace tilewright::detail

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/error.hpp"
+#include "mapping/torus.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -14,7 +15,10 @@ class Router {
 
   void add_phase(std::size_t block, std::size_t phase) {
     routes_.emplace_back();
-    const Gathered gathered = lay_out_gather(gathered_buffers(plan_, plan_.blocks[block][phase]));
+    const Gathered gathered =
+        block < plan_.blocks.size()
+            ? lay_out_gather(gathered_buffers(plan_, plan_.blocks[block][phase]))
+            : Gathered();
     for (int share = 0; std::cmp_less(share, shares_.size()); ++share) {
       for (const Transfer& transfer : shares_[share].blocks[block][phase].incoming) {
         if (transfer.from == first_place() + share) continue;
@@ -69,8 +73,9 @@ class Router {
     append(routes_.back().from[owner], share, transfer.patch, transfer.box);
     Shape& words = requests_[owner];
     words.insert(words.end(), {std::ssize(routes_) - 1, transfer.from, buffer});
-    words.insert(words.end(), transfer.box.begin.begin(), transfer.box.begin.end());
-    words.insert(words.end(), transfer.box.end.begin(), transfer.box.end.end());
+    const Box box = wrapped(transfer.box, plan_.buffers[buffer].shape);
+    words.insert(words.end(), box.begin.begin(), box.begin.end());
+    words.insert(words.end(), box.end.begin(), box.end.end());
   }
 
   Gathered lay_out_gather(const std::vector<int>& buffers) {
@@ -123,8 +128,9 @@ int RankPlaces::rank_of(Index place) const {
 std::vector<Route> routes_of(const Plan& plan, const RankPlaces& ranks, int rank,
                              const std::vector<Share>& shares, const AllToAll& all_to_all) {
   Router router(plan, ranks, rank, shares);
-  for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
-    for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
+  const auto& blocks = shares.front().blocks;
+  for (std::size_t block = 0; block < blocks.size(); ++block) {
+    for (std::size_t phase = 0; phase < blocks[block].size(); ++phase) {
       router.add_phase(block, phase);
     }
   }

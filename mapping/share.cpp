@@ -28,24 +28,6 @@ Share whole_share(const Plan& plan) {
   return share;
 }
 
-// Confines a stage whose store is no projection to the elements in `kept`.
-void keep_to(Stage& stage, const Box& kept) {
-  Guard is_kept;
-  for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
-    is_kept.require_within(stage.store.index[axis], kept.begin[axis], kept.end[axis]);
-  }
-  bool is_data_dependent = false;
-  for_each_input(stage.store, [&](int) { is_data_dependent = true; });
-  for (Value& value : stage.body) {
-    // At others' points a reread gives zero, which must not be taken for a faulty index.
-    if ((value.op == Op::load && rereads(value.access, stage.store)) ||
-        (value.op == Op::checked && !is_data_dependent)) {
-      value.access.guard.require(is_kept);
-    }
-  }
-  stage.store.guard.require(is_kept);
-}
-
 class ShareBuilder {
  public:
   ShareBuilder(const Plan& plan, Index place, const Share* resident) : plan_(plan), place_(place) {
@@ -171,13 +153,9 @@ class ShareBuilder {
   }
 
   void forget_halos(const PlacedStage& writer) {
-    const Access& store = writer.stage.store;
-    const auto halos = valid_halos_.find(store.buffer);
+    const auto halos = valid_halos_.find(writer.stage.store.buffer);
     if (halos == valid_halos_.end()) return;
-    const Shape& shape = plan_.buffers[store.buffer].shape;
-    const std::optional<Box> written =
-        writer.is_split ? Box::whole(shape)
-                        : footprint(store, shape, Box::whole(writer.stage.extents));
+    const std::optional<Box> written = overwritten_by(writer, plan_);
     if (!written) return;
     for (auto& [patch, valid] : halos->second) valid = subtract_all(std::move(valid), {*written});
   }

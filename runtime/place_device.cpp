@@ -39,9 +39,21 @@ Index largest(const PlaceWork& work, Mailbox PhaseWork::* mailbox) {
 
 Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers,
                    const DeviceOptions& options) {
-  Work work{place.share.arrays, {}, std::move(place.routines)};
+  Work work{place.share.arrays, {}, std::move(place.routines), place.repeated};
   for (const Patch& patch : place.share.patches) {
     work.is_visible.push_back(patch.owned && host_buffers[patch.buffer]);
+  }
+  // A copy of others' elements that is part of a deep halo lasts from one step to the next.
+  for (const int routine : work.repeated) {
+    for (const Stage& stage : work.routines[routine]) {
+      const auto keep = [&](int patch) {
+        work.is_visible[patch] = host_buffers[place.share.patches[patch].buffer];
+      };
+      keep(stage.store.buffer);
+      for (const Value& value : stage.body) {
+        if (value.op == Op::load) keep(value.access.buffer);
+      }
+    }
   }
   work.is_visible.resize(work.arrays.size(), true);
   work.tiles = tiles_of(place.share, options.tiles_of);
@@ -82,8 +94,8 @@ struct PlaceDevice::State {
     return memories;
   }
 
-  void run(int routine) {
-    if (routine >= 0) work.run(routine);
+  void run(int routine, Index times = 1) {
+    if (routine >= 0) work.run(routine, times);
   }
 
   // What `to` does from now on waits for what `from` has been given so far.
@@ -161,6 +173,10 @@ void PlaceDevice::end(const PhaseWork& phase) {
     if (phase.in.bytes() > 0) state_->upload(phase.in);
     state_->run(phase.rest);
   });
+}
+
+void PlaceDevice::repeat(const PhaseWork& step, Index times) {
+  checked(state_->device, [&] { state_->run(step.rest, times); });
 }
 
 std::byte* PlaceDevice::outbox() const { return state_->outbox.bytes(); }

@@ -23,6 +23,7 @@ class PlaceDevice {
   [[nodiscard]] bool has_packed() const;
   void wait_for_packing();     // then the outbox's image may be read, and the inbox's written
   void end(const PhaseWork&);  // enqueues the inbox's upload and the rest
+  void repeat(const PhaseWork& deep_step, Index times);
 
   [[nodiscard]] std::byte* outbox() const;
   [[nodiscard]] std::byte* inbox() const;

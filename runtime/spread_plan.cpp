@@ -5,6 +5,7 @@
 
 #include "codegen/share_work.hpp"
 #include "graph/error.hpp"
+#include "runtime/halo_depths.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -27,18 +28,23 @@ std::vector<Shape> trade_words(Communicator& ranks, const std::vector<Shape>& to
 }  // namespace
 
 SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
-    : plan_(std::move(plan)), crew_(crew) {
+    : plan_(std::move(plan)),
+      crew_(crew),
+      depths_(resident ? Depths() : choose_depths(plan_, crew)) {
   const int count = static_cast<int>(crew.options.devices.size());
   std::vector<Share> shares;
   for (int at = 0; at < count; ++at) {
-    shares.push_back(
-        share_of(plan_, crew.first_place() + at, resident ? &resident->work_[at].share : nullptr));
+    const Index place = crew.first_place() + at;
+    shares.push_back(resident ? share_of(plan_, place, &resident->work_[at].share)
+                              : deep_share_of(plan_, place, depths_));
   }
+  for (const auto& block : shares.front().blocks)
+    first_phases_.push_back(first_phases_.back() + block.size());
   const std::vector<Route> routes = routes_of(plan_, crew.places, crew.ranks.rank(), shares,
                                               std::bind_front(trade_words, std::ref(crew.ranks)));
   for (int at = 0; at < count; ++at) {
-    work_.push_back(
-        work_of(std::move(shares[at]), at, crew.first_place() + at, routes, crew.options.overlap));
+    work_.push_back(work_of(plan_, std::move(shares[at]), at, crew.first_place() + at, routes,
+                            crew.options.overlap));
   }
   for (int at = 0; at < count; ++at) {
     devices_.push_back(std::make_unique<PlaceDevice>(
@@ -48,8 +54,6 @@ SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
     inboxes_.push_back(devices_.back()->inbox());
   }
   post_.emplace(crew.ranks, routes, work_, traffic_);
-  for (const auto& block : plan_.blocks)
-    first_phases_.push_back(first_phases_.back() + block.size());
   plan_.blocks.clear();
   upload_constants();
 }
@@ -106,10 +110,31 @@ void SpreadPlan::throw_any_failure() {
 
 void SpreadPlan::run_block(int block) {
   for (auto phase = first_phases_[block]; phase < first_phases_[block + 1]; ++phase) {
-    on_devices([&](PlaceDevice& device, std::size_t at) { device.begin(work_[at].phases[phase]); });
-    if (post_->has_traffic(phase)) exchange(phase);
-    on_devices([&](PlaceDevice& device, std::size_t at) { device.end(work_[at].phases[phase]); });
+    run_phase(phase);
   }
+}
+
+// A step on its own is better off with thin halos.
+void SpreadPlan::repeat_block(int block, Index times) {
+  if (const auto depth = depths_.find(block); depth != depths_.end()) {
+    const std::size_t first =
+        first_phases_.back() - deep_phases * std::distance(depth, depths_.end());
+    for (DeepPhase exchange = first_exchange; times > 1; exchange = later_exchange) {
+      const Index steps = std::min(times, depth->second);
+      run_phase(first + exchange);
+      on_devices([&](PlaceDevice& device, std::size_t at) {
+        device.repeat(work_[at].phases[first + deep_step], steps);
+      });
+      times -= steps;
+    }
+  }
+  StepRunner::repeat_block(block, times);
+}
+
+void SpreadPlan::run_phase(std::size_t phase) {
+  on_devices([&](PlaceDevice& device, std::size_t at) { device.begin(work_[at].phases[phase]); });
+  if (post_->has_traffic(phase)) exchange(phase);
+  on_devices([&](PlaceDevice& device, std::size_t at) { device.end(work_[at].phases[phase]); });
 }
 
 void SpreadPlan::exchange(std::size_t phase) {

@@ -2,19 +2,12 @@
 #pragma once
 
 #include "graph/machine.hpp"
+#include "mapping/deep_halo.hpp"
+#include "runtime/crew.hpp"
 #include "runtime/place_device.hpp"
 #include "runtime/post.hpp"
 
 namespace tilewright::detail {
-
-// This rank's part in a job, which all of an engine's plans have in common.
-struct Crew {
-  Communicator& ranks;
-  RankPlaces places;
-  DeviceOptions options;  // its devices are those of this rank's places
-
-  [[nodiscard]] Index first_place() const { return places.firsts[ranks.rank()]; }
-};
 
 // Whatever talks to other ranks must run under together().
 class SpreadPlan final : StepRunner {
@@ -35,9 +28,11 @@ class SpreadPlan final : StepRunner {
 
  private:
   void run_block(int block) override;
+  void repeat_block(int block, Index times) override;
   bool is_true(int buffer) override;
   void stream(const Step&) override;
 
+  void run_phase(std::size_t phase);
   void exchange(std::size_t phase);
   bool settle();
   template <class Visit>
@@ -49,6 +44,7 @@ class SpreadPlan final : StepRunner {
 
   Plan plan_;
   Crew& crew_;
+  Depths depths_;
   std::vector<PlaceWork> work_;  // [this rank's place]
   std::vector<std::unique_ptr<PlaceDevice>> devices_;
   std::vector<std::byte*> outboxes_, inboxes_;
