@@ -8,7 +8,6 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index longest_chain = 64;
-constexpr Index warp = 32;
 
 int combine(Body& body, Op combiner, int a, int b) { return body.op(combiner, body[a].type, a, b); }
 

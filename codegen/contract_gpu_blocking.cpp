@@ -80,8 +80,7 @@ class GpuBlocker {
     if ((tile[0] + tile[1]) * blocking.depth > 128 * blocking.group_size()) {
       return "the slabs are too large for so few work-items";
     }
-    // Hopper runs kernels with far more local memory than its driver reports.
-    const Index room = device_.compute_capability == 90 ? 200 * 1024 : device_.local_bytes;
+    const Index room = device_.usable_local_bytes();
     if (local_bytes_of(blocking, narrow_.value_or(contraction_.type())) > room) {
       return "the slabs exceed local memory";
     }

@@ -7,7 +7,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index warp_lanes = 32, block = 8;
+constexpr Index fragment = 8;
 
 std::string block_loader(bool transposes, Helpers& helpers) {
   const std::string name = transposes ? "load_transposed_blocks" : "load_blocks";
@@ -55,12 +55,12 @@ class TensorCoreMultiplier : public Multiplier {
       : writer_(writer),
         loaders_(loaders),
         narrow_(narrow),
-        steps_(blocking.depth / (2 * block)),
+        steps_(blocking.depth / (2 * fragment)),
         squares_{blocking.item[0] / 2, blocking.item[1] / 4},
-        lane_(thread % warp_lanes) {
-    const Pair extents = {squares_[0] * 2 * block, squares_[1] * 2 * block};
-    const Indices position = unflatten(
-        thread / warp_lanes, {blocking.tile[0] / extents[0], blocking.tile[1] / extents[1]});
+        lane_(thread % warp) {
+    const Pair extents = {squares_[0] * 2 * fragment, squares_[1] * 2 * fragment};
+    const Indices position =
+        unflatten(thread / warp, {blocking.tile[0] / extents[0], blocking.tile[1] / extents[1]});
     origin_ = {position[0] * extents[0], position[1] * extents[1]};
     writer.line(
         fmt::format("float4 sums[{}][{}] = {{{{(float4)(0)}}}};", squares_[0], 2 * squares_[1]));
@@ -71,17 +71,17 @@ class TensorCoreMultiplier : public Multiplier {
 
   // Each lane points at one line of one of a square's four blocks.
   void load(Index step, const IndexExpr& stage) override {
-    const Indices digits = unflatten(lane_, {2, 2, block});
+    const Indices digits = unflatten(lane_, {2, 2, fragment});
     for (const int side : {0, 1}) {
       SlabLoader& loader = loaders_[side];
-      IndexExpr own = origin_[side] + digits[1 - side] * block;
-      IndexExpr depth = digits[side] * block + step * 2 * block;
+      IndexExpr own = origin_[side] + digits[1 - side] * fragment;
+      IndexExpr depth = digits[side] * fragment + step * 2 * fragment;
       IndexExpr& lines = loader.is_depth_inner() ? own : depth;
       lines = lines + digits[2];
       for (Index square = 0; square < squares_[side]; ++square) {
         writer_.line(fmt::format("factors{}[{}][{}] = {}({});", side, step % 2, square,
                                  block_loader(!loader.is_depth_inner(), writer_.helpers()),
-                                 loader.at(stage, own + square * 2 * block, depth)));
+                                 loader.at(stage, own + square * 2 * fragment, depth)));
       }
     }
   }
@@ -101,8 +101,8 @@ class TensorCoreMultiplier : public Multiplier {
 
   std::vector<Sum> row(Index number) override {
     writer_.helpers().insert(trade_pairs);
-    const IndexExpr row = origin_[0] + number * block + lane_ / 4;
-    const IndexExpr column = origin_[1] + lane_ % 2 * block + lane_ / 2 % 2 * 4;
+    const IndexExpr row = origin_[0] + number * fragment + lane_ / 4;
+    const IndexExpr column = origin_[1] + lane_ % 2 * fragment + lane_ / 2 % 2 * 4;
     std::vector<Sum> sums;
     for (Index square = 0; square < squares_[1]; ++square) {
       const std::string name = writer_.fresh_name("v");
@@ -111,7 +111,7 @@ class TensorCoreMultiplier : public Multiplier {
           number / 2, 2 * square, 2 * square + 1, number % 2 == 0 ? "lo" : "hi",
           writer_.text(lane_ % 2)));
       for (Index at = 0; at < 4; ++at) {
-        sums.push_back({{row, column + square * 2 * block + at},
+        sums.push_back({{row, column + square * 2 * fragment + at},
                         writer_.named(f32, fmt::format("{}.s{}", name, at))});
       }
     }

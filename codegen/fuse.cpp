@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t max_arrays = 48;  // OpenCL promises 1,024 bytes of arguments
 constexpr std::size_t max_stores = 32;
 constexpr std::size_t max_reductions = 8;
-constexpr int max_values = 1500;
+constexpr int max_fused_values = 1500;
 constexpr int look_back = 8;
 constexpr Index tiny = 4096;  // points that cost less than a launch
 
@@ -106,7 +106,7 @@ class Union {
     arrays.insert(of_guest_.arrays.begin(), of_guest_.arrays.end());
     return arrays.size() <= max_arrays &&
            host_.stores.size() + guest_.stores.size() <= max_stores &&
-           host_.body.size() + guest_.body.size() <= max_values &&
+           host_.body.size() + guest_.body.size() <= max_fused_values &&
            host_.reductions().size() + guest_.reductions().size() <= max_reductions;
   }
 

@@ -10,6 +10,8 @@
 
 namespace tilewright::detail {
 
+constexpr Index warp = 32;  // work-items that a GPU runs in step
+
 struct DeviceTraits {
   DeviceKind kind = DeviceKind::gpu;
   Index compute_units = 128;
@@ -19,6 +21,11 @@ struct DeviceTraits {
   bool has_ptx = false;                                   // NVIDIA's compiler takes inline PTX
   int compute_capability = 0;                             // NVIDIA's, times ten
   Index vector_bytes = 32;                                // of a CPU's registers
+
+  // Hopper runs kernels with far more local memory than its driver reports.
+  [[nodiscard]] Index usable_local_bytes() const {
+    return compute_capability == 90 ? 200 * 1024 : local_bytes;
+  }
 };
 
 // Who owns each element of a variable, and the box of it that an array holds.

@@ -58,6 +58,7 @@ class March {
         const std::map<int, int>& destinations, KernelWriter&);
 
   [[nodiscard]] Index groups() const { return product(patches_); }
+  [[nodiscard]] const IndexExpr& group() const { return group_; }
   void begin();  // finds the group's patch, and computes the scalars
 
   // Points are counted from the patch's first result.

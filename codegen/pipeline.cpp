@@ -230,6 +230,14 @@ class PipelineBuilder {
       field.result = move(stage.results[part]);
       const Access store = move(stage.store);
       failed_ = failed_ || checks_a_tap(field);
+      if (stage.combiner) {
+        const int identity =
+            field.body.literal(field.type(), identity_of(*stage.combiner, field.type()));
+        field.result = field.body.select(domain, field.result, identity);
+        field.total = &stage;
+        add_field(field);
+        continue;
+      }
       if (!sweep_.anchors.contains(store.buffer)) {
         field.outputs = {flattened(store, arrays_, part)};
         add_field(field);
@@ -266,8 +274,8 @@ class PipelineBuilder {
 
   int add_field(const Field& raw) {
     Field field = simplified(raw, extents_, request_.wraps);
-    const bool is_copy = field.outputs.empty() && field.body.size() == 1 &&
-                         field.taps.size() == 1 && field.taps[0].offset == Offset{};
+    const bool is_copy = !field.is_result() && field.body.size() == 1 && field.taps.size() == 1 &&
+                         field.taps[0].offset == Offset{};
     if (is_copy) return field.taps[0].field;
     pipeline_.fields.push_back(std::move(field));
     return static_cast<int>(pipeline_.fields.size()) - 1;
@@ -317,7 +325,8 @@ class PipelineBuilder {
       }
     }
     const auto anchor = sweep_.anchors.find(array);
-    if (anchor == sweep_.anchors.end() || intersect(anchor->second.box, request_.region).empty())
+    if (anchor == sweep_.anchors.end() || !sweep_.written.contains(array) ||
+        intersect(anchor->second.box, request_.region).empty())
       return;
     if (request_.may_rename && rename(array)) return;
     for (const Component component : components_of(array)) {
@@ -330,7 +339,7 @@ class PipelineBuilder {
     std::vector<Field>& fields = pipeline_.fields;
     std::vector<bool> is_live(fields.size());
     for (std::size_t at = fields.size(); at-- > 0;) {
-      is_live[at] = is_live[at] || !fields[at].outputs.empty();
+      is_live[at] = is_live[at] || fields[at].is_result();
       if (!is_live[at]) continue;
       for (const Tap& tap : fields[at].taps) {
         is_live[tap.field] = true;

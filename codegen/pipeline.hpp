@@ -25,8 +25,11 @@ struct Field {
   std::vector<std::pair<int, int>> scalars;  // an Op::named here, and its value among the scalars
   bool is_input = false;                     // one load, which is zero outside its array
   bool is_zero_outside = false;
-  Index points = 0;             // at which it may differ from the field before it
-  std::vector<Access> outputs;  // flat, as in a Nest
+  Index points = 0;              // at which it may differ from the field before it
+  std::vector<Access> outputs;   // flat, as in a Nest
+  const Stage* total = nullptr;  // the reduction whose operand it is
+
+  [[nodiscard]] bool is_result() const { return total || !outputs.empty(); }
 
   [[nodiscard]] DType type() const { return body[result].type; }
 };

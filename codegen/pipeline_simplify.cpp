@@ -22,7 +22,7 @@ class Simplifier {
     std::vector<Access> outputs;
     for (const Access& output : old_.outputs) outputs.push_back(move_(output));
 
-    Field field{.points = old_.points};
+    Field field{.points = old_.points, .total = old_.total};
     Transplant compact(body_.values(), field.body, loop_indices(window_));
     field.result = compact(result);
     for (const Access& output : outputs) field.outputs.push_back(compact(output));

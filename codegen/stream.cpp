@@ -1,6 +1,7 @@
 #include "codegen/stream.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/stream_forms.hpp"
 #include "graph/error.hpp"
@@ -9,11 +10,11 @@ namespace tilewright::detail {
 namespace {
 
 constexpr std::size_t max_stages = 256;
-constexpr std::size_t max_arrays = 112;    // within 1,024 bytes of kernel arguments
-constexpr double cached_bytes = 32 << 20;  // a smaller step is not bound by memory
+constexpr std::size_t max_streamed_arrays = 112;  // within 1,024 bytes of kernel arguments
+constexpr double cached_bytes = 32 << 20;         // a smaller step is not bound by memory
 constexpr Index least_points = Index{1} << 16;
 constexpr Index usual_most_steps = 4;
-constexpr Index sector = 8;  // points of z that two kernels should not share
+constexpr Index sector_points = 8;  // points of z that two kernels should not share
 
 struct PlannedPart {
   StreamPart part;
@@ -48,7 +49,7 @@ double unstreamed_bytes(const Pipeline& pipeline, const std::vector<Buffer>& arr
   Index moved = 0;
   for (const auto& [use, count] : points) {
     const Field& field = pipeline.fields[use.second];
-    const bool is_temporary = !field.is_input && field.outputs.empty();
+    const bool is_temporary = !field.is_input && !field.is_result();
     moved += count * size_of(field.type()) * (is_temporary ? 2 : 1);
   }
   for (const auto& [array, source] : pipeline.renamed)
@@ -94,7 +95,7 @@ class Streamer {
     if (!chosen || setting_.device.spare_bytes == 0) return Obstacle{-1};
     setting_.has_streamed = true;
     offer_patches(chosen->parts.back().shape);
-    return Stream{chosen->steps, launches_of(*chosen)};
+    return written(*chosen);
   }
 
  private:
@@ -134,7 +135,8 @@ class Streamer {
     if (!whole || (steps > 1 && depth_of(*whole) <= depth_of_one)) return std::nullopt;
     StreamPlan plan{steps, std::move(*whole), {}, 0};
     const Reach rim = timing_of(plan.whole, 0).rim;
-    const std::vector<Box> regions = regions_of(rim);
+    const bool has_totals = std::ranges::any_of(plan.whole.fields, &Field::total);
+    const std::vector<Box> regions = has_totals ? std::vector{request.region} : regions_of(rim);
     if (regions.size() > 1) {
       request.may_rename = false;
       plan.whole = *pipeline(request);
@@ -151,7 +153,7 @@ class Streamer {
           std::min(ceil_div(request.window.end[axis_z], 4) * 4, sweep_.grid[axis_z]);
       std::optional<Pipeline> local = regions.size() == 1 ? plan.whole : pipeline(request);
       if (!local || local->fields.empty() || local->wraps != request.wraps ||
-          arrays_used(*local) > max_arrays)
+          arrays_used(*local) > max_streamed_arrays)
         return std::nullopt;
       StreamPart part{std::move(*local), region};
       const auto patch = (is_gpu() ? choose_gpu_patch : choose_cpu_patch)(part, wishes_, setting_);
@@ -180,7 +182,7 @@ class Streamer {
     Box interior = Box::whole(sweep_.grid);
     for (int axis = 0; axis < grid_rank; ++axis) {
       const Index extent = sweep_.grid[axis];
-      const Index unit = axis == axis_z ? (is_gpu() ? sector : 2 * sector) : 1;
+      const Index unit = axis == axis_z ? (is_gpu() ? sector_points : 2 * sector_points) : 1;
       Bounds inner{0, extent};
       for (const auto& [array, anchor] : sweep_.anchors) {
         const Index depth = anchor.box.extents()[axis];
@@ -216,7 +218,7 @@ class Streamer {
     chooser_.choose("planes_per_group", shape.planes, around(shape.planes));
   }
 
-  std::vector<Launch> launches_of(const StreamPlan& plan) {
+  Stream written(const StreamPlan& plan) {
     std::set<int> read;
     for (const Value& value : plan.whole.scalars.values()) read.insert(value.access.buffer);
     for (const Field& field : plan.whole.fields) {
@@ -226,23 +228,28 @@ class Streamer {
 
     std::map<int, int> destinations;
     for (const int array : request_.results) {
-      if (plan.whole.renamed.contains(array)) continue;
+      if (plan.whole.renamed.contains(array) || !sweep_.written.contains(array)) continue;
       if (!sweep_.anchors.contains(array) && !sweep_.scalars.contains(array)) continue;
       const Buffer first = setting_.arrays[array];
       destinations[array] =
           read.contains(array) ? setting_.add_scratch(first.dtype, product(first.shape)) : array;
     }
-    std::vector<Launch> launches;
+    Stream stream{plan.steps, {}, {}};
+    std::vector<Launch>& launches = stream.launches;
     for (const auto& [part, shape] : plan.parts) {
       launches.push_back(
-          (is_gpu() ? write_gpu_stream : write_cpu_stream)(part, shape, destinations, setting_));
+          is_gpu() ? write_gpu_stream(part, shape, destinations, setting_, stream.finishers)
+                   : write_cpu_stream(part, shape, destinations, setting_));
+      const Load load = load_of(part.pipeline, setting_.arrays);
+      launches.back().bytes = std::llround((load.read_bytes + load.written_bytes) *
+                                           static_cast<double>(part.region.volume()));
     }
     for (const auto& [array, second] : destinations) {
       if (second != array) launches.push_back(Launch::swap(second, array));
     }
     for (const auto& [array, source] : plan.whole.renamed)
       launches.push_back(Launch::swap(destinations.at(source), array));
-    return launches;
+    return stream;
   }
 
   const Sweep& sweep_;
@@ -263,7 +270,8 @@ std::variant<Stream, Obstacle> stream(std::span<const Stage> stages, const std::
       stages, [](const Stage& stage) { return product(stage.extents) >= least_points; });
   if (results.empty() || stages.size() > max_stages || (!is_asked && !is_large))
     return Obstacle{-1};
-  const auto laid = lay_on_grid(stages, setting.arrays);
+  const auto laid =
+      lay_on_grid(stages, setting.arrays, !repeats && setting.device.kind == DeviceKind::gpu);
   if (const auto* obstacle = std::get_if<Obstacle>(&laid)) return *obstacle;
   return Streamer(std::get<Sweep>(laid), results, setting).stream(repeats);
 }

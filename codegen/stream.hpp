@@ -12,6 +12,7 @@ namespace tilewright::detail {
 struct Stream {
   Index steps;
   std::vector<Launch> launches;
+  std::vector<Stage> finishers;  // of its reductions, to run after it
 };
 
 // `results` are the arrays that are read after the stages. With `repeats` the stream does several

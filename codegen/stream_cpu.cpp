@@ -48,7 +48,10 @@ class CpuStream {
         has_ring_(find_rings(part.pipeline, timing_)),
         writer_(setting),
         march_(part.pipeline, part.region, shape, destinations, writer_),
-        rim_columns_(rim_columns(timing_.rim, shape.width)) {}
+        rim_columns_(rim_columns(timing_.rim, shape.width)) {
+    for (const auto& [array, destination] : destinations)
+      writer_.uncached_arrays.insert(destination);
+  }
 
   Launch write() {
     march_.begin();
@@ -94,11 +97,8 @@ class CpuStream {
           march_.owns(plane, row_, column_), stores);
       writer_.store(stores);
       if (!has_ring_[field]) continue;
-      const std::string value = writer_.vector_text(values[field]);
-      const std::string place = ring_element(field, 0, {});
-      writer_.line(shape_.width == 1
-                       ? fmt::format("*({}) = {};", place, value)
-                       : fmt::format("vstore{}({}, 0, {});", shape_.width, value, place));
+      writer_.line(
+          fmt::format("{} = {};", ring_element(field, 0, {}), writer_.vector_text(values[field])));
     }
     for (int loop = 0; loop < 3; ++loop) writer_.close();
   }
@@ -109,12 +109,8 @@ class CpuStream {
 
   int fetch(int field, const Tap& tap) {
     if (has_ring_[tap.field]) {
-      const std::string place = ring_element(tap.field, timing_.age(field, tap), tap.offset);
       return writer_.constant(fields_[tap.field].type(),
-                              shape_.width == 1
-                                  ? "*(" + place + ")"
-                                  : fmt::format("vload{}(0, {})", shape_.width, place),
-                              true);
+                              ring_element(tap.field, timing_.age(field, tap), tap.offset), true);
     }
     std::vector<Store> unused;
     return march_.evaluate(tap.field,
@@ -135,7 +131,11 @@ class CpuStream {
     const IndexExpr at = (time_ - age) % planes * area +
                          (row_ + (offset[axis_y] - timing_.rim.low[axis_y])) * pitch +
                          (column_ - rim_columns_.min) * shape_.width + (margin + offset[axis_z]);
-    return fmt::format("ring{} + ({})", field, writer_.text(at));
+    if (shape_.width == 1) return fmt::format("ring{}[{}]", field, writer_.text(at));
+    const DType type = fields_[field].type() == boolean ? i32 : fields_[field].type();
+    return fmt::format("*(local {}*)(ring{} + ({}))",
+                       unaligned_name(type, shape_.width, writer_.helpers()), field,
+                       writer_.text(at));
   }
 
  public:

@@ -23,8 +23,10 @@ struct CostedPatch {
 
 // Planes in registers; neighbours pass through local memory. None when no patch fits the device.
 std::optional<CostedPatch> choose_gpu_patch(const StreamPart&, const PatchWishes&, const Setting&);
+// Each work-item leaves its part of every total in a scratch array; `finishers` combine them.
 Launch write_gpu_stream(const StreamPart&, const PatchShape&,
-                        const std::map<int, int>& destinations, const Setting&);
+                        const std::map<int, int>& destinations, Setting&,
+                        std::vector<Stage>& finishers);
 
 // One work-item, whose planes stay in the cache.
 std::optional<CostedPatch> choose_cpu_patch(const StreamPart&, const PatchWishes&, const Setting&);

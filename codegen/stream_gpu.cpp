@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/combine.hpp"
 #include "codegen/stream_forms.hpp"
 #include "graph/error.hpp"
 
@@ -100,9 +101,9 @@ Index words_of(const Field& field) { return size_of(field.type()) == 8 ? 2 : 1; 
 
 // The time that a patch shape takes, for one block of points to a work-item. The figures are those
 // of recent GPUs; the tuner makes up for others.
-class CostModel {
+class PatchCosts {
  public:
-  CostModel(const StreamPart& part, const Setting& setting, Index rows_each, Index width)
+  PatchCosts(const StreamPart& part, const Setting& setting, Index rows_each, Index width)
       : traffic_(part.pipeline, rows_each, width),
         load_(load_of(part.pipeline, setting.arrays)),
         device_(setting.device),
@@ -110,7 +111,8 @@ class CostModel {
     Index held = 0;
     for (std::size_t at = 0; at < part.pipeline.fields.size(); ++at) {
       const Field& field = part.pipeline.fields[at];
-      held += (traffic_.timing.oldest[at] + (field.is_input ? 1 : 0)) * words_of(field);
+      held +=
+          (traffic_.timing.oldest[at] + (field.is_input || field.total ? 1 : 0)) * words_of(field);
       point_bytes_ = std::max(point_bytes_, 4 * words_of(field));
     }
     for (const auto& [value, slot] : traffic_.shared) {
@@ -133,11 +135,11 @@ class CostModel {
                                                 bool may_spill) const {
     const Threads threads = threads_of(shape, rim());
     const Index local = local_bytes_ * (threads.count() + 2 * traffic_.margin(threads.columns));
-    const Index warps = ceil_div(threads.count(), 32);
+    const Index warps = ceil_div(threads.count(), warp);
     const Index resident =
         std::min({registers_ > 255 ? 0 : 512 / registers_ * 4 / warps, 64 / warps,
-                  device_.local_bytes / std::max<Index>(local, 1), Index{16}});
-    if (threads.count() > device_.max_group || local > device_.local_bytes ||
+                  device_.usable_local_bytes() / std::max<Index>(local, 1), Index{16}});
+    if (threads.count() > device_.max_group || local > device_.usable_local_bytes() ||
         (resident == 0 && !may_spill)) {
       return std::nullopt;
     }
@@ -146,7 +148,7 @@ class CostModel {
                           ceil_div(extents_[axis_z], shape.columns * shape.width);
     const auto real = [](Index value) { return static_cast<double>(value); };
     const double area = real(extents_[axis_y] * extents_[axis_z]);
-    const double computed = real(patches * warps * 32 * shape.rows_each * shape.width) / area;
+    const double computed = real(patches * warps * warp * shape.rows_each * shape.width) / area;
     const double loaded =
         real(threads.count() * shape.rows_each) / real(shape.rows * shape.columns);
 
@@ -200,7 +202,7 @@ class GpuStream {
         writer_(setting),
         march_(part.pipeline, part.region, shape, destinations, writer_) {}
 
-  Launch write() {
+  Launch write(Setting& setting, std::vector<Stage>& finishers) {
     march_.begin();
     thread_ = writer_.define("thread", threads_.count(), "get_local_id(0)");
     row_ = writer_.define("row", threads_.rows, writer_.text(thread_ / threads_.columns)) *
@@ -226,6 +228,9 @@ class GpuStream {
       if (phase > 0 || traffic_.last_phase == 0) store_pending();
     }
     age_planes();
+    writer_.close();
+    for (const auto& [field, sum] : totals_)
+      finishers.push_back(store_total(fields_[field], sum, setting));
     return writer_.finish(march_.groups(), threads_.count());
   }
 
@@ -235,9 +240,39 @@ class GpuStream {
     return threads_.count() + 2 * traffic_.margin(threads_.columns);
   }
 
+  int identity(int field) {
+    const DType type = fields_[field].type();
+    return writer_.body.literal(type, identity_of(*fields_[field].total->combiner, type));
+  }
+
+  void add_to_total(int field, const IndexExpr& plane, const std::vector<int>& results) {
+    std::vector<int> terms{totals_.at(field)};
+    for (Index cell = 0; cell < cells(); ++cell) {
+      terms.push_back(writer_.body.select(march_.owns(plane, row_ + cell / shape_.width, column_),
+                                          results[cell], identity(field)));
+    }
+    std::ranges::rotate(terms, terms.begin() + 1);
+    writer_.assign(totals_.at(field),
+                   combine_all(writer_.body, *fields_[field].total->combiner, terms));
+  }
+
+  Stage store_total(const Field& field, int sum, Setting& setting) {
+    const Index count = march_.groups() * threads_.count();
+    const int partials = setting.add_scratch(field.type(), count);
+    writer_.store({{{partials, {march_.group() * threads_.count() + thread_}, {}}, sum}});
+    Stage finisher = *field.total;
+    finisher.extents = {count};
+    finisher.parallel = 0;
+    finisher.body = {
+        {.op = Op::load, .type = field.type(), .access = {partials, loop_indices({count}), {}}}};
+    finisher.results = {0};
+    return finisher;
+  }
+
   void declare_planes() {
     for (int field = 0; field < std::ssize(fields_); ++field) {
       const int zero = writer_.body.literal(fields_[field].type(), {});
+      if (fields_[field].total) totals_[field] = writer_.variable(identity(field), false);
       for (Index age = 1; age <= timing_.oldest[field]; ++age) {
         for (Index cell = 0; cell < cells(); ++cell)
           values_[{field, age, cell}] = writer_.variable(zero, false);
@@ -280,6 +315,7 @@ class GpuStream {
           march_.owns(plane, row, column_), stores));
     }
     writer_.emit(results);
+    if (fields_[field].total) add_to_total(field, plane, results);
     for (Index cell = 0; cell < cells(); ++cell) values_[{field, 0, cell}] = results[cell];
     // The parts of a complex field are stored together, but a probe's steps in order.
     const bool overwrites = std::ranges::any_of(stores, [&](const Store& store) {
@@ -315,6 +351,7 @@ class GpuStream {
   March march_;
   IndexExpr thread_, row_, column_, time_;
   std::map<Held, int> values_;
+  std::map<int, int> totals_;  // [field]: a variable
   std::map<std::pair<Held, Index>, int> fetched_;
   std::vector<Store> pending_;
 };
@@ -340,7 +377,7 @@ std::optional<CostedPatch> choose_gpu_patch(const StreamPart& part, const PatchW
       if (extents[axis_z] % width != 0 || part.pipeline.window.end[axis_z] % width != 0) continue;
       if (wishes.width && width > *wishes.width) continue;
       for (const Index rows_each : wishes.rows_each ? Shape{*wishes.rows_each} : Shape{1, 2, 4}) {
-        const CostModel model(part, setting, extents[axis_y] == 1 ? 1 : rows_each, width);
+        const PatchCosts model(part, setting, extents[axis_y] == 1 ? 1 : rows_each, width);
         for (const Index rows : even_cuts(extents[axis_y], 128, wishes.rows)) {
           for (const Index columns : even_cuts(extents[axis_z] / width, 512, wishes.columns)) {
             const auto patch =
@@ -358,8 +395,9 @@ std::optional<CostedPatch> choose_gpu_patch(const StreamPart& part, const PatchW
 }
 
 Launch write_gpu_stream(const StreamPart& part, const PatchShape& shape,
-                        const std::map<int, int>& destinations, const Setting& setting) {
-  return GpuStream(part, shape, destinations, setting).write();
+                        const std::map<int, int>& destinations, Setting& setting,
+                        std::vector<Stage>& finishers) {
+  return GpuStream(part, shape, destinations, setting).write(setting, finishers);
 }
 
 }  // namespace tilewright::detail

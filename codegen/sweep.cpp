@@ -64,18 +64,27 @@ class Layer {
   Layer(std::span<const Stage> stages, const std::vector<Buffer>& arrays) : arrays_(arrays) {
     for (const Stage& stage : stages) {
       sweep_.stages.push_back({stage, static_cast<int>(sweep_.stages.size()), {}, {}});
-      sweep_.written.insert(stage.store.buffer);
+      if (!stage.combiner) sweep_.written.insert(stage.store.buffer);
     }
   }
 
-  std::variant<Sweep, Obstacle> lay() {
+  std::variant<Sweep, Obstacle> lay(bool with_totals) {
+    std::set<int> totals;
     for (const GridStage& placed : sweep_.stages) {
-      if (!can_stream(placed.stage)) return Obstacle{placed.origin};
+      const Stage& stage = placed.stage;
+      const bool uses_a_total = totals.contains(stage.store.buffer) ||
+                                std::ranges::any_of(loads_of(stage), [&](const Access* load) {
+                                  return totals.contains(load->buffer);
+                                });
+      if (uses_a_total || !can_stream(stage, with_totals)) return Obstacle{placed.origin};
+      if (stage.combiner) totals.insert(stage.store.buffer);
     }
     if (!find_grid()) return Obstacle{-1};
     find_scalars();
     // A store says best where a stage lies, so loads are asked only when no store can tell.
-    while (place_one([](const Stage& stage) { return std::vector{&stage.store}; }) ||
+    while (place_one([](const Stage& stage) {
+             return stage.combiner ? std::vector<const Access*>{} : std::vector{&stage.store};
+           }) ||
            place_one(unguarded_first)) {
     }
     for (const GridStage& placed : sweep_.stages) {
@@ -85,12 +94,15 @@ class Layer {
   }
 
  private:
-  static bool can_stream(const Stage& stage) {
+  [[nodiscard]] bool can_stream(const Stage& stage, bool with_totals) const {
     const auto is_unused_check = [](const Value& value) {
       return value.op == Op::checked && value.literal.integer <= 1;
     };
-    return !stage.combiner && std::ranges::none_of(stage.body, is_unused_check) &&
-           product({stage.extents.begin() + stage.parallel, stage.extents.end()}) == 1;
+    if (std::ranges::any_of(stage.body, is_unused_check)) return false;
+    const Index serial = product({stage.extents.begin() + stage.parallel, stage.extents.end()});
+    if (!stage.combiner) return serial == 1;
+    return with_totals && serial > 1 && serial == product(stage.extents) &&
+           !sweep_.written.contains(stage.store.buffer);
   }
 
   static std::vector<const Access*> unguarded_first(const Stage& stage) {
@@ -206,7 +218,9 @@ class Layer {
       others.push_back(loop);
       points *= extents[loop];
     }
-    if (points > max_components || !Box::whole(sweep_.grid).contains(domain)) return false;
+    if (points > (placed.stage.combiner ? 1 : max_components) ||
+        !Box::whole(sweep_.grid).contains(domain))
+      return false;
     if (points > 1) {
       unroll(at, others, points);
       return true;
@@ -273,7 +287,8 @@ class Layer {
     const Stage& stage = placed.stage;
     const int array = stage.store.buffer;
     if (sweep_.scalars.contains(array)) return stage.store.guard.always();
-    if (!placed.domain || sweep_.anchors.contains(array)) return placed.domain.has_value();
+    if (!placed.domain || stage.combiner || sweep_.anchors.contains(array))
+      return placed.domain.has_value();
     return !is_loaded(array) && std::ranges::none_of(sweep_.stages, [&](const GridStage& other) {
       return &other != &placed &&
              may_overlap(stage.store, stage.extents, other.stage.store, other.stage.extents);
@@ -287,8 +302,8 @@ class Layer {
 }  // namespace
 
 std::variant<Sweep, Obstacle> lay_on_grid(std::span<const Stage> stages,
-                                          const std::vector<Buffer>& arrays) {
-  return Layer(stages, arrays).lay();
+                                          const std::vector<Buffer>& arrays, bool with_totals) {
+  return Layer(stages, arrays).lay(with_totals);
 }
 
 }  // namespace tilewright::detail

@@ -39,6 +39,8 @@ struct Obstacle {
   int stage;
 };
 
-std::variant<Sweep, Obstacle> lay_on_grid(std::span<const Stage>, const std::vector<Buffer>&);
+// `with_totals` admits reductions to one number, which no later stage of the run may use.
+std::variant<Sweep, Obstacle> lay_on_grid(std::span<const Stage>, const std::vector<Buffer>&,
+                                          bool with_totals);
 
 }  // namespace tilewright::detail

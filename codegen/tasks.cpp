@@ -1,5 +1,7 @@
 #include "codegen/tasks.hpp"
 
+#include <algorithm>
+
 #include "codegen/stream.hpp"
 #include "mapping/local_stage.hpp"
 
@@ -25,6 +27,7 @@ class Grouper {
       auto outcome = try_stream(routine, begin, end, false);
       if (auto* streamed = std::get_if<Stream>(&outcome)) {
         std::ranges::move(streamed->launches, std::back_inserter(tasks));
+        for (const Stage& stage : streamed->finishers) fuse_or_append(tasks, stage, setting_);
         return;
       }
       const int obstacle = std::get<Obstacle>(outcome).stage;
@@ -48,12 +51,25 @@ class Grouper {
   }
 
  private:
+  // A variable is dead, too, when the next stage to touch it replaces it whole.
+  [[nodiscard]] bool is_dead_after(int array, int routine, std::size_t at) const {
+    if (!work_.is_visible[array]) return last_reader_[array] == std::pair(routine, at);
+    constexpr std::size_t look_ahead = 64;
+    const auto later = std::span(work_.routines[routine]).subspan(at + 1);
+    for (const Stage& stage : later.first(std::min(later.size(), look_ahead))) {
+      if (std::ranges::any_of(stage.body,
+                              [&](const Value& value) { return value.access.buffer == array; }))
+        return false;
+      if (stage.store.buffer == array) return copied_array(stage, work_.arrays).has_value();
+    }
+    return false;
+  }
+
   void fuse(int routine, std::size_t at, Tasks& tasks) {
     const Stage& stage = work_.routines[routine][at];
     const std::optional<int> from = copied_array(stage, work_.arrays);
     const int to = stage.store.buffer;
-    if (from && !work_.is_visible[*from] && last_reader_[*from] == std::pair(routine, at) &&
-        work_.is_visible[to]) {
+    if (from && *from != to && work_.is_visible[to] && is_dead_after(*from, routine, at)) {
       tasks.emplace_back(Launch::swap(*from, to));
     } else {
       fuse_or_append(tasks, stage, setting_);

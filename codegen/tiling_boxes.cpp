@@ -10,7 +10,6 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index warp = 32;
 constexpr Index points_to_a_thread = 16;
 
 // The largest store of a map, which cannot be staged, or else the largest access.

@@ -22,6 +22,8 @@ std::optional<cl::Program> from_binary(const OpenClDevice& device, const std::st
 
 // The largest group that every kernel too large for the device could run in.
 std::optional<Index> lowered_limit(const OpenClDevice& device, const Build& built) {
+  // NVIDIA's driver answers 256 for every kernel, and its compiler fits the required size.
+  if (device.traits.has_ptx) return std::nullopt;
   std::optional<Index> limit;
   std::vector<bool> is_checked(built.code.kernels);
   for (const auto& routine : built.code.routines) {
