@@ -44,6 +44,11 @@ FdfdGraph::FdfdGraph(tw::Graph& graph, const Scene& scene, double frequency, tw:
                         ? Tensor(coefficient(c.field, scene.background.of(c.field), omega_))
                         : graph.variable(c.name() + " material", real_, scene.cells);
   }
+  for (const Component c : components) {
+    for (int axis = 0; axis < 3; ++axis) {
+      if (scene.has_pml(axis)) stretches_.try_emplace({axis, c.offset(axis)}, stretch(c, axis));
+    }
+  }
   const Vector e = variables(graph, "e");
   const Vector r = variables(graph, "r");
   const Vector p = variables(graph, "p");
@@ -108,17 +113,18 @@ Vector FdfdGraph::variables(tw::Graph& graph, const std::string& name) const {
 // In a PML, lengths along its axis are multiplied by 1 + iσ/ω. That spreads A's eigenvalues so far
 // from the real axis that BiCG stalls in c64. There the stretch is weaker, and as much of it is
 // real as the layer's cells resolve. Ten cells then reflect -60 dB instead of -90 dB.
-Tensor FdfdGraph::stretch(Component c, int axis, bool inverse) const {
+FdfdGraph::Stretching FdfdGraph::stretch(Component c, int axis) const {
   const double resolved = std::min(static_cast<double>(scene_.pml_cells) / 10, 1.0);
   const Complex direction =
       complex_ == tw::c128 ? Complex(0, 1) : Complex(1.5 * resolved, 1) * 0.375;
-  std::vector<Complex> factors;
+  std::vector<Complex> factors, inverses;
   for (const double depth : pml_depths(scene_, c, axis)) {
     const Complex factor =
         1.0 + direction * pml_conductivity(scene_, depth) * scene_.cell_size / omega_;
-    factors.push_back(inverse ? 1.0 / factor : factor);
+    factors.push_back(factor);
+    inverses.push_back(1.0 / factor);
   }
-  return profile(factors, axis, complex_);
+  return {profile(factors, axis, complex_), profile(inverses, axis, complex_)};
 }
 
 Vector FdfdGraph::curl_of(const Vector& v, Field at) const {
@@ -126,7 +132,8 @@ Vector FdfdGraph::curl_of(const Vector& v, Field at) const {
     const Component c{at, axis};
     return curl(scene_, {{v[0], v[1], v[2], v[0], v[1], v[2]}}, c,
                 [&](const Tensor& difference, int along) {
-                  return scene_.has_pml(along) ? difference * stretch(c, along, true) : difference;
+                  if (!scene_.has_pml(along)) return difference;
+                  return difference * stretches_.at({along, c.offset(along)}).inverse;
                 });
   });
 }
@@ -171,11 +178,15 @@ Vector FdfdGraph::right_side() const {
 // Not conjugated, and weighted by each cell's stretched volume. It is one sum over all components.
 Tensor FdfdGraph::product(const Vector& u, const Vector& v) const {
   const Vector terms = each([&](int axis) {
-    Tensor term = u[axis] * v[axis];
-    for (int along = 0; along < 3; ++along) {
-      if (scene_.has_pml(along)) term = term * stretch({Field::electric, axis}, along, false);
+    // From z to x, so that a kernel that marches along x multiplies the first two only once.
+    std::optional<Tensor> volume;
+    for (int along = 3; along-- > 0;) {
+      if (!scene_.has_pml(along)) continue;
+      const Tensor& factor =
+          stretches_.at({along, Component{Field::electric, axis}.offset(along)}).factor;
+      volume = volume ? *volume * factor : factor;
     }
-    return term;
+    return volume ? u[axis] * v[axis] * *volume : u[axis] * v[axis];
   });
   return tw::sum(terms[0] + terms[1] + terms[2]);
 }

@@ -1,6 +1,8 @@
 // Maxwell's equations at one frequency, and BiCG on them, as a graph.
 #pragma once
 
+#include <map>
+
 #include "examples/maxwell/scene.hpp"
 
 namespace maxwell {
@@ -24,9 +26,12 @@ class FdfdGraph {
 
  private:
   using Vector = std::array<Tensor, 3>;
+  struct Stretching {
+    Tensor factor, inverse;
+  };
 
   Vector variables(tw::Graph&, const std::string& name) const;
-  [[nodiscard]] Tensor stretch(Component, int axis, bool inverse) const;
+  [[nodiscard]] Stretching stretch(Component, int axis) const;
   [[nodiscard]] Vector curl_of(const Vector&, Field at) const;
   [[nodiscard]] Vector current(Field) const;
   [[nodiscard]] Vector over_permeability(const Vector&) const;
@@ -38,6 +43,7 @@ class FdfdGraph {
   tw::DType complex_, real_;
   double omega_;      // in radians per the time that light takes to cross a cell
   Fields materials_;  // ω² ε and 1/μ: variables where the material varies
+  std::map<std::pair<int, double>, Stretching> stretches_;  // [axis, the points' offset along it]
 };
 
 }  // namespace maxwell
