@@ -22,8 +22,10 @@ class Devices {
  public:
   explicit Devices(const std::vector<double>& weights)
       : are_equal_(std::ranges::adjacent_find(weights, std::not_equal_to()) == weights.end()) {
-    const double largest = std::ranges::max(weights);
-    for (const double weight : weights) sums_.push_back(sums_.back() + weight / largest);
+    // Scaling by a power of two prevents overflow, and keeps whole weights exact.
+    const int exponent = std::ilogb(std::ranges::max(weights));
+    for (const double weight : weights)
+      sums_.push_back(sums_.back() + std::scalbn(weight, -exponent));
   }
 
   [[nodiscard]] Index count() const { return std::ssize(sums_) - 1; }
