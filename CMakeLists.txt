@@ -5,18 +5,24 @@ project(Tilewright VERSION 0.1.0 LANGUAGES CXX
 option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_MPI "Run across MPI ranks" ON)
+option(TILEWRIGHT_UNITY "Compile the files of a folder together, which is far quicker from scratch" ON)
 option(TILEWRIGHT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2" CACHE STRING "" FORCE)
 endif()
+set(CMAKE_UNITY_BUILD ${TILEWRIGHT_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>)
+# In a unity build GCC takes each source file for a header.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
+include(cmake/Folders.cmake)
 include(cmake/Library.cmake)
 add_subdirectory(cli)
 include(cmake/Install.cmake)

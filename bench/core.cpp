@@ -11,7 +11,7 @@ namespace {
 
 using Floats = std::vector<float>;
 
-constexpr Index elements = 1 << 28;
+constexpr Index vector_length = 1 << 28;
 
 // Times a C++ loop over copies of the inputs, when the device is a CPU.
 template <class Loop, class... Tensors>
@@ -29,7 +29,7 @@ void check_peer(Trial& trial, double value, const Expected& expected) {
 }
 
 void add(Trial& trial) {
-  const Shape shape = trial.sized({elements});
+  const Shape shape = trial.sized({vector_length});
   const Tensor a = trial.input(shape), b = trial.input(shape);
   const auto oracle = [&](const Shape& i) { return float(trial.at(a, i) + trial.at(b, i)); };
   trial.peers_run("add");
@@ -53,7 +53,7 @@ void broadcast_subtract(Trial& trial) {
 }
 
 void sum(Trial& trial) {
-  const Tensor a = trial.input(trial.sized({elements}));
+  const Tensor a = trial.input(trial.sized({vector_length}));
   Expected total;
   const auto oracle = [&](const Shape&) {
     for_each_element<float>(trial, [&](Index, double x) { total.add(x); }, a);
@@ -68,7 +68,7 @@ void sum(Trial& trial) {
 }
 
 void dot(Trial& trial) {
-  const Shape shape = trial.sized({elements});
+  const Shape shape = trial.sized({vector_length});
   const Tensor a = trial.input(shape), b = trial.input(shape);
   Expected total;
   const auto oracle = [&](const Shape&) {

@@ -24,9 +24,8 @@ endforeach()
 string(CONFIGURE "${page.html}" page_text @ONLY)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page.inc CONTENT "R\"page(@page_text@)page\"\n" @ONLY)
 
-file(GLOB library_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     graph/*.cpp ops/*.cpp mapping/*.cpp sim/*.cpp codegen/*.cpp runtime/*.cpp)
-add_library(tilewright SHARED ${library_sources})
+add_library(tilewright SHARED)
+add_folders(tilewright mapping codegen graph runtime sim ops)
 add_library(Tilewright::tilewright ALIAS tilewright)
 set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION}
                                             SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

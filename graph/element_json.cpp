@@ -10,7 +10,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, double>, 3> words = {
+constexpr std::array<std::pair<std::string_view, double>, 3> special_numbers = {
     {{"inf", std::numeric_limits<double>::infinity()},
      {"-inf", -std::numeric_limits<double>::infinity()},
      {"nan", std::numeric_limits<double>::quiet_NaN()}}};
@@ -36,7 +36,7 @@ std::string real_json(DType dtype, const std::byte* bytes) {
     if (!reads_back(read, dtype, bytes)) digits = fmt::format("{}", value);
     return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
   }
-  for (const auto& [word, meaning] : words) {
+  for (const auto& [word, meaning] : special_numbers) {
     if (reads_back(meaning, dtype, bytes)) return json_string(word);
   }
   std::uint64_t bits = 0;
@@ -47,7 +47,7 @@ std::string real_json(DType dtype, const std::byte* bytes) {
 void read_real(const JsonField& field, DType dtype, std::byte* bytes) {
   if (!field.is_string()) return store_real(field.number(), dtype, bytes);
   const std::string& text = field.string();
-  for (const auto& [word, meaning] : words) {
+  for (const auto& [word, meaning] : special_numbers) {
     if (text == word) return store_real(meaning, dtype, bytes);
   }
   std::uint64_t bits = 0;

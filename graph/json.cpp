@@ -15,6 +15,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int max_depth = 64;  // no format of ours needs more, so walks may recurse
+constexpr std::uintmax_t most_bytes = std::uintmax_t{4} << 30;
 
 bool nests_within(const json& value, int depth) {
   if (!value.is_structured()) return true;
@@ -70,6 +71,11 @@ JsonDocument::JsonDocument(std::string origin, std::string_view text) : origin_(
 }
 
 JsonDocument JsonDocument::load(std::string_view op, const std::filesystem::path& path) {
+  std::error_code has_no_size;
+  if (const auto size = file_size(path, has_no_size); !has_no_size && size > most_bytes) {
+    fail("{}: '{}' has {} bytes, and a JSON file may have 4 GiB; keep large arrays in .npy files",
+         op, path.string(), size);
+  }
   return {fmt::format("{}: '{}'", op, path.string()), read_file(op, path)};
 }
 

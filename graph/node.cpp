@@ -63,6 +63,11 @@ bool is_identity(const Restride& map, const Shape& shape) {
 Node::~Node() { release(inputs); }
 
 void check_shape(std::string_view op, const Shape& shape, DType dtype) {
+  constexpr std::size_t most_axes = 64;  // as in NumPy
+  if (shape.size() > most_axes) {
+    fail("{}: a tensor has at most {} axes, not {}; merge some with reshape", op, most_axes,
+         shape.size());
+  }
   Index bytes = size_of(dtype);
   for (const Index extent : shape) {
     if (extent < 0) fail("{}: the shape {} has a negative extent", op, text(shape));

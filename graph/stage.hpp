@@ -75,4 +75,13 @@ void drop_unused_values(Stage&);  // a `checked` counts as used, since it may ra
 Scalar identity_of(Op combiner, DType);
 std::string text(const Stage&, const std::vector<Buffer>&);
 
+// Calls `visit` for each load, and then for the store.
+template <class AnyStage, class Visit>
+void for_each_access(AnyStage& stage, Visit visit) {
+  for (auto& value : stage.body) {
+    if (value.op == Op::load) visit(value.access);
+  }
+  visit(stage.store);
+}
+
 }  // namespace tilewright::detail

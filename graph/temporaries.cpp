@@ -9,7 +9,7 @@ namespace tilewright::detail {
 namespace {
 
 // A stage is built by recursion, takes its buffers as kernel arguments, and must compile quickly.
-constexpr int max_depth = 200;
+constexpr int max_formula_depth = 200;
 constexpr double max_values = 1000;
 constexpr std::size_t max_buffers = 28;
 constexpr std::size_t max_uses = 32;
@@ -89,7 +89,7 @@ class Chooser {
       weight.buffers.insert(part.buffers.begin(), part.buffers.end());
     }
     // Indices grow with each reshape, and guards with each concat.
-    weight.depth += node.as<Reshape>() ? max_depth / 4 : node.as<Concat>() ? 8 : 1;
+    weight.depth += node.as<Reshape>() ? max_formula_depth / 4 : node.as<Concat>() ? 8 : 1;
     if (const auto* elementwise = node.as<Elementwise>()) weight.cost += cost_of(elementwise->op);
     weight.cost = std::min(weight.cost, max_values);
     return weight;
@@ -105,7 +105,7 @@ class Chooser {
         concat && (formula.inputs.size() > max_uses || weight.buffers.size() > max_buffers ||
                    weight.values > max_values);
     formula.is_kept = is_wide || node.as<Reduce>() || node.as<Scatter>() ||
-                      (weight.depth > max_depth && !node.as<Restride>());
+                      (weight.depth > max_formula_depth && !node.as<Restride>());
     while (!is_wide && (weight.buffers.size() > max_buffers || weight.values > max_values)) {
       const bool by_buffers = weight.buffers.size() > max_buffers;
       const int heaviest = std::ranges::max(formula.inputs, {}, [&](int input) {

@@ -20,7 +20,7 @@ std::string name_json(const std::string& name) {
 }
 
 // The op's name, and the members that only it has.
-struct Describe {
+struct WriteFields {
   using Row = std::pair<std::string_view, std::string>;
   const Node& node;
 
@@ -64,7 +64,7 @@ struct Describe {
 };
 
 std::string node_json(const Node& node, const std::vector<NodePtr>& table) {
-  const auto [op, own] = std::visit(Describe{node}, node.primitive);
+  const auto [op, own] = std::visit(WriteFields{node}, node.primitive);
   std::vector<std::size_t> inputs;
   inputs.reserve(node.inputs.size());
   for (const NodePtr& input : node.inputs) inputs.push_back(row_of(table, input));

@@ -14,15 +14,6 @@ struct Excerpt {
   Excerpt(std::vector<Stage>, const std::vector<Buffer>&, Index places);
 };
 
-// Calls `visit` for each load, and then for the store.
-template <class AnyStage, class Visit>
-void for_each_access(AnyStage& stage, Visit visit) {
-  for (auto& value : stage.body) {
-    if (value.op == Op::load) visit(value.access);
-  }
-  visit(stage.store);
-}
-
 // How much each block matters: the times that it runs, with guesses where only a run could tell.
 std::vector<double> block_weights(
     const std::map<std::string, std::vector<Step>, std::less<>>& programs, std::size_t blocks);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index most_repeats = 27;  // of an element, across components or a stencil's window
 constexpr Index least_share = 32;   // a stage that touches less than 1/32 is at a boundary
-constexpr Index rim = 16;           // arrays that differ by no more are the same grid
+constexpr Index widest_rim = 16;    // arrays that differ by no more are the same grid
 
 struct Walk {
   const Access* access;
@@ -110,7 +110,8 @@ class FamilyFinder {
       // A stencil's loads are shifted every way; their common centre is what lines up.
       const Index extent = frame[result.size() - 1],
                   spare = extent - other[map.source] * std::abs(map.stride);
-      if (std::abs(spare) <= rim) map.offset = map.stride > 0 ? spare / 2 : extent - 1 - spare / 2;
+      if (std::abs(spare) <= widest_rim)
+        map.offset = map.stride > 0 ? spare / 2 : extent - 1 - spare / 2;
     }
     return result;
   }

@@ -79,15 +79,17 @@ bool is_linear(const Layout& layout) {
 }  // namespace detail
 
 using detail::fail;
-using Kind = detail::LayoutRule::Kind;
+using RuleKind = detail::LayoutRule::Kind;
 
 Layout Layout::linear(Index grain, Index min_per_tile, Index first_tile) {
-  return detail::checked_layout("Layout::linear", {Kind::linear, first_tile, grain, min_per_tile});
+  return detail::checked_layout("Layout::linear",
+                                {RuleKind::linear, first_tile, grain, min_per_tile});
 }
 
 Layout Layout::blocks(Shape grid, Index first_tile) {
   return detail::checked_layout(
-      "Layout::blocks", {.kind = Kind::blocks, .first_tile = first_tile, .grid = std::move(grid)});
+      "Layout::blocks",
+      {.kind = RuleKind::blocks, .first_tile = first_tile, .grid = std::move(grid)});
 }
 
 Layout Layout::block_cyclic(Shape block, Shape grid, Index first_tile) {
@@ -95,7 +97,7 @@ Layout Layout::block_cyclic(Shape block, Shape grid, Index first_tile) {
     fail("Layout::block_cyclic: the block {} and the grid {} must each have one entry per axis",
          detail::text(block), detail::text(grid));
   }
-  return detail::checked_layout("Layout::block_cyclic", {.kind = Kind::block_cyclic,
+  return detail::checked_layout("Layout::block_cyclic", {.kind = RuleKind::block_cyclic,
                                                          .first_tile = first_tile,
                                                          .grid = std::move(grid),
                                                          .block = std::move(block)});

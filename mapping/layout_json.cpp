@@ -25,17 +25,17 @@ std::string axis_json(const GridAxis& axis, Index extent) {
   return out + "}";
 }
 
-constexpr Index most_tiles = Index{1} << 28;  // keeps a product of two of them from overflowing
+constexpr Index largest_count = Index{1} << 28;  // keeps a product of two of them from overflowing
 
 GridAxis read_axis(const JsonField& field, Index extent, Index default_stride,
                    const LayoutSubject& subject) {
   field.allow_only({"parts", "tile_stride", "group", "group_stride", "block", "cuts"});
   GridAxis axis = even_axis(extent, field["parts"].integer(), default_stride);
   if (const auto stride = field.find("tile_stride"))
-    axis.place_stride = stride->integer(-most_tiles, most_tiles);
+    axis.place_stride = stride->integer(-largest_count, largest_count);
   if (const auto group = field.find("group")) {
     axis.group = group->integer(1, axis.parts);
-    axis.group_stride = field["group_stride"].integer(-most_tiles, most_tiles);
+    axis.group_stride = field["group_stride"].integer(-largest_count, largest_count);
     if (axis.parts % axis.group != 0) group->expected(fmt::format("a divisor of {}", axis.parts));
   }
   if (const auto block = field.find("block")) axis.block = block->integer(1);
@@ -53,7 +53,7 @@ GridAxis read_axis(const JsonField& field, Index extent, Index default_stride,
 
 Index first_tile_of(const JsonField& field) {
   const auto first = field.find("first_tile");
-  return first ? first->integer(0, most_tiles) : 0;
+  return first ? first->integer(0, largest_count) : 0;
 }
 
 Distribution read_grid(const JsonField& field, const LayoutSubject& subject) {
@@ -66,7 +66,7 @@ Distribution read_grid(const JsonField& field, const LayoutSubject& subject) {
   Grid grid{std::vector<GridAxis>(axes.size()), first_tile_of(field)};
   Index cells = 1;
   for (std::size_t axis = axes.size(); axis-- > 0;) {
-    const Index parts = axes[axis]["parts"].integer(1, most_tiles);
+    const Index parts = axes[axis]["parts"].integer(1, largest_count);
     subject.check_tile(axes[axis], cells * parts - 1);
     grid.axes[axis] = read_axis(axes[axis], subject.shape[axis], cells, subject);
     cells *= parts;
@@ -84,7 +84,7 @@ Distribution read_grid(const JsonField& field, const LayoutSubject& subject) {
 
 Distribution read_linear(const JsonField& field, const LayoutSubject& subject) {
   field.allow_only({"rule", "first_tile", "tiles", "grain"});
-  const Index first = first_tile_of(field), tiles = field["tiles"].integer(1, most_tiles);
+  const Index first = first_tile_of(field), tiles = field["tiles"].integer(1, largest_count);
   subject.check_tile(field, first + tiles - 1);
   const auto grain = field.find("grain");
   return Distribution::linear(subject.shape, grain ? grain->integer(1) : 1, tiles, first);

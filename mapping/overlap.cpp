@@ -12,15 +12,6 @@ namespace {
 
 constexpr std::size_t longest_group = 32;  // finding a group takes the square of its length
 
-// Calls `visit(access, is_store)`.
-template <class Visit>
-void for_each_access(const Stage& stage, Visit visit) {
-  for (const Value& value : stage.body) {
-    if (value.op == Op::load) visit(value.access, false);
-  }
-  visit(stage.store, true);
-}
-
 // Keeps the most points that one cut across a parallel loop can part from `avoided`.
 Box beside(const Box& points, const Box& avoided, int parallel) {
   Box best = points;
@@ -97,7 +88,7 @@ class Splitter {
     const Box all = Box::whole(first.extents);
     bool is_in_step = true;
     const auto compare = [&](const Access& store, const Stage& other) {
-      for_each_access(other, [&](const Access& access, bool) {
+      for_each_access(other, [&](const Access& access) {
         if (access.buffer != store.buffer) return;
         if (access.index == store.index && as_projection(store.index)) return;
         const std::optional<Box> a = touched(store, all), b = touched(access, all);
@@ -112,11 +103,11 @@ class Splitter {
   [[nodiscard]] std::optional<Box> interior_of(std::span<const Stage> group) const {
     std::optional<Box> points = Box::whole(group.front().extents);
     for (const Stage& stage : group) {
-      for_each_access(stage, [&](const Access& access, bool is_store) {
+      for_each_access(stage, [&](const Access& access) {
         const auto late = late_.find(access.buffer);
         if (late == late_.end()) return;
         for (const Box& box : late->second.written) avoid(box, access, stage.parallel, points);
-        if (!is_store) return;
+        if (&access != &stage.store) return;
         for (const Box& box : late->second.read) avoid(box, access, stage.parallel, points);
       });
     }
@@ -138,11 +129,11 @@ class Splitter {
   }
 
   void add_late(Stage stage, Overlap& result) {
-    for_each_access(stage, [&](const Access& access, bool is_store) {
+    for_each_access(stage, [&](const Access& access) {
       const std::optional<Box> box = touched(access, Box::whole(stage.extents));
       if (!box) return;
       Late& late = late_[access.buffer];
-      std::vector<Box>& boxes = is_store ? late.written : late.read;
+      std::vector<Box>& boxes = &access == &stage.store ? late.written : late.read;
       if (std::ranges::find(boxes, *box) == boxes.end()) boxes.push_back(*box);
     });
     result.rim.push_back(std::move(stage));

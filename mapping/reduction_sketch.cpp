@@ -15,7 +15,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index most_slices = 64;
+constexpr Index most_sketched_slices = 64;
 
 double real(Index count) { return static_cast<double>(count); }
 
@@ -210,7 +210,8 @@ class Sketcher {
     const auto [serial, length] = serial_loop(stage_, on_owners ? nullptr : &loops);
     const double spare = std::max(real(room_) - (is_direct ? 0 : partial), 1.0);
     const double deepest = std::floor(real(length) * std::min(spare / std::max(copied, 1.0), 1.0));
-    const Index depth = std::max(static_cast<Index>(deepest), ceil_div(length, most_slices));
+    const Index depth =
+        std::max(static_cast<Index>(deepest), ceil_div(length, most_sketched_slices));
     ReductionSplit split{loops, ceil_div(length, depth)};
     Box slice = points;
     if (split.slices > 1)

@@ -13,7 +13,8 @@ namespace tilewright {
 namespace detail {
 namespace {
 
-constexpr Index most_tiles = std::numeric_limits<std::int32_t>::max();
+// Nineteen wafers. Reports hold figures for every tile and every router.
+constexpr Index tile_limit = 1 << 24;
 constexpr Index longest_side = 1 << 15;
 
 constexpr std::string_view preset_texts[] = {
@@ -104,7 +105,7 @@ std::vector<Network> read_networks(const JsonField& field, Fabric::Topology topo
   return networks;
 }
 
-Fabric read_fabric(const JsonField& field, Index tiles) {
+Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
   Fabric fabric{.topology = static_cast<Fabric::Topology>(
                     field["topology"].one_of({"any_to_any", "mesh", "torus"}))};
   std::vector<std::string_view> keys = {"topology",       "port_bytes_per_cycle", "latency_cycles",
@@ -123,6 +124,10 @@ Fabric read_fabric(const JsonField& field, Index tiles) {
 
   fabric.width = field["width"].integer(1, longest_side);
   fabric.height = field["height"].integer(1, longest_side);
+  if (fabric.width * fabric.height > tile_limit / devices) {
+    field.refuse(fmt::format("{} devices of {} by {} routers are more than the limit of {} routers",
+                             devices, fabric.width, fabric.height, tile_limit));
+  }
   fabric.columns = read_occupied(field.find("columns"), fabric.width);
   fabric.rows = read_occupied(field.find("rows"), fabric.height);
   fabric.link_bytes_per_cycle = rate(field["link_bytes_per_cycle"]);
@@ -146,9 +151,9 @@ ChipLinks read_chip_links(const JsonField& field) {
 
 Target with_devices(std::string_view op, nlohmann::json description, Index devices) {
   const Index tiles = description["tiles_per_device"];
-  if (tiles < 1 || devices < 1 || devices > most_tiles / tiles) {
+  if (tiles < 1 || devices < 1 || devices > tile_limit / tiles) {
     fail("{}: cannot have {} devices of {} tiles; both must be positive, with at most {} tiles", op,
-         devices, tiles, most_tiles);
+         devices, tiles, tile_limit);
   }
   description["devices"] = devices;
   const JsonDocument document(std::string(op), description.dump());
@@ -166,13 +171,13 @@ Target target_from_json(const JsonField& field) {
                     "checked"});
   auto hardware = std::make_shared<Hardware>();
   hardware->name = field["name"].string();
-  hardware->tiles_per_device = field["tiles_per_device"].integer(1, most_tiles);
+  hardware->tiles_per_device = field["tiles_per_device"].integer(1, tile_limit);
   if (const auto devices = field.find("devices")) {
-    hardware->devices = devices->integer(1, most_tiles / hardware->tiles_per_device);
+    hardware->devices = devices->integer(1, tile_limit / hardware->tiles_per_device);
   }
   hardware->clock_ghz = rate(field["clock_ghz"]);
   hardware->core = read_core(field["tile"]);
-  hardware->fabric = read_fabric(field["fabric"], hardware->tiles_per_device);
+  hardware->fabric = read_fabric(field["fabric"], hardware->tiles_per_device, hardware->devices);
   hardware->chip_links = read_chip_links(field["chip_links"]);
   if (const auto description = field.find("description")) {
     hardware->description = description->string();

@@ -31,8 +31,6 @@ class LoneCommunicator final : public Communicator {
 std::string message_of(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
-  } catch (const std::bad_alloc&) {
-    return "out of host memory; use more ranks or a smaller problem";
   } catch (const std::exception& error) {
     return error.what();
   } catch (...) {
@@ -68,6 +66,10 @@ void together(Communicator& ranks, std::string_view op, const std::function<void
     work();
   } catch (const SharedError&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    const std::string failure = "out of host memory; use smaller tensors, or more ranks";
+    ranks.meet(op, 0, 0, &failure);
+    fail("{}: {}", op, failure);
   } catch (...) {
     const std::string failure = message_of(std::current_exception());
     ranks.meet(op, 0, 0, &failure);

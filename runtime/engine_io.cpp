@@ -163,11 +163,14 @@ void Engine::load(const Tensor& view, const std::filesystem::path& npy) {
       check_conversion("load: " + npy.string(), dtype, node->dtype,
                        "convert the array with astype");
     };
-    if (engine->ranks->size() > 1 && is_slice(node) && std::filesystem::is_regular_file(npy)) {
+    // The header is checked first, so that a wrong file is refused at once, however large.
+    if (std::error_code unknown; is_regular_file(npy, unknown)) {
       NpyFile file(npy);
       check(file.dtype(), file.shape());
-      engine->ranks->meet("load", purpose_of(text(node->shape)));  // so a refusal changes nothing
-      return load_share(*engine->machine, node, file);
+      if (engine->ranks->size() > 1 && is_slice(node)) {
+        engine->ranks->meet("load", purpose_of(text(node->shape)));  // so a refusal changes nothing
+        return load_share(*engine->machine, node, file);
+      }
     }
     const NpyArray array = parse_npy(read_file("load", npy), npy.string());
     check(array.dtype, array.shape);

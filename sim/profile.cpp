@@ -82,7 +82,7 @@ class NameList {
 };
 
 // What a phase writes, or else works towards, and what it reads.
-std::string name_of(const Phase& phase, const CostedPlan& costed) {
+std::string phase_name(const Phase& phase, const CostedPlan& costed) {
   const Plan& plan = costed.plan;
   NameList written, purposes, read;
   bool combines = false;
@@ -139,7 +139,7 @@ Profile::Profile(std::shared_ptr<const CostedPlan> plan, std::string program_nam
     for (int phase = 0; phase < std::ssize(phases); ++phase) {
       if (phases[phase].empty()) continue;
       timeline.push_back({step.block, phase, counts.runs[step.block],
-                          name_of(phases[phase], *costed),
+                          phase_name(phases[phase], *costed),
                           costed->cost.blocks[step.block][phase].cost.get()});
     }
   });

@@ -1,19 +1,15 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
 
-file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     support/*.cpp graph/*.cpp ops/*.cpp mapping/*.cpp sim/*.cpp codegen/*.cpp runtime/*.cpp)
-add_executable(tilewright-tests ${test_sources})
+add_executable(tilewright-tests)
+add_folders(tilewright-tests support graph ops mapping sim codegen runtime)
 target_include_directories(tilewright-tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-tests PRIVATE tilewright Boost::unit_test_framework fmt::fmt
-                                               nlohmann_json::nlohmann_json)
-target_compile_definitions(tilewright-tests PRIVATE BOOST_TEST_DYN_LINK)
+                                               nlohmann_json::nlohmann_json OpenCL::OpenCL)
+target_compile_definitions(tilewright-tests PRIVATE BOOST_TEST_DYN_LINK
+                           TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 # Tests spend their time in the compiler and the library, not in their own code. Their plain loops
 # must round as the library does.
 target_compile_options(tilewright-tests PRIVATE -O0 -ffp-contract=off)
-# Parsing these is most of the cost of a test file.
-target_precompile_headers(
-  tilewright-tests PRIVATE <algorithm> <cmath> <complex> <filesystem> <fstream> <functional> <map>
-  <numeric> <optional> <random> <set> <span> <sstream> <variant> <boost/test/unit_test.hpp>)
 
 # CTest asks the binary for its suites each time it runs, so none can be forgotten.
 file(GENERATE OUTPUT suites-$<CONFIG>.cmake CONTENT "

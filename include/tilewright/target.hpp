@@ -16,7 +16,8 @@ struct Hardware;
 
 class Target {
  public:
-  [[nodiscard]] static Target uniform(Index tiles_per_device, Index devices = 1);  // no memory limit
+  [[nodiscard]] static Target uniform(Index tiles_per_device,
+                                      Index devices = 1);  // no memory limit
   [[nodiscard]] static Target preset(std::string_view name, Index devices = 1);
   [[nodiscard]] static std::vector<std::string> preset_names();  // "ipu-mk2", "wormhole", ...
   [[nodiscard]] static Target load(const std::filesystem::path& json);

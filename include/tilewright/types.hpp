@@ -55,10 +55,10 @@ constexpr DType host_dtype() {
 // The C++ type in which values of T cross into the library. It is T wherever T has a dtype's bytes,
 // except for bool, whose vector has no data().
 template <Number T>
-using Wire = std::conditional_t<
-    std::same_as<T, bool>, std::uint8_t,
-    std::conditional_t<std::same_as<T, long double>, double,
-                       std::conditional_t<sizeof(T) == 2, std::int32_t, T>>>;
+using Wire =
+    std::conditional_t<std::same_as<T, bool>, std::uint8_t,
+                       std::conditional_t<std::same_as<T, long double>, double,
+                                          std::conditional_t<sizeof(T) == 2, std::int32_t, T>>>;
 
 // Calls `use` with the address of the values as Wire<T>.
 template <Number T, class Values, class Use>

@@ -19,7 +19,7 @@ using std::numbers::pi;
 const Options simulated{.backend = Backend::simulator};
 Graph one_tile() { return Graph(Target::uniform(1)); }
 
-Scene scene_at(const std::string& path) { return load_scene(SCENE_FOLDER "/" + path); }
+Scene scene_at(const std::string& path) { return load_scene(TEST_FOLDER "/examples/" + path); }
 Scene scene_of(const std::string& json) { return load_scene(Scratch().file("scene.json", json)); }
 
 // Every feature at once, on a grid whose sizes divide nothing.
@@ -211,6 +211,9 @@ BOOST_AUTO_TEST_CASE(a_bad_scene_is_refused_by_name) {
   };
   BOOST_TEST(with("").identity ==
              with(R"("steps": 5,)", "\r\n\"center\": [1.0, 1] // m\n").identity);
+  const std::string reordered = R"({"sources": [{"center": [1, 1], "frequency": 1.0,
+      "component": "ez"}], "cell_size": 0.1, "cells": [40, 40]})";
+  BOOST_TEST(with("").identity == scene_of("\xEF\xBB\xBF" + reordered).identity);
   CHECK_ERROR(with(R"("wall": "metal",)"), "scene.json", "unknown key \"wall\"", "walls");
   CHECK_ERROR(with("", R"("centre": [1, 1])"), "sources[0]", "\"centre\"");
   CHECK_ERROR(with(R"("time_step": 0.08,)"), "time_step", "unstable", "0.0707");

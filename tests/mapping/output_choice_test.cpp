@@ -64,7 +64,9 @@ BOOST_AUTO_TEST_CASE(constants_can_be_mapped) {
 BOOST_AUTO_TEST_CASE(cut_region_neither_sorts_nor_merges) {
   const Intervals region = {{10, 13}, {13, 15}, {2, 6}};
   RegionCursor cursor;
-  const auto place = [&] { return text(Shape{cursor.interval, cursor.offset, cursor.region}); };
+  const auto place = [&] {
+    return testing::text(Shape{cursor.interval, cursor.offset, cursor.region});
+  };
   BOOST_CHECK(cut_region(region, 2, cursor) == Intervals({{10, 12}}));
   BOOST_CHECK_EQUAL(place(), "{0, 2, 0}");
   BOOST_CHECK(cut_region(region, 0, cursor).empty());

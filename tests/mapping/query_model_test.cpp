@@ -1,6 +1,8 @@
 // Mapping queries, against a model that tracks every element.
 #include <boost/test/unit_test.hpp>
 
+#include <set>
+
 #include "tests/support/checks.hpp"
 #include "tests/support/dice.hpp"
 

@@ -29,7 +29,7 @@ case $route in
     ;;
   FetchContent)
     # One file on each side shows that the paths hold in a subproject, without a second full build.
-    cmake -S "$consumer" -B build -G Ninja -DFETCH_FROM="$source"
+    cmake -S "$consumer" -B build -G Ninja -DFETCH_FROM="$source" -DTILEWRIGHT_UNITY=OFF
     ninja -C build CMakeFiles/consumer.dir/main.cpp.o \
       _deps/tilewright-build/CMakeFiles/tilewright.dir/graph/box.cpp.o
     ninja -C build -t commands consumer | grep -e '-o consumer .*libtilewright\.so'

@@ -13,6 +13,13 @@ BOOST_AUTO_TEST_CASE(opencl) { check_seeds(random_program, Backend::opencl, 20);
 
 BOOST_AUTO_TEST_SUITE_END()
 
+BOOST_AUTO_TEST_SUITE(random_large_programs)
+
+BOOST_AUTO_TEST_CASE(simulator) { check_seeds(random_large_program, Backend::simulator, 5); }
+BOOST_AUTO_TEST_CASE(opencl) { check_seeds(random_large_program, Backend::opencl, 3); }
+
+BOOST_AUTO_TEST_SUITE_END()
+
 BOOST_AUTO_TEST_SUITE(random_stencils)
 
 BOOST_AUTO_TEST_CASE(simulator) { check_seeds(random_stencil, Backend::simulator, 100); }

@@ -61,7 +61,7 @@ BOOST_AUTO_TEST_CASE(a_report_counts_the_passes_that_really_ran) {
   graph.map(n, 0);
   graph.map(x, 1);
   graph.map(y, 2);
-  graph.add_program("main", while_loop(n < 5, {assign(n, n + 1), assign(y, x)}));
+  graph.add_program("main", while_loop(n < 5, {assign(n, n + 1), assign(x, x + 1), assign(y, x)}));
   Engine engine = simulate(graph);
   BOOST_TEST(engine.report().cycles == 0);
   engine.run();

@@ -1,9 +1,9 @@
 #include "tests/support/random_formula.hpp"
 
+#include <cmath>
+
 namespace tilewright::testing {
 namespace {
-
-constexpr Index largest_inner_size = 3000;
 
 Shape with_extent(Shape shape, int axis, Index extent) {
   shape[axis] = extent;
@@ -29,10 +29,28 @@ Tensor without_negative_zero(const Tensor& x) { return rounds(x.dtype()) ? x + 0
 
 }  // namespace
 
-Formulas::Formulas(Dice& dice, Trial& trial)
+Formulas::Formulas(Dice& dice, Trial& trial, bool is_large)
     : dice_(dice),
       trial_(trial),
+      is_large_(is_large),
       usual_dtypes_{dice.pick(all_dtypes), dice.pick({f32, i32, f64})} {}
+
+Shape Formulas::shape() {
+  if (!is_large_ || dice_.one_in(6)) return dice_.shape();
+  Shape shape(dice_.pick({1, 2, 2, 2, 3}));
+  const Index longest = shape.size() == 1 ? 32768 : shape.size() == 2 ? 192 : 32;
+  for (Index& extent : shape) {
+    extent = dice_.one_in(2) ? dice_.between(1, longest) : longest / 4 * dice_.between(1, 4);
+  }
+  return shape;
+}
+
+// Of an axis to sum over, for a result of this many elements.
+Index Formulas::long_axis(Index results) {
+  const Index longest = std::max<Index>(100'000 / std::max<Index>(results, 1), 2);
+  return dice_.one_in(2) ? dice_.between(1, longest)
+                         : Index{1} << dice_.between(0, std::ilogb(longest));
+}
 
 DType Formulas::dtype() {
   return dice_.one_in(6) ? dice_.pick(all_dtypes) : dice_.pick(usual_dtypes_);
@@ -214,8 +232,9 @@ Tensor Formulas::comparison(const Shape& shape, int depth) {
 
 Tensor Formulas::reduction(const Shape& shape, DType type, int depth) {
   const int axis = dice_.axis(shape.size() + 1);
-  const Index length = size_of(shape) < 8 && dice_.one_in(2) ? dice_.between(30, 700)
-                                                             : dice_.pick({1, 2, 3, 5, 8, 17});
+  const Index length = is_large_                               ? long_axis(size_of(shape))
+                       : size_of(shape) < 8 && dice_.one_in(2) ? dice_.between(30, 700)
+                                                               : dice_.pick({1, 2, 3, 5, 8, 17});
   Shape input = with_new_axis(shape, axis, length);
   if (kind_of(type) != Kind::complex && dice_.one_in(6)) {
     const Tensor x = formula(input, type, depth);
@@ -237,7 +256,8 @@ Tensor Formulas::reduction(const Shape& shape, DType type, int depth) {
 }
 
 Tensor Formulas::contraction(const Shape& shape, DType type, int depth) {
-  const Index inner = dice_.pick({0, 1, 2, 3, 4, 7, 16});
+  const Index inner = is_large_ ? long_axis(size_of(shape) / (shape.size() < 2 ? 1 : 16) + 8)
+                                : dice_.pick({0, 1, 2, 3, 4, 7, 16});
   if (shape.size() < 2) {
     const Tensor a =
         summable(with_new_axis(shape, static_cast<int>(shape.size()), inner), type, depth);
@@ -290,7 +310,8 @@ Tensor Formulas::taken(const Shape& shape, DType type, int depth) {
 
 Tensor Formulas::scattered(const Tensor& base, int depth) {
   const int axis = dice_.axis(base.ndim());
-  const Index count = dice_.between(1, 6);
+  const Index count =
+      is_large_ ? long_axis(base.size() / base.shape()[axis] * 8) : dice_.between(1, 6);
   const Tensor at = indices({count}, base.shape()[axis]);
   const Shape shape = dice_.one_in(4) ? Shape{} : with_extent(base.shape(), axis, count);
   const DType type = base.dtype();
@@ -301,7 +322,7 @@ Tensor Formulas::scattered(const Tensor& base, int depth) {
 }
 
 Tensor Formulas::formula(const Shape& shape, DType type, int depth) {
-  if (depth-- <= 0 || size_of(shape) > largest_inner_size || shape.size() > 5) {
+  if (depth-- <= 0 || size_of(shape) > (is_large_ ? 120'000 : 3000) || shape.size() > 5) {
     return leaf(shape, type);
   }
   // Formulas that several assignments share, with writes between them.

@@ -7,7 +7,9 @@ namespace tilewright::testing {
 
 class Formulas {
  public:
-  Formulas(Dice&, Trial&);
+  Formulas(Dice&, Trial&, bool is_large);
+
+  Shape shape();
 
   Tensor formula(const Shape&, DType, int depth);
   Tensor indices(const Shape&, Index extent);  // each in [0, extent)
@@ -23,6 +25,7 @@ class Formulas {
   std::vector<Tensor> fixed;      // constants, and variables that must keep their values
 
  private:
+  Index long_axis(Index results);
   Tensor leaf(const Shape&, DType);
   Tensor fit(const Tensor&, const Shape&);
   Tensor summable(const Shape&, DType, int depth);
@@ -40,6 +43,7 @@ class Formulas {
 
   Dice& dice_;
   Trial& trial_;
+  bool is_large_;
   std::vector<DType> usual_dtypes_;
   std::vector<Tensor> favourite_, earlier_;
 };

@@ -5,10 +5,11 @@ namespace {
 
 class Programs {
  public:
-  Programs(Dice& dice, Trial& trial) : dice_(dice), trial_(trial), formulas_(dice, trial) {
-    const Shape shared = dice.shape();
+  Programs(Dice& dice, Trial& trial, bool is_large)
+      : dice_(dice), trial_(trial), formulas_(dice, trial, is_large) {
+    const Shape shared = formulas_.shape();
     for (int i = 0; i < 3; ++i) {
-      const Shape shape = dice.one_in(2) ? shared : dice.shape();
+      const Shape shape = dice.one_in(2) ? shared : formulas_.shape();
       formulas_.new_variable(shape, formulas_.dtype());
     }
   }
@@ -107,19 +108,27 @@ class Programs {
   Formulas formulas_;
 };
 
-}  // namespace
-
-Trial random_program(Index seed, const std::set<int>& left_out) {
+Trial generate(Index seed, const std::set<int>& left_out, bool is_large) {
   Dice dice(seed);
   const Index tiles = dice.pick({1, 2, 3, 4, 6, 7, 16});
   const Index chips = dice.pick({1, 1, 2});
   Trial trial(dice.one_in(10) ? Target::preset("wormhole", chips) : Target::uniform(tiles, chips),
               left_out);
-  Programs programs(dice, trial);
+  Programs programs(dice, trial, is_large);
   const Program main = programs.steps(dice.between(2, 5), 2);
   if (!dice.one_in(5)) programs.map_storages();
   trial.finish(main, dice.pick({1, 1, 2, 3}));
   return trial;
+}
+
+}  // namespace
+
+Trial random_program(Index seed, const std::set<int>& left_out) {
+  return generate(seed, left_out, false);
+}
+
+Trial random_large_program(Index seed, const std::set<int>& left_out) {
+  return generate(seed, left_out, true);
 }
 
 }  // namespace tilewright::testing

@@ -53,6 +53,8 @@ using Generator = Trial (*)(Index seed, const std::set<int>& left_out);
 
 // Views, overlapping assignments, reductions, indexing, control flow and streams, in every dtype.
 Trial random_program(Index seed, const std::set<int>& left_out = {});
+// The same, over tensors large enough for many work-groups, tiled products and deep reductions.
+Trial random_large_program(Index seed, const std::set<int>& left_out = {});
 // Chains of stencils under `repeat`, with sources, probes and boundary layers.
 Trial random_stencil(Index seed, const std::set<int>& left_out = {});
 
