@@ -91,7 +91,7 @@ class CpmlLoops {
 };
 
 void yee_cpml(Trial& trial) {
-  const Index steps = trial.on_cpu() ? 6 : 12;
+  constexpr Index steps = 12;
   const Scene scene = scene_of(trial.sized({800, 256, 256}, 3, {256, 256, 256}));
   const maxwell::FdtdGraph fdtd(trial.graph, scene, tw::f32);
   std::vector<Tensor> variables(fdtd.fields.tensors.begin(), fdtd.fields.tensors.end());

@@ -12,7 +12,7 @@ auto sawtooth(const auto& phase) { return phase * 0.125F - 1; }
 
 template <class Real>
 void run_yee(Trial& trial, tw::DType dtype, const Shape& cells, bool with_source) {
-  const Index steps = trial.on_cpu() ? 6 : 24;
+  const Index steps = trial.on_cpu() ? 12 : 24;
   const Shape centre = {cells[0] / 2, cells[1] / 2, cells[2] / 2};
   const examples::Yee yee(trial.graph, dtype, cells);
   tw::Program source;

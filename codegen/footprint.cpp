@@ -105,14 +105,17 @@ double cost_of_box(const Shape& box, const Nest& nest, const std::vector<Footpri
 }
 
 bool transposes(const Nest& nest, const std::vector<Buffer>& arrays) {
-  std::optional<int> along;
-  for (const Footprint& footprint : footprints_of(nest, arrays)) {
-    if (footprint.has_data || footprint.loops.empty()) continue;
-    if (footprint.elements(nest.extents) * 4 < product(nest.extents)) continue;
-    if (along.value_or(footprint.loops[0]) != footprint.loops[0]) return true;
-    along = footprint.loops[0];
-  }
-  return false;
+  constexpr Index cached_bytes = 1 << 17;  // a smaller array may be read in any order
+  std::vector<Footprint> large = footprints_of(nest, arrays);
+  std::erase_if(large, [&](const Footprint& footprint) {
+    return footprint.has_data || footprint.bytes(nest.extents) <= cached_bytes;
+  });
+  if (large.empty()) return false;
+  const auto bytes = [&](const Footprint& footprint) { return footprint.bytes(nest.extents); };
+  const int along = std::ranges::max(large, {}, bytes).loops[0];
+  return std::ranges::any_of(large, [&](const Footprint& footprint) {
+    return footprint.loops[0] != along && footprint.strides[along] != 0;
+  });
 }
 
 Index compulsory_bytes(const Nest& nest, const std::vector<Buffer>& arrays) {

@@ -10,7 +10,8 @@
 
 namespace tilewright::detail {
 
-constexpr Index warp = 32;  // work-items that a GPU runs in step
+constexpr Index cache_line = 64;  // bytes, on a CPU
+constexpr Index warp = 32;        // work-items that a GPU runs in step
 
 struct DeviceTraits {
   DeviceKind kind = DeviceKind::gpu;

@@ -89,7 +89,8 @@ std::pair<std::string, std::string> KernelWriter::lane_range(const Guard& guard)
     bound = is_first ? text(by) : fmt::format("{}((long)({}), (long)({}))", op, bound, text(by));
   };
   Guard uniform;
-  for (const IndexExpr& condition : guard.conditions()) {
+  const Guard open = undecided(guard);
+  for (const IndexExpr& condition : open.conditions()) {
     const Index step = condition.coefficient(lane_);
     const IndexExpr rest = condition - IndexExpr::loop(lane_, lanes_) * step;
     if (step == 0) uniform.require(condition);
@@ -264,6 +265,18 @@ bool KernelWriter::store_lanes(const Store& store, const Store* next) {
                    lane_arguments(store.access, true), stored_text(store, lanes_),
                    is_pair ? ", " + stored_text(*next, lanes_) : ""));
   return is_pair;
+}
+
+void KernelWriter::prefetch(const Access& access) {
+  // OpenCL's own prefetch() does nothing on PoCL.
+  helpers().insert(R"(void fetch_ahead(global const void* p) {
+#if defined(__x86_64__) || defined(__aarch64__)
+  __builtin_prefetch((const void*)(size_t)p, 0, 2);
+#endif
+}
+)");
+  line(fmt::format("fetch_ahead({} + ({}));", pointer(access.buffer),
+                   address(access.buffer, access.index[0])));
 }
 
 void KernelWriter::store(const std::vector<Store>& all) {

@@ -126,7 +126,8 @@ std::string KernelWriter::text(const IndexExpr& expr) {
   return sum;
 }
 
-std::string KernelWriter::text(const Guard& guard) {
+std::string KernelWriter::text(const Guard& given) {
+  const Guard guard = undecided(given);
   if (guard.always() || guard.never()) return guard.always() ? "1" : "0";
   std::string all;
   for (const IndexExpr& condition : guard.conditions()) {

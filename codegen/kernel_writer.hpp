@@ -28,6 +28,9 @@ class KernelWriter {
   IndexExpr counter(const std::string& name, Index extent);  // a variable that the caller declares
   IndexExpr define(const std::string& name, Index extent, const std::string& text);
   IndexExpr open_loop(std::string_view stem, Index extent);
+  // A whole loop whose passes may run in any order. `write_body` is called several times.
+  void split_loop(std::string_view stem, Index extent,
+                  const std::function<void(const IndexExpr&)>& write_body);
   // From here on, values that depend on the result are explicit vectors. An access must be affine
   // in it. Without lanes, neighbouring aligned accesses become vector ones instead.
   IndexExpr use_lanes(Index lanes);
@@ -44,6 +47,7 @@ class KernelWriter {
   void assign(int variable, int value);
   bool varies(int value);  // from lane to lane
   void store(const std::vector<Store>&);
+  void prefetch(const Access&);  // on a CPU; the address need not exist
 
   std::string pointer(int array, bool writes = false);
   std::string table(int array, Shape contents);      // a pointer to a scratch array that holds them
@@ -61,7 +65,15 @@ class KernelWriter {
     Index length = 1;
     std::vector<std::pair<Index, int>> members;  // position in the run, and in the caller's list
   };
+  // What the middle of a split loop takes for granted.
+  struct Assumptions {
+    Guard holding;
+    std::set<Guard> failing;
+  };
 
+  Guard undecided(const Guard&);  // by the assumptions
+  [[nodiscard]] Assumptions usual_outcomes(int loop) const;
+  std::pair<std::string, std::string> passes_within(const Assumptions&, int loop, Index extent);
   std::string atom_text(const IndexExpr::Term&);
   [[nodiscard]] bool uses_lane(const Access&) const;
   std::pair<std::string, std::string> lane_range(const Guard&);
@@ -85,6 +97,8 @@ class KernelWriter {
   std::vector<std::string> names_;  // of Op::named values
   std::vector<bool> varies_;
   std::map<int, std::pair<Index, std::string>> lifted_offsets_;
+  std::optional<std::set<Guard>> guards_seen_;  // within a split loop
+  Assumptions assumed_;
   Index lanes_ = 1;
   int lane_ = -1;
   int next_name_ = 0;

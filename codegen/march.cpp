@@ -158,7 +158,7 @@ Access March::redirected(Access access) const {
 }
 
 int March::evaluate(int number, const Indices& point, const std::function<int(const Tap&)>& tapped,
-                    const Guard& owned, std::vector<Store>& stores) {
+                    const Guard& owned, std::vector<Store>& stores, const Guard& needed) {
   const Field& field = pipeline_.fields[number];
   const Shape extents = pipeline_.window.extents();
   std::map<int, Guard> within;
@@ -167,7 +167,7 @@ int March::evaluate(int number, const Indices& point, const std::function<int(co
     within[axis].require_within(point[axis], 0, extents[axis]);
     inside.require(within[axis]);
   }
-  Transplant move(field.body.values(), writer_.body, point, {}, std::move(within));
+  Transplant move(field.body.values(), writer_.body, point, needed, std::move(within));
   for (const Tap& tap : field.taps) move.pin(tap.value, tapped(tap));
   for (const auto& [named, scalar] : field.scalars) move.pin(named, scalars_(scalar));
   const int value = move(field.result);

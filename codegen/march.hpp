@@ -68,14 +68,14 @@ class March {
                            const IndexExpr& column) const;
 
   // `tapped` gives the value of each tap. The field's stores, where `owned` holds, go to `stores`.
+  // Its loads are made only where `needed` holds.
   int evaluate(int field, const Indices& point, const std::function<int(const Tap&)>& tapped,
-               const Guard& owned, std::vector<Store>& stores);
+               const Guard& owned, std::vector<Store>& stores, const Guard& needed = {});
   void store_scalars(const IndexExpr& thread);
   [[nodiscard]] bool is_redirected(int buffer) const;  // it takes each result once
-
- private:
   [[nodiscard]] Access redirected(Access) const;
 
+ private:
   const Pipeline& pipeline_;
   Box region_;
   PatchShape shape_;

@@ -175,13 +175,30 @@ class NestKernel {
     writer_.emit(std::move(values));
   }
 
+  // One full-sized load that is not staged, at every point of the step. Behind the barrier it would
+  // wait for memory a second time.
+  std::vector<int> early_loads(const IndexExpr& step) {
+    std::vector<int> values;
+    for (const Footprint& load : footprints_of(nest_, setting_.arrays)) {
+      if (load.load < 0 || load.has_data || load.elements(nest_.extents) < product(nest_.extents) ||
+          std::ranges::count(tiling_.staged, load.load, &Footprint::load) > 0)
+        continue;
+      for (const Row& row : rows_) {
+        for (const Point& point : points_of(tiling_.reduced, step, team_.member, row.point))
+          values.push_back(transplant(row, point)(load.load));
+      }
+      break;
+    }
+    return values;
+  }
+
   Partials write_step(const IndexExpr& step, const std::vector<int>& reductions, bool with_stores) {
     Partials partials;
     std::vector<Store> stores;
     const bool is_staged = !tiling_.staged.empty();
     if (is_staged) {
       const Point origin = points_of(tiling_.reduced, step, 0, first_row_)[0];
-      staging_.fill(team_.thread, origin.index, origin.guard);
+      staging_.fill(team_.thread, origin.index, origin.guard, early_loads(step));
     }
     for (const Row& row : rows_) {
       std::vector<std::vector<int>> operands(reductions.size());

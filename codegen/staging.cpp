@@ -37,7 +37,8 @@ Index staged_elements(const Footprint& load, const Shape& box) {
 
 std::string Staging::array_of(const Footprint& load) { return fmt::format("box{}", load.load); }
 
-void Staging::fill(const IndexExpr& thread, const Indices& origin, const Guard& guard) {
+void Staging::fill(const IndexExpr& thread, const Indices& origin, const Guard& guard,
+                   std::vector<int> others) {
   struct Fetch {
     const Footprint* load;
     int value;
@@ -73,6 +74,7 @@ void Staging::fill(const IndexExpr& thread, const Indices& origin, const Guard& 
     }
   }
   writer_.emit(std::move(values));
+  writer_.emit(std::move(others));
   for (const auto& [load, value, slot, has_slot] : fetches) {
     const std::string condition =
         has_slot.always() ? "" : fmt::format("if ({}) ", writer_.text(has_slot));

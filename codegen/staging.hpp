@@ -20,7 +20,8 @@ class Staging {
         group_size_(group_size) {}
 
   // Fetches the box that starts at `origin`, where the guard holds, and waits for the whole group.
-  void fill(const IndexExpr& thread, const Indices& origin, const Guard&);
+  // `others` are loads of the kernel's body that travel at the same time.
+  void fill(const IndexExpr& thread, const Indices& origin, const Guard&, std::vector<int> others);
   // Makes `move` take the loads from local memory, for the point at `offset` within the box.
   void supply(Transplant& move, const Indices& offset);
 

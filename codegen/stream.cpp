@@ -107,8 +107,10 @@ class Streamer {
     if ((load.read_bytes + load.written_bytes) * points < cached_bytes) return std::nullopt;
     double taps = 0;
     for (const Field& field : once.fields) taps += static_cast<double>(field.taps.size());
-    const double arithmetic = is_gpu() ? 0.1 * taps : 0.3 * (load.ops + taps);
-    double least = (unstreamed_bytes(once, setting_.arrays) * 1.03 + arithmetic) * points;
+    // Without streaming, every tap is a load from some cache. A GPU overlaps those with memory.
+    const double bytes = unstreamed_bytes(once, setting_.arrays);
+    double least = points * (is_gpu() ? std::cbrt(std::pow(bytes, 3) + std::pow(0.7 * taps, 3))
+                                      : bytes + 0.3 * (load.ops + taps));
 
     std::optional<StreamPlan> best;
     for (Index steps = 1; steps <= (repeats ? usual_most_steps : 1); ++steps) {

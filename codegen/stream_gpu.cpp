@@ -99,6 +99,21 @@ Threads threads_of(const PatchShape& shape, const Reach& rim) {
 
 Index words_of(const Field& field) { return size_of(field.type()) == 8 ? 2 : 1; }
 
+// Loads that do not change along the march stay in registers.
+Index fixed_words(const Pipeline& pipeline) {
+  std::set<std::pair<int, Indices>> seen;
+  Index words = 0;
+  for (const Field& field : pipeline.fields) {
+    for (const Value& value : field.body.values()) {
+      if (value.op != Op::load || field.is_input || value.access.index[0].uses_loop(axis_x))
+        continue;
+      if (seen.emplace(value.access.buffer, value.access.index).second)
+        words += size_of(value.type) == 8 ? 2 : 1;
+    }
+  }
+  return words;
+}
+
 // The time that a patch shape takes, for one block of points to a work-item. The figures are those
 // of recent GPUs; the tuner makes up for others.
 class PatchCosts {
@@ -119,7 +134,7 @@ class PatchCosts {
       local_bytes_ += traffic_.copies(slot) * 4 * words_of(part.pipeline.fields[value.field]);
     }
     const Index cells = rows_each * width;
-    registers_ = ceil_div(held * cells * 11 / 10 + cells + 24, 8) * 8;
+    registers_ = ceil_div(held * cells * 11 / 10 + cells + fixed_words(part.pipeline) + 24, 8) * 8;
     constexpr double overhead = 8;  // for each field's guards and addresses
     const auto fields = static_cast<double>(part.pipeline.fields.size());
     instructions_ = load_.ops + static_cast<double>(held) +
@@ -129,6 +144,11 @@ class PatchCosts {
   }
 
   [[nodiscard]] const Reach& rim() const { return traffic_.timing.rim; }
+
+  // Two groups that write parts of one sector of memory make it be read as well.
+  [[nodiscard]] Index runs_to_a_sector() const {
+    return ceil_div(32, traffic_.width * point_bytes_);
+  }
 
   // Chooses the planes, unless they are given.
   [[nodiscard]] std::optional<CostedPatch> cost(PatchShape shape, std::optional<Index> planes,
@@ -159,7 +179,7 @@ class PatchCosts {
     const double memory = std::max(
         (load_.read_bytes * (1 + 0.25 * (loaded - 1)) + load_.written_bytes) * (1 + 16 / row_bytes),
         load_.read_bytes * computed * 20000 / std::max(in_flight, 1.0));
-    const double arithmetic = instructions_ * computed / 9 * (1 + 4 / real(together * warps)) *
+    const double arithmetic = instructions_ * computed / 18 * (1 + 4 / real(together * warps)) *
                               (resident == 0 ? real(warps * registers_) / 256 : 1);
     const double each = std::cbrt(std::pow(memory, 3) + std::pow(arithmetic, 3));
 
@@ -219,6 +239,7 @@ class GpuStream {
       for (int field = 0; field < std::ssize(fields_); ++field) {
         if (traffic_.phase[field] == phase) compute(field);
       }
+      write_values();
       for (const auto& [held, slot] : traffic_.shared) {
         if (slot.written != phase) continue;
         writer_.line(
@@ -303,6 +324,20 @@ class GpuStream {
     return entry->second;
   }
 
+  // Much of the rim needs only some of the inputs.
+  [[nodiscard]] Guard loads_needed(int field, const IndexExpr& row) const {
+    Guard needed;
+    if (!fields_[field].is_input) return needed;
+    const Reach& reach = timing_.reach[field];
+    const Bounds columns = rim_columns(reach, shape_.width);
+    needed.require_within(row, reach.low[axis_y], shape_.rows + reach.high[axis_y]);
+    needed.require_within(column_, columns.min, shape_.columns + columns.max);
+    return needed;
+  }
+
+  // Inputs are written together, so that the two parts of a complex one become one load.
+  void write_values() { writer_.emit(std::exchange(unwritten_, {})); }
+
   void compute(int field) {
     const IndexExpr plane = time_ + (timing_.start - timing_.lag[field]);
     std::vector<int> results;
@@ -312,9 +347,10 @@ class GpuStream {
       results.push_back(march_.evaluate(
           field, march_.point(plane, row, column_, cell % shape_.width),
           [&](const Tap& tap) { return fetch(traffic_.source(field, tap, cell)); },
-          march_.owns(plane, row, column_), stores));
+          march_.owns(plane, row, column_), stores, loads_needed(field, row)));
     }
-    writer_.emit(results);
+    std::ranges::copy(results, std::back_inserter(unwritten_));
+    if (!fields_[field].is_input) write_values();
     if (fields_[field].total) add_to_total(field, plane, results);
     for (Index cell = 0; cell < cells(); ++cell) values_[{field, 0, cell}] = results[cell];
     // The parts of a complex field are stored together, but a probe's steps in order.
@@ -353,15 +389,18 @@ class GpuStream {
   std::map<Held, int> values_;
   std::map<int, int> totals_;  // [field]: a variable
   std::map<std::pair<Held, Index>, int> fetched_;
+  std::vector<int> unwritten_;
   std::vector<Store> pending_;
 };
 
-// The sizes that cut `extent` into equal parts, up to `most`.
-Shape even_cuts(Index extent, Index most, std::optional<Index> wish) {
+// The multiples of `unit` that cut `extent` into about equal parts, up to `most`.
+Shape even_cuts(Index extent, Index most, Index unit, std::optional<Index> wish) {
   if (wish) return {std::min(*wish, extent)};
+  const Index units = ceil_div(extent, unit);
   Shape sizes;
-  for (Index size = 1; size <= std::min(extent, most); ++size) {
-    if (ceil_div(extent, ceil_div(extent, size)) == size) sizes.push_back(size);
+  for (Index size = 1; size <= std::min(units, most / unit); ++size) {
+    if (ceil_div(units, ceil_div(units, size)) == size)
+      sizes.push_back(std::min(size * unit, extent));
   }
   return sizes;
 }
@@ -378,8 +417,9 @@ std::optional<CostedPatch> choose_gpu_patch(const StreamPart& part, const PatchW
       if (wishes.width && width > *wishes.width) continue;
       for (const Index rows_each : wishes.rows_each ? Shape{*wishes.rows_each} : Shape{1, 2, 4}) {
         const PatchCosts model(part, setting, extents[axis_y] == 1 ? 1 : rows_each, width);
-        for (const Index rows : even_cuts(extents[axis_y], 128, wishes.rows)) {
-          for (const Index columns : even_cuts(extents[axis_z] / width, 512, wishes.columns)) {
+        for (const Index rows : even_cuts(extents[axis_y], 128, 1, wishes.rows)) {
+          for (const Index columns :
+               even_cuts(extents[axis_z] / width, 512, model.runs_to_a_sector(), wishes.columns)) {
             const auto patch =
                 model.cost({1, rows, columns, width, extents[axis_y] == 1 ? 1 : rows_each},
                            wishes.planes, may_spill);

@@ -94,7 +94,7 @@ Index Tiler::usual_box_points(Index group) const {
   const Shape row = first_points(4 * group, loops, nest_.extents);
   const Index points = group * affordable(points_to_a_thread);
   const Shape box = best_box(points, nest_, footprints_);
-  return cost_of_box(row, nest_, footprints_) > 1.3 * cost_of_box(box, nest_, footprints_) ? points
+  return cost_of_box(row, nest_, footprints_) > 1.2 * cost_of_box(box, nest_, footprints_) ? points
                                                                                            : 1;
 }
 

@@ -7,7 +7,6 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index points_worth_a_group = 16384;
-constexpr Index cache_line = 64;
 
 }  // namespace
 

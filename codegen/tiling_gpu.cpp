@@ -42,7 +42,10 @@ Tiling Tiler::for_gpu() {
   limit_parallel_loops();
   const Index busy_groups = setting_.device.compute_units * groups_to_a_unit;
   const Index groups = ceil_div(tiling_.parallel.steps(), product(tiling_.serial));
-  choose_splits(groups < busy_groups * 2 ? ceil_div(busy_groups * 8, groups) : 1, 4);
+  // Each partial result is written and read again, so it should stand for many points.
+  const Index points_to_a_step = ceil_div(nest_.volume(true), tiling_.reduced.steps());
+  choose_splits(groups < busy_groups * 2 ? ceil_div(busy_groups * 8, groups) : 1,
+                std::max<Index>(4, 16 / points_to_a_step));
   return tiling_;
 }
 

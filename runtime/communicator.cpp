@@ -45,10 +45,17 @@ std::shared_ptr<Communicator> lone_communicator() { return std::make_shared<Lone
 void wait_until(const std::function<bool()>& is_done) {
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
-  while (!is_done()) {
-    const Clock::duration waited = Clock::now() - start;
-    if (waited > 50us) std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, 1ms));
+  Clock::time_point last_progress = Clock::now();
+  for (Clock::time_point before = last_progress; !is_done(); before = Clock::now()) {
+    // MPI may pass a long message in pieces, a few to each poll. Such a poll takes longer.
+    const Clock::time_point now = Clock::now();
+    if (now - before > 5us) last_progress = now;
+    const Clock::duration waited = now - last_progress;
+    if (waited > 1ms) {
+      std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, 1ms));
+    } else if (waited > 20us) {
+      std::this_thread::yield();
+    }
   }
 }
 

@@ -52,6 +52,7 @@ struct Instruction {
   Index constant = 0;
   Shape strides = {};          // with `constant`, an affine function of the loops
   std::byte* array = nullptr;  // in the tile's memory
+  Index elements = 0;          // of that array
 };
 
 // Any op that takes values alone. `operand` is the type of its last one.
@@ -71,7 +72,8 @@ void check_index(const Instruction&, Batch&);  // in[0] against `constant`, wher
 // is in[2].
 struct MemoryKernels {
   Kernel load, store;      // at the affine function
-  Kernel gather, scatter;  // at in[0] where in[1] holds, in an array of `constant` elements
+  Kernel load_where;       // the same, where in[1] holds; in each row those lanes are consecutive
+  Kernel gather, scatter;  // at in[0] where in[1] holds
 };
 MemoryKernels memory_kernels(DType);
 

@@ -76,18 +76,23 @@ struct Memory {
     return std::is_same_v<Stored, Lane> && step == 1 && length * Index{sizeof(Lane)} >= least_chunk;
   }
 
+  [[gnu::always_inline]] static void load_row(Lane* out, const Stored* first, Index step,
+                                              Index length) {
+    if (is_bulk(step, length)) {
+      prefetch_next_batch(first);
+      copy_row(out, first, length * Index{sizeof(Lane)});
+    } else if (step == 0) {
+      std::fill_n(out, length, Format::widen(*first));
+    } else {
+      for (Index i = 0; i < length; ++i) out[i] = Format::widen(first[i * step]);
+    }
+  }
+
   static void load(const Instruction& instruction, Batch& batch) {
     const auto* array = reinterpret_cast<const Stored*>(instruction.array);
     Lane* out = batch.lanes<Lane>(instruction.out);
     for_each_row(instruction, batch, [=](Index lane, Index start, Index step, Index length) {
-      if (is_bulk(step, length)) {
-        prefetch_next_batch(array + start);
-        copy_row(out + lane, array + start, length * Index{sizeof(Lane)});
-      } else if (step == 0) {
-        std::fill_n(out + lane, length, Format::widen(array[start]));
-      } else {
-        for (Index i = 0; i < length; ++i) out[lane + i] = Format::widen(array[start + i * step]);
-      }
+      load_row(out + lane, array + start, step, length);
     });
   }
 
@@ -104,8 +109,21 @@ struct Memory {
   }
 
   static Stored& element(const Instruction& instruction, Index offset) {
-    if (offset < 0 || offset >= instruction.constant) broken();
+    if (offset < 0 || offset >= instruction.elements) broken();
     return reinterpret_cast<Stored*>(instruction.array)[offset];
+  }
+
+  static void load_where(const Instruction& instruction, Batch& batch) {
+    const Flag* holds = batch.lanes<Flag>(instruction.in[1]);
+    Lane* out = batch.lanes<Lane>(instruction.out);
+    for_each_row(instruction, batch, [&](Index lane, Index start, Index step, Index length) {
+      for (; length > 0 && holds[lane] == 0; --length, start += step) out[lane++] = {};
+      while (length > 0 && holds[lane + length - 1] == 0) out[lane + --length] = {};
+      if (length == 0) return;
+      const Stored* first = &element(instruction, start);
+      element(instruction, start + (length - 1) * step);
+      load_row(out + lane, first, step, length);
+    });
   }
 
   static void gather(const Instruction& instruction, Batch& batch) {
@@ -126,7 +144,7 @@ struct Memory {
     }
   }
 
-  static constexpr MemoryKernels kernels = {load, store, gather, scatter};
+  static constexpr MemoryKernels kernels = {load, store, load_where, gather, scatter};
 };
 
 // Sets each lane of the output to `function(in[0]'s lane, the lane's number)`.

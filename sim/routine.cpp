@@ -83,7 +83,7 @@ class Translator {
 
   int load(const Access& access, int part) {
     const MemoryKernels kernels = memory_kernels(part_of(arrays_[access.buffer].dtype));
-    return emit(address(access, part, kernels.load, kernels.gather));
+    return emit(address(access, part, kernels.load, kernels.gather, kernels.load_where));
   }
 
   void store(const Access& access, int part, int value) {
@@ -176,21 +176,27 @@ class Translator {
     return so_far;
   }
 
-  // No access leaves its array: strided ones are checked here, and the others as they run.
-  Instruction address(const Access& access, int part, Kernel strided, Kernel indexed) {
+  // No access leaves its array: unguarded strided ones are checked here, and others as they run.
+  Instruction address(const Access& access, int part, Kernel strided, Kernel indexed,
+                      Kernel strided_where = nullptr) {
     const LocalArray& array = arrays_[access.buffer];
     const Index parts = kind_of(array.dtype) == Kind::complex ? 2 : 1;
+    const Index elements = product(array.shape) * parts;
     const IndexExpr offset = flatten(access.index, array.shape) * parts + part;
-    if (!offset.is_affine() || !access.guard.always()) {
-      return {.kernel = indexed,
-              .in = {index(offset), holds(access.guard), -1},
-              .constant = product(array.shape) * parts,
-              .array = array.bytes};
+    Instruction instruction;
+    if (offset.is_affine() && access.guard.always()) {
+      const Bounds reach = offset.bounds(points_);
+      invariant(reach.min >= 0 && reach.max < elements);
+      instruction = affine(strided, offset);
+    } else if (offset.is_affine() && strided_where != nullptr &&
+               std::ranges::all_of(access.guard.conditions(), &IndexExpr::is_affine)) {
+      instruction = affine(strided_where, offset);
+      instruction.in[1] = holds(access.guard);
+    } else {
+      instruction = {.kernel = indexed, .in = {index(offset), holds(access.guard), -1}};
     }
-    const Bounds reach = offset.bounds(points_);
-    invariant(reach.min >= 0 && reach.max < product(array.shape) * parts);
-    Instruction instruction = affine(strided, offset);
     instruction.array = array.bytes;
+    instruction.elements = elements;
     return instruction;
   }
 

@@ -13,8 +13,9 @@ namespace {
 namespace tw = tilewright;
 
 struct Flags {
-  tw::Index cells = 128, steps = 20, rounds = 9, ranks = 4096;
-  tw::Index device = -1;
+  tw::Index cells = 128, steps = 24, rounds = 9, ranks = 4096;
+  tw::Index device = -1, steps_per_pass = -1;
+  bool profile = false;
 };
 
 struct Solver {
@@ -63,6 +64,7 @@ double median(std::vector<double> values) {
 tw::Options options_of(const Flags& flags, const tw::Ranks& ranks, bool overlap = true) {
   tw::Options options{.ranks = ranks, .overlap = overlap};
   if (flags.device >= 0) options.devices = {static_cast<int>(flags.device)};
+  if (flags.steps_per_pass >= 0) options.schedule.all["steps_per_pass"] = flags.steps_per_pass;
   return options;
 }
 
@@ -79,6 +81,14 @@ void check_against_reference(const Flags& flags, const tw::Ranks& world) {
   Solver reference(cells, {.backend = tw::Backend::reference});
   for (Solver* solver : {&spread, &reference}) solver->engine.run("main", 5);
   if (!spread.agrees_with(reference)) throw tw::Error("the ranks and the reference disagree");
+}
+
+void print_profile(const Flags& flags, const tw::Ranks& world) {
+  tw::Options options = options_of(flags, world);
+  options.profile = true;
+  Solver solver({flags.cells * world.size(), flags.cells, flags.cells}, options);
+  for (int run = 0; run < 2; ++run) solver.engine.run("main", flags.steps);
+  if (world.rank() == world.size() / 2) fmt::print("{}\n", solver.engine.profile().text());
 }
 
 // The three take turns, so that each round's ratios see the same load on the machine.
@@ -106,6 +116,7 @@ void scaling(const Flags& flags) {
     without.push_back(uncoupled.back() / time(blocking));
   }
   if (!overlapped.agrees_with(blocking)) throw tw::Error("overlap changed the result");
+  if (flags.profile) print_profile(flags, world);
   if (world.rank() != 0) return;
   fmt::print(
       "{} ranks of {}^3 on {}: uncoupled {:.3f} ms a step; overlapped {:.3f} of that speed, "
@@ -147,22 +158,25 @@ int main(int argc, char** argv) {
   Flags flags;
   const cli::Flag cells{"--cells", &flags.cells, "The side of the cube"};
   const cli::Flag device{"--device", &flags.device, "A number from `tilewright devices`"};
-  return cli::execute({.name = "tilewright-ranks-bench",
-                       .summary = "Measure the Yee update on MPI ranks.",
-                       .subcommands = {{"scaling",
-                                        "A cube for each rank, against as many uncoupled cubes",
-                                        {cells,
-                                         device,
-                                         {"--steps", &flags.steps, "In a round"},
-                                         {"--rounds", &flags.rounds, "Of which the median counts"}},
-                                        [&] { scaling(flags); }},
-                                       {"memory",
-                                        "Each rank's peak for one cube in all",
-                                        {cells, device},
-                                        [&] { memory(flags); }},
-                                       {"planning",
-                                        "The time to plan a large job, without running it",
-                                        {{"--ranks", &flags.ranks, "How many"}},
-                                        [&] { planning(flags); }}}},
-                      argc, argv);
+  return cli::execute(
+      {.name = "tilewright-ranks-bench",
+       .summary = "Measure the Yee update on MPI ranks.",
+       .subcommands = {{"scaling",
+                        "A cube for each rank, against as many uncoupled cubes",
+                        {cells,
+                         device,
+                         {"--steps", &flags.steps, "In a round"},
+                         {"--rounds", &flags.rounds, "Of which the median counts"},
+                         {"--steps-per-pass", &flags.steps_per_pass, "Fix this schedule parameter"},
+                         {"--profile", &flags.profile, "Also profile the middle rank"}},
+                        [&] { scaling(flags); }},
+                       {"memory",
+                        "Each rank's peak for one cube in all",
+                        {cells, device},
+                        [&] { memory(flags); }},
+                       {"planning",
+                        "The time to plan a large job, without running it",
+                        {{"--ranks", &flags.ranks, "How many"}},
+                        [&] { planning(flags); }}}},
+      argc, argv);
 }

@@ -178,15 +178,12 @@ Vector FdfdGraph::right_side() const {
 // Not conjugated, and weighted by each cell's stretched volume. It is one sum over all components.
 Tensor FdfdGraph::product(const Vector& u, const Vector& v) const {
   const Vector terms = each([&](int axis) {
-    // From z to x, so that a kernel that marches along x multiplies the first two only once.
-    std::optional<Tensor> volume;
-    for (int along = 3; along-- > 0;) {
-      if (!scene_.has_pml(along)) continue;
-      const Tensor& factor =
-          stretches_.at({along, Component{Field::electric, axis}.offset(along)}).factor;
-      volume = volume ? *volume * factor : factor;
+    const Component c{Field::electric, axis};
+    Tensor term = u[axis] * v[axis];
+    for (int along = 0; along < 3; ++along) {
+      if (scene_.has_pml(along)) term = term * stretches_.at({along, c.offset(along)}).factor;
     }
-    return volume ? u[axis] * v[axis] * *volume : u[axis] * v[axis];
+    return term;
   });
   return tw::sum(terms[0] + terms[1] + terms[2]);
 }
