@@ -12,6 +12,7 @@ struct TuneFlags {
   DeviceFlags device;
   std::string output;
   double seconds = tw::Options().tune_seconds;
+  bool json = false;  // it prints nothing else
 };
 
 void tune(const TuneFlags& flags) {
@@ -30,7 +31,8 @@ Command tune_command() {
   return {"tune", "Time other schedules for a graph's kernels, keep the best, and print it as JSON",
           flags->graph.flags_and(flags->device.flags_and(
               {{"--seconds", &flags->seconds, "How long to search; 0 prints the usual choices"},
-               {"--out", &flags->output, "Save the schedule here instead of printing it"}})),
+               {"--out", &flags->output, "Save the schedule here instead of printing it"},
+               json_flag(flags->json)})),
           [flags] { tune(*flags); }};
 }
 

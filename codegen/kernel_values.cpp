@@ -269,14 +269,19 @@ bool KernelWriter::store_lanes(const Store& store, const Store* next) {
 
 void KernelWriter::prefetch(const Access& access) {
   // OpenCL's own prefetch() does nothing on PoCL.
-  helpers().insert(R"(void fetch_ahead(global const void* p) {
+  helpers().insert(setting_.device.has_ptx ? R"(void fetch_ahead(global const void* p) {
+  asm volatile("prefetch.global.L2 [%0];" :: "l"(p));
+}
+)"
+                                           : R"(void fetch_ahead(global const void* p) {
 #if defined(__x86_64__) || defined(__aarch64__)
   __builtin_prefetch((const void*)(size_t)p, 0, 2);
 #endif
 }
 )");
-  line(fmt::format("fetch_ahead({} + ({}));", pointer(access.buffer),
-                   address(access.buffer, access.index[0])));
+  line(fmt::format("{}fetch_ahead({} + ({}));",
+                   access.guard.always() ? "" : "if (" + text(access.guard) + ") ",
+                   pointer(access.buffer), address(access.buffer, access.index[0])));
 }
 
 void KernelWriter::store(const std::vector<Store>& all) {

@@ -42,6 +42,7 @@ struct PatchShape {
   Index planes = 1, rows = 1, columns = 1;  // columns count runs of `width` points
   Index width = 1;
   Index rows_each = 1;  // to a work-item, in the GPU form
+  Index prefetch = 0;   // planes by which the cache is filled ahead of the loads, likewise
 };
 
 // The work in the pipeline for each point of its window.

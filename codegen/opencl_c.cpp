@@ -23,6 +23,17 @@ std::string call(Helpers& helpers, const std::string& name, const std::string& r
   return fmt::format("{}({})", name, argument);
 }
 
+// With AVX-512, PoCL's fmod of a double8 is wrong, or never returns.
+std::string lanewise_fmod(DType type, Index lanes, Helpers& helpers) {
+  if (lanes == 1) return "fmod";
+  std::string each;
+  for (Index lane = 0; lane < lanes; ++lane)
+    each += fmt::format("  x.s{0:x} = fmod(x.s{0:x}, y.s{0:x});\n", lane);
+  const std::string vector = register_name(type, lanes);
+  helpers.insert(fmt::format("{0} fmod_{0}({0} x, {0} y) {{\n{1}  return x;\n}}\n", vector, each));
+  return "fmod_" + vector;
+}
+
 std::string_view symbol_of(Op op) {
   switch (op) {
     case Op::add:
@@ -186,6 +197,8 @@ std::string op_text(const Value& value, DType operand, Index lanes,
       const DType narrow = value.op == Op::round_f16 ? f16 : bf16;
       return widened_text(narrow, lanes, narrowed_text(narrow, lanes, a, helpers), helpers);
     }
+    case Op::fmod:
+      return lanewise_fmod(value.type, lanes, helpers) + fmt::format("({}, {})", a, b);
     default:
       if (!is_math_function(value.op)) break;
       return fmt::format("{}({}{}{})", name_of(value.op), a, b.empty() ? "" : ", ", b);

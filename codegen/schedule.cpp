@@ -43,6 +43,7 @@ constexpr Parameter parameters[] = {
     {"patch_rows", 1, 1024},
     {"patch_columns", 1, 65536},
     {"planes_per_group", 1, 65536},
+    {"prefetch_planes", 0, 8},
     // Contract.
     {"contraction", 0, 2},
     {"tile_rows", 1, 4096},

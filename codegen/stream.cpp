@@ -95,6 +95,10 @@ class Streamer {
     if (!chosen || setting_.device.spare_bytes == 0) return Obstacle{-1};
     setting_.has_streamed = true;
     offer_patches(chosen->parts.back().shape);
+    if (is_gpu() && setting_.device.has_ptx) {
+      const Index prefetch = chooser_.choose("prefetch_planes", 0, {0, 1, 2});
+      for (PlannedPart& part : chosen->parts) part.shape.prefetch = prefetch;
+    }
     return written(*chosen);
   }
 

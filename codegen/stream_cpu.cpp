@@ -270,9 +270,9 @@ std::optional<CostedPatch> choose_cpu_patch(const StreamPart& part, const PatchW
   shape.rows = wishes.rows.value_or(even_cut(extents[axis_y], shape.rows));
   if (ring_bytes(pipeline, rings, shape) > setting.device.local_bytes) return std::nullopt;
   const Index patches = ceil_div(extents[axis_y], shape.rows) * ceil_div(runs, shape.columns);
-  const Index chunks = ceil_div(8 * setting.device.compute_units, patches);
+  const Index chunks = ceil_div(8 * (setting.device.compute_units - 1) + 1, patches);
   shape.planes = wishes.planes.value_or(
-      std::max(ceil_div(extents[axis_x], chunks), std::min(extents[axis_x], 8 * timing.warm_up)));
+      even_cut(extents[axis_x], std::max(ceil_div(extents[axis_x], chunks), 8 * timing.warm_up)));
 
   const auto real = [](Index value) { return static_cast<double>(value); };
   const double repeated = real((shape.rows + timing.rim.span(axis_y)) *

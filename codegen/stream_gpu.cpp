@@ -240,6 +240,7 @@ class GpuStream {
         if (traffic_.phase[field] == phase) compute(field);
       }
       write_values();
+      if (phase == 0 && shape_.prefetch > 0) prefetch_inputs(setting);
       for (const auto& [held, slot] : traffic_.shared) {
         if (slot.written != phase) continue;
         writer_.line(
@@ -333,6 +334,24 @@ class GpuStream {
     needed.require_within(row, reach.low[axis_y], shape_.rows + reach.high[axis_y]);
     needed.require_within(column_, columns.min, shape_.columns + columns.max);
     return needed;
+  }
+
+  // A group waits for one plane's loads before it starts the next, which would leave memory idle.
+  void prefetch_inputs(const Setting& setting) {
+    for (int field = 0; field < std::ssize(fields_); ++field) {
+      const Field& of = fields_[field];
+      const Value& load = of.body[of.result];
+      if (!of.is_input || !load.access.index[0].is_affine()) continue;
+      if (load.access.index[0].constant() % parts_of(setting.arrays[load.access.buffer]) != 0)
+        continue;
+      const IndexExpr plane = time_ + (timing_.start - timing_.lag[field] + shape_.prefetch);
+      for (Index row = 0; row < shape_.rows_each; ++row) {
+        Access access = Transplant(of.body.values(), writer_.body,
+                                   march_.point(plane, row_ + row, column_, 0))(load.access);
+        access.guard.require(march_.owns(plane, row_ + row, column_));
+        if (!access.guard.never()) writer_.prefetch(access);
+      }
+    }
   }
 
   // Inputs are written together, so that the two parts of a complex one become one load.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "mapping/block_shapes.hpp"
 #include "mapping/compute_cost.hpp"
@@ -12,7 +13,8 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr std::size_t most_stages = 12, most_ranked_families = 32, most_layouts = 16;
+constexpr std::size_t most_stages = 12, most_ranked_families = 32, most_layouts = 16,
+                      most_kinds = 4;
 
 // What the typical tile receives, and so what every link and chip carries if all tiles do the same.
 class TypicalTraffic {
@@ -161,6 +163,12 @@ std::vector<Stage> heaviest_stages(const Family& family, const std::vector<doubl
   return stages;
 }
 
+std::vector<bool> cut_axes(const Distribution& layout) {
+  std::vector<bool> is_cut;
+  for (const GridAxis& axis : layout.grid()->axes) is_cut.push_back(axis.parts > 1);
+  return is_cut;
+}
+
 }  // namespace
 
 Distribution compact_blocks(const Shape& shape, DType dtype, const Hardware& hardware) {
@@ -194,6 +202,15 @@ std::vector<RankedLayout> FamilyLayouts::of(const Family& family) {
     ranked.push_back({tiling, sample.cycles(tiling)});
   }
   std::ranges::stable_sort(ranked, {}, &RankedLayout::cycles);
+  // One tile can misjudge a whole kind of cut, so the best of each kind come first.
+  std::set<std::vector<bool>> kinds;
+  std::vector<RankedLayout> others;
+  std::erase_if(ranked, [&](const RankedLayout& layout) {
+    if (kinds.size() < most_kinds && kinds.insert(cut_axes(layout.leader)).second) return false;
+    others.push_back(layout);
+    return true;
+  });
+  std::ranges::move(others, std::back_inserter(ranked));
   ranked.resize(std::min(ranked.size(), most_layouts));
   return known_[key] = std::move(ranked);
 }

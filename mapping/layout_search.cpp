@@ -67,7 +67,7 @@ class LayoutSearch {
     for (Score before{.overflow = -1}; best_->plan.score != before && !is_spent();) {
       before = best_->plan.score;
       move_families();
-      if (best_->plan.score == before) move_together();
+      if (best_->plan.score == before && can_afford_linear()) move_together();
       if (best_->plan.score == before) move_singly();
     }
     return finish();
@@ -92,6 +92,12 @@ class LayoutSearch {
   // A plan that does not fit is worth more patience.
   [[nodiscard]] bool is_spent() const {
     return planner_.work() - first_work_ > budget_ * (best_->plan.score.overflow > 0 ? 3 : 1);
+  }
+
+  // No two tiles are alike in row-major pieces, so each is costed by itself.
+  [[nodiscard]] bool can_afford_linear() const {
+    constexpr double work_per_tile = 40;
+    return static_cast<double>(hardware_.tiles()) * work_per_tile < budget_;
   }
 
   void put(Proposal& proposal, int buffer, const Distribution& layout, std::string why) const {
@@ -243,7 +249,7 @@ class LayoutSearch {
         return static_cast<double>(product(block));
       };
       std::vector<Distribution> layouts = tilings({shape, 1, 256, peak, 4}, hardware_);
-      layouts.push_back(Distribution::linear(shape, 1, hardware_.tiles()));
+      if (can_afford_linear()) layouts.push_back(Distribution::linear(shape, 1, hardware_.tiles()));
       for (const Distribution& layout : layouts) {
         Proposal proposal{best_->layouts};
         put(proposal, buffer, layout, "the cheapest of the layouts tried for it alone");

@@ -43,7 +43,7 @@ Mailbox::Mailbox(std::map<int, std::vector<Box>> boxes_of_patch, const Share& sh
       std::ranges::sort(boxes, {}, [](const Box& box) { return std::tie(box.begin, box.end); });
       boxes.erase(std::unique(boxes.begin(), boxes.end()), boxes.end());
       for (const Box& box : merge_adjacent(std::move(boxes))) {
-        regions_[patch].push_back({box, elements, bytes_ + elements * size_of(dtype)});
+        regions_[patch].push_back({box, elements});
         elements += box.volume();
       }
     }
@@ -63,7 +63,7 @@ std::vector<Stage> Mailbox::packing(const Share& share, const std::map<DType, in
   std::vector<Stage> stages;
   for (const auto& [patch, regions] : regions_) {
     const DType dtype = share.arrays[patch].dtype;
-    for (const auto& [box, first, offset] : regions) {
+    for (const auto& [box, first] : regions) {
       const IndexExpr position = flatten(loop_indices(box.extents()), box.extents()) + first;
       stages.push_back(
           copy_stage(box, dtype, in_patch(patch, box, share), {arrays.at(dtype), {position}}));

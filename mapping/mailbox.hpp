@@ -5,14 +5,16 @@
 
 namespace tilewright::detail {
 
-// Boxes of a share's patches, side by side. A device holds them in one flat array for each dtype,
-// and the host in one image: those arrays' used parts, one after the other.
+// Where the host finds each of a mailbox's arrays.
+using MailboxView = std::map<DType, std::byte*>;
+
+// Boxes of a share's patches, side by side, in one flat array for each dtype. The host's image of a
+// GPU's mailbox is those arrays' used parts, one after the other.
 class Mailbox {
  public:
   struct Region {
     Box box;
-    Index first = 0;   // its first element in the device's array
-    Index offset = 0;  // its first byte in the image
+    Index first = 0;  // its first element in the array of its dtype
   };
   struct Section {
     DType dtype;

@@ -113,12 +113,14 @@ void DeviceWork::time_kernel(const Launch& launch, const cl::Event& event) {
     const Buffer& buffer = build_.code.arrays[array];
     const auto alias = build_.code.swapped_into.find(array);
     const bool is_written = launch.written.contains(array);
+    bytes += product(buffer.shape) * size_of(buffer.dtype);
+    if (buffer.storage && buffer.storage->as<Constant>())
+      continue;  // they have no names of the user's
     std::string& list = names[is_written ? 1 : 0];
     if (!list.empty()) list += ", ";
     list += is_written && alias != build_.code.swapped_into.end()
                 ? build_.code.arrays[alias->second].name
                 : buffer.name;
-    bytes += product(buffer.shape) * size_of(buffer.dtype);
   }
   stopwatch_.time(event, RunProfile::Kind::kernel,
                   names[0].empty() ? names[1] : names[1] + " <- " + names[0],

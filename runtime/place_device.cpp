@@ -2,34 +2,10 @@
 
 #include "runtime/communicator.hpp"
 #include "runtime/device_work.hpp"
+#include "runtime/mail_slot.hpp"
 
 namespace tilewright::detail {
 namespace {
-
-// Host memory that the device can copy to and from while it computes.
-class PinnedMemory {
- public:
-  PinnedMemory(const cl::Context& context, cl::CommandQueue queue, Index bytes)
-      : queue_(std::move(queue)) {
-    if (bytes == 0) return;
-    buffer_ = cl::Buffer(context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, bytes);
-    bytes_ = queue_.enqueueMapBuffer(buffer_, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes);
-  }
-  PinnedMemory(const PinnedMemory&) = delete;
-  PinnedMemory& operator=(const PinnedMemory&) = delete;
-  ~PinnedMemory() {
-    if (bytes_ == nullptr) return;
-    clEnqueueUnmapMemObject(queue_(), buffer_(), bytes_, 0, nullptr, nullptr);
-    clFinish(queue_());
-  }
-
-  [[nodiscard]] std::byte* bytes() const { return static_cast<std::byte*>(bytes_); }
-
- private:
-  cl::CommandQueue queue_;
-  cl::Buffer buffer_;
-  void* bytes_ = nullptr;
-};
 
 Index largest(const PlaceWork& work, Mailbox PhaseWork::* mailbox) {
   Index bytes = 0;
@@ -80,8 +56,8 @@ struct PlaceDevice::State {
         copies(on.about.kind == DeviceKind::gpu ? make_queue(on, options) : queue),
         work(on, queue, take_routines(place, host_buffers, options), options,
              resident ? resident->variables() : std::vector<Memory>()),
-        outbox(on.context, copies, largest(place, &PhaseWork::out)),
-        inbox(on.context, copies, largest(place, &PhaseWork::in)) {
+        outbox(on, copies, work, place.outbox, largest(place, &PhaseWork::out)),
+        inbox(on, copies, work, place.inbox, largest(place, &PhaseWork::in)) {
     queue.finish();
   }
 
@@ -107,32 +83,25 @@ struct PlaceDevice::State {
     to.enqueueBarrierWithWaitList(&reached);
   }
 
-  void download(const Mailbox& mailbox) {
+  void open_mailboxes(const PhaseWork& phase) {
     follow(queue, copies);
-    for (const auto& [dtype, offset, bytes] : mailbox.sections()) {
-      copies.enqueueReadBuffer(*work.memory(layout.outbox.at(dtype)), CL_FALSE, 0, bytes,
-                               outbox.bytes() + offset, nullptr, &packed);
-      work.stopwatch().time(packed, RunProfile::Kind::copy, "host <- outbox", bytes);
-    }
-    if (mailbox.sections().empty()) copies.enqueueMarkerWithWaitList(nullptr, &packed);
+    outbox.open_to_read(phase.out);
+    inbox.open_to_write(phase.in);
+    copies.enqueueMarkerWithWaitList(nullptr, &packed);
     copies.flush();
   }
 
-  void upload(const Mailbox& mailbox) {
-    for (const auto& [dtype, offset, bytes] : mailbox.sections()) {
-      cl::Event done;
-      copies.enqueueWriteBuffer(*work.memory(layout.inbox.at(dtype)), CL_FALSE, 0, bytes,
-                                inbox.bytes() + offset, nullptr, &done);
-      work.stopwatch().time(done, RunProfile::Kind::copy, "inbox <- host", bytes);
-    }
-    follow(copies, queue);
+  void close_mailboxes(const PhaseWork& phase) {
+    outbox.close();
+    inbox.close_written(phase.in);
+    if (phase.in.bytes() > 0) follow(copies, queue);
   }
 
   const OpenClDevice& device;
   const PlaceWork& layout;
   cl::CommandQueue queue, copies;
   DeviceWork work;
-  PinnedMemory outbox, inbox;
+  MailSlot outbox, inbox;
   cl::Event packed;  // null when nothing is awaited
 };
 
@@ -150,7 +119,7 @@ PlaceDevice::~PlaceDevice() = default;
 void PlaceDevice::begin(const PhaseWork& phase) {
   checked(state_->device, [&] {
     state_->run(phase.pack);
-    if (phase.out.bytes() + phase.in.bytes() > 0) state_->download(phase.out);
+    if (phase.out.bytes() + phase.in.bytes() > 0) state_->open_mailboxes(phase);
     state_->run(phase.interior);
     state_->queue.flush();
   });
@@ -170,7 +139,7 @@ void PlaceDevice::wait_for_packing() {
 
 void PlaceDevice::end(const PhaseWork& phase) {
   checked(state_->device, [&] {
-    if (phase.in.bytes() > 0) state_->upload(phase.in);
+    state_->close_mailboxes(phase);
     state_->run(phase.rest);
   });
 }
@@ -179,8 +148,8 @@ void PlaceDevice::repeat(const PhaseWork& step, Index times) {
   checked(state_->device, [&] { state_->run(step.rest, times); });
 }
 
-std::byte* PlaceDevice::outbox() const { return state_->outbox.bytes(); }
-std::byte* PlaceDevice::inbox() const { return state_->inbox.bytes(); }
+const MailboxView& PlaceDevice::outbox() const { return state_->outbox.view(); }
+const MailboxView& PlaceDevice::inbox() const { return state_->inbox.view(); }
 
 void PlaceDevice::read(int patch, const Box& part, std::byte* bytes, const Box& laid_out) {
   const Share& share = state_->layout.share;

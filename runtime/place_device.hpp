@@ -1,4 +1,4 @@
-// One place's work on its device, with the host's images of its mailboxes.
+// One place's work on its device, and the host's way to its mailboxes.
 #pragma once
 
 #include <memory>
@@ -21,12 +21,12 @@ class PlaceDevice {
   // A phase with traffic takes these in order, and any other just `begin` and `end`.
   void begin(const PhaseWork&);  // enqueues the packing, the outbox's download and the interior
   [[nodiscard]] bool has_packed() const;
-  void wait_for_packing();     // then the outbox's image may be read, and the inbox's written
+  void wait_for_packing();     // then the outbox may be read, and the inbox written
   void end(const PhaseWork&);  // enqueues the inbox's upload and the rest
   void repeat(const PhaseWork& deep_step, Index times);
 
-  [[nodiscard]] std::byte* outbox() const;
-  [[nodiscard]] std::byte* inbox() const;
+  [[nodiscard]] const MailboxView& outbox() const;
+  [[nodiscard]] const MailboxView& inbox() const;
 
   // `bytes` holds `laid_out`, and `part` lies in both that and the patch. Both wait.
   void read(int patch, const Box& part, std::byte* bytes, const Box& laid_out);

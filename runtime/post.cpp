@@ -21,6 +21,11 @@ Index gathered_bytes(const Route& route) {
 
 }  // namespace
 
+std::byte* Post::Copy::region_in(std::span<const MailboxView* const> views) const {
+  const MailboxView& view = *views[parcel.share];
+  return view.contains(dtype) ? view.at(dtype) + region.first * size_of(dtype) : nullptr;
+}
+
 Post::Post(Communicator& ranks, const std::vector<Route>& routes,
            const std::vector<PlaceWork>& places, Traffic& counters)
     : ranks_(ranks), counters_(counters), exchanges_(routes.size()) {
@@ -45,7 +50,7 @@ void Post::connect(Exchange& exchange, const Route& route, std::size_t phase,
       parcel.offset += start;
       copies.push_back({parcel,
                         (place.phases[phase].*mailbox).region_holding(parcel.patch, parcel.box),
-                        size_of(place.share.arrays[parcel.patch].dtype)});
+                        place.share.arrays[parcel.patch].dtype});
     }
   };
 
@@ -92,12 +97,15 @@ void Post::expect(std::size_t phase) {
   for (const auto& request : exchanges_[phase].receives) request->start();
 }
 
-void Post::send(std::size_t phase, std::span<std::byte* const> outboxes) {
+void Post::send(std::size_t phase, std::span<const MailboxView* const> outboxes) {
   const Exchange& exchange = exchanges_[phase];
   const auto fill = [&](const std::vector<Copy>& copies, Bytes& area) {
-    for (const auto& [parcel, region, element_bytes] : copies) {
-      copy_box(parcel.box, outboxes[parcel.share] + region.offset, region.box,
-               area.data() + parcel.offset, parcel.laid_out, element_bytes);
+    for (const Copy& copy : copies) {
+      const auto& [parcel, region, dtype] = copy;
+      if (const std::byte* from = copy.region_in(outboxes)) {
+        copy_box(parcel.box, from, region.box, area.data() + parcel.offset, parcel.laid_out,
+                 size_of(dtype));
+      }
     }
   };
   if (!exchange.sent.empty()) {
@@ -114,14 +122,17 @@ void Post::send(std::size_t phase, std::span<std::byte* const> outboxes) {
   counters_.collectives += exchange.traffic.collectives;
 }
 
-void Post::receive(std::size_t phase, std::span<std::byte* const> inboxes) {
+void Post::receive(std::size_t phase, std::span<const MailboxView* const> inboxes) {
   const Exchange& exchange = exchanges_[phase];
   wait_until([&] {
     return are_done(exchange.receives) && (!exchange.gather || exchange.gather->is_done());
   });
-  for (const auto& [parcel, region, element_bytes] : exchange.received) {
-    copy_box(parcel.box, receiving_area_.data() + parcel.offset, parcel.laid_out,
-             inboxes[parcel.share] + region.offset, region.box, element_bytes);
+  for (const Copy& copy : exchange.received) {
+    const auto& [parcel, region, dtype] = copy;
+    if (std::byte* to = copy.region_in(inboxes)) {
+      copy_box(parcel.box, receiving_area_.data() + parcel.offset, parcel.laid_out, to, region.box,
+               size_of(dtype));
+    }
   }
   counters_.bytes_received += exchange.traffic.bytes_received;
 }

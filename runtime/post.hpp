@@ -1,4 +1,4 @@
-// Carrying a plan's traffic from the host images of outboxes to those of inboxes.
+// Carrying a plan's traffic from outboxes to inboxes.
 #pragma once
 
 #include <array>
@@ -17,10 +17,11 @@ class Post {
 
   [[nodiscard]] bool has_traffic(std::size_t phase) const;
 
-  // These come in this order. There is one image for each of the rank's places.
+  // These come in this order. There is one view for each of the rank's places. That of a device
+  // that has failed may be empty.
   void expect(std::size_t phase);
-  void send(std::size_t phase, std::span<std::byte* const> outboxes);
-  void receive(std::size_t phase, std::span<std::byte* const> inboxes);
+  void send(std::size_t phase, std::span<const MailboxView* const> outboxes);
+  void receive(std::size_t phase, std::span<const MailboxView* const> inboxes);
 
   bool is_sending();  // some transports move a message only while its sender keeps asking
 
@@ -30,7 +31,9 @@ class Post {
   struct Copy {
     Parcel parcel;  // its offset is into an area
     Mailbox::Region region;
-    Index element_bytes;
+    DType dtype;
+
+    [[nodiscard]] std::byte* region_in(std::span<const MailboxView* const>) const;
   };
   struct Exchange {
     std::vector<Copy> sent;      // into a sending area

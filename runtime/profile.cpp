@@ -20,6 +20,18 @@ void add_item(std::string& list, const std::string& item) {
   list += (list.empty() ? "\n  " : ",\n  ") + item;
 }
 
+// A stream may have dozens of arrays.
+std::string abridged(const std::string& name) {
+  constexpr std::size_t longest_side = 48;
+  constexpr std::string_view arrow = " <- ";
+  if (const std::size_t at = name.find(arrow); at != std::string::npos) {
+    return abridged(name.substr(0, at)) + std::string(arrow) +
+           abridged(name.substr(at + arrow.size()));
+  }
+  const std::size_t cut = name.find(", ", longest_side);
+  return cut == std::string::npos ? name : name.substr(0, cut) + ", ...";
+}
+
 }  // namespace
 
 std::string RunProfile::text() const {
@@ -28,11 +40,11 @@ std::string RunProfile::text() const {
                                   "calls", "MB a call", "GB/s", "of copy", "name");
   for (const Entry& entry : entries) {
     const auto bytes = static_cast<double>(entry.bytes);
-    table += fmt::format("{:>10.3f} {:>6.1f}% {:>9} {:>10.3f} {:>8.1f} {:>8.2f}  {}{}\n",
-                         entry.seconds * 1e3, 100 * entry.seconds / seconds, entry.calls,
-                         bytes / 1e6 / static_cast<double>(entry.calls),
-                         entry.seconds > 0 ? bytes / 1e9 / entry.seconds : 0, entry.share_of_copy,
-                         has_several ? fmt::format("device {}: ", entry.device) : "", entry.name);
+    table += fmt::format(
+        "{:>10.3f} {:>6.1f}% {:>9} {:>10.3f} {:>8.1f} {:>8.2f}  {}{}\n", entry.seconds * 1e3,
+        100 * entry.seconds / seconds, entry.calls, bytes / 1e6 / static_cast<double>(entry.calls),
+        entry.seconds > 0 ? bytes / 1e9 / entry.seconds : 0, entry.share_of_copy,
+        has_several ? fmt::format("device {}: ", entry.device) : "", abridged(entry.name));
   }
   for (const std::string& note : notes) table += note + "\n";
   return table;

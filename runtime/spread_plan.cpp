@@ -50,8 +50,8 @@ SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
     devices_.push_back(std::make_unique<PlaceDevice>(
         crew.options.devices[at], work_[at], host_buffers(plan_), crew.options,
         resident ? resident->devices_[at].get() : nullptr));
-    outboxes_.push_back(devices_.back()->outbox());
-    inboxes_.push_back(devices_.back()->inbox());
+    outboxes_.push_back(&devices_.back()->outbox());
+    inboxes_.push_back(&devices_.back()->inbox());
   }
   post_.emplace(crew.ranks, routes, work_, traffic_);
   plan_.blocks.clear();

@@ -47,7 +47,7 @@ class SpreadPlan final : StepRunner {
   Depths depths_;
   std::vector<PlaceWork> work_;  // [this rank's place]
   std::vector<std::unique_ptr<PlaceDevice>> devices_;
-  std::vector<std::byte*> outboxes_, inboxes_;
+  std::vector<const MailboxView*> outboxes_, inboxes_;
   std::optional<Post> post_;
   std::vector<std::size_t> first_phases_ = {0};  // [block]
 

@@ -138,7 +138,7 @@ void memory(const Flags& flags) {
   check_against_reference(flags, world);
   const double baseline = peak_mib();
   Solver solver({flags.cells, flags.cells, flags.cells}, options_of(flags, world));
-  solver.engine.run("main", 2);
+  solver.engine.run("main", 12);
   fmt::print("rank {} of {} on {}: {:.0f} MiB above a baseline of {:.0f}\n", world.rank(),
              world.size(), device_name(flags), peak_mib() - baseline, baseline);
 }

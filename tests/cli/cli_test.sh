@@ -30,7 +30,7 @@ prints_json() { # KEY ARGUMENTS...
 }
 
 prints '^tilewright [0-9]' --version
-for command in run sim replay map emit devices targets; do
+for command in run sim replay map emit tune devices targets; do
   prints "^  $command " --help
   prints --json "$command" --help
 done
@@ -61,6 +61,12 @@ prints_json total map graph.json
 prints_json plan map graph.json --plan
 prints 'kernel' emit graph.json --form cpu
 prints_json source emit graph.json
+prints_json kernels tune graph.json --seconds 0
+"$program" tune graph.json --seconds 0 --out usual.json
+prints 'of copy' run graph.json --schedule usual.json --profile --trace run-trace.json
+grep -q '"cat": "kernel"' run-trace.json
+prints_json share_of_copy run graph.json --profile
+fails 'tilewright sim' run graph.json --backend reference --profile
 prints '^0 ' devices
 prints_json memory_bytes devices
 prints '^ipu-mk2 +1472' targets

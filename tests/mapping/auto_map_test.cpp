@@ -152,6 +152,24 @@ BOOST_AUTO_TEST_CASE(the_rim_of_a_pinned_interior_stays_beside_it) {
   BOOST_TEST(estimate(graph).exchange_bytes == 8 * 51 * 4);
 }
 
+BOOST_AUTO_TEST_CASE(components_that_mix_stay_on_one_tile) {
+  const auto cycles = [](const std::optional<Layout>& layout) {
+    Graph graph(Target::preset("ipu-mk2"));
+    const Tensor f = graph.variable("f", f32, {9, 1024, 1024});
+    if (layout) graph.map(f, *layout);
+    std::vector<Tensor> parts;
+    Tensor total = full(f32, {1024, 1024}, 1);
+    for (Index part = 0; part < 9; ++part) {
+      parts.push_back(shift(f[part], {part / 3 - 1, part % 3 - 1}, Boundary::periodic()));
+      total = total + parts.back();
+    }
+    for (Tensor& part : parts) part = part / total + sqrt(total);
+    graph.add_program("main", repeat(10, assign(f, stack(parts))));
+    return static_cast<double>(estimate(graph).cycles);
+  };
+  BOOST_TEST(cycles({}) <= 1.05 * cycles(Layout::blocks({1, 46, 32})));
+}
+
 BOOST_AUTO_TEST_CASE(chips_are_cut_where_least_crosses) {
   Graph graph(small_chip(16, 638976, 4));
   const Tensor u = graph.variable("u", f32, {256, 4096}), v = graph.variable("v", f32, u.shape());

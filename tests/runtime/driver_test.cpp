@@ -64,21 +64,6 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
 
 namespace {
 
-class ChangedVariable {
- public:
-  ChangedVariable(const char* name, const std::string& value) : name_(name) {
-    if (const char* before = std::getenv(name)) before_ = before;
-    setenv(name, value.c_str(), 1);
-  }
-  ChangedVariable(const ChangedVariable&) = delete;
-  ChangedVariable& operator=(const ChangedVariable&) = delete;
-  ~ChangedVariable() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> before_;
-};
-
 // What a case changes of the default device lasts for that case.
 struct PlayedDevice {
   PlayedDevice() {
@@ -135,6 +120,18 @@ BOOST_AUTO_TEST_CASE(kernels_whose_own_group_limit_is_under_the_devices) {
   Engine engine(graph, {.schedule = {.form = DeviceKind::gpu}});
   engine.run("mixed");
   for (const Tensor& result : {u, total}) check_tensor(engine, result, read(reference, result));
+}
+
+BOOST_AUTO_TEST_CASE(stencils_stay_in_place_when_second_buffers_do_not_fit) {
+  const Tensor e = graph.variable("e", i32, {40, 48}), h = graph.variable("h", i32, {40, 48});
+  graph.add_program(
+      "steps", repeat(5, {assign(h, h + shift(e, {1, 0}) + 1), assign(e, e - shift(h, {0, -1}))}));
+  device.traits.spare_bytes = 3 * e.size() * 4;
+  Engine reference(graph, {.backend = Backend::reference});
+  Engine engine(graph, {.schedule = {.all = {{"steps_per_pass", 2}}}, .profile = true});
+  for (Engine* one : {&engine, &reference}) one->run("steps");
+  BOOST_TEST(engine.profile().text().find("run in place") != std::string::npos);
+  check_tensor(engine, e, read(reference, e));
 }
 
 BOOST_AUTO_TEST_CASE(a_device_without_f64_says_what_to_choose) {

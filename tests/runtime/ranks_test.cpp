@@ -48,6 +48,19 @@ BOOST_AUTO_TEST_CASE(a_yee_step_sends_two_planes_to_each_neighbour_in_one_messag
   BOOST_TEST(engine.traffic().collectives == 0);
 }
 
+BOOST_AUTO_TEST_CASE(deep_halos_send_one_message_for_several_steps) {
+  const Tensor u = graph.variable("u", i32, {8 * (last + 1), 6, 16});
+  graph.map(u, Layout::blocks({last + 1, 1, 1}));
+  graph.add_program("main", assign(u, along(u, 0, 1) - along(u, 0, -1) + along(u, 2, 1) + 1));
+  options.schedule.all["steps_per_pass"] = 3;
+  Engine engine(graph, options), reference(graph, {.backend = Backend::reference});
+  for (Engine* one : {&engine, &reference}) one->run("main", 11);
+  const Index neighbours = rank == 0 || rank == last ? 1 : 2, plane = Index{6} * 16 * 4;
+  BOOST_TEST(engine.traffic().messages_sent == 4 * neighbours);
+  BOOST_TEST(engine.traffic().bytes_sent == 4 * neighbours * 3 * plane);
+  BOOST_TEST(engine.read<int>(u) == reference.read<int>(u));
+}
+
 BOOST_AUTO_TEST_CASE(three_dot_products_of_three_dtypes_make_one_collective) {
   std::vector<Program> dots;
   std::vector<Tensor> inputs, results;

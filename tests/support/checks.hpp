@@ -1,6 +1,7 @@
 // Checks that report the line of their caller.
 #pragma once
 
+#include <cstdlib>
 #include <source_location>
 
 #include "tests/support/backends.hpp"
@@ -58,6 +59,22 @@ class Scratch {
 
  private:
   std::filesystem::path folder_;
+};
+
+// An environment variable, changed until the end of the scope.
+class ChangedVariable {
+ public:
+  ChangedVariable(const char* name, const std::string& value) : name_(name) {
+    if (const char* before = std::getenv(name)) before_ = before;
+    setenv(name, value.c_str(), 1);
+  }
+  ChangedVariable(const ChangedVariable&) = delete;
+  ChangedVariable& operator=(const ChangedVariable&) = delete;
+  ~ChangedVariable() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> before_;
 };
 
 std::string contents(const std::filesystem::path&);

@@ -1,0 +1,108 @@
+// The tuner and the profile. No case depends on which kernel is faster.
+#include <boost/test/unit_test.hpp>
+
+#include <fstream>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/support/checks.hpp"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+
+namespace {
+
+struct Tuning {
+  Tuning() { graph.add_program("main", {assign(x, x * 2 + 1), to_host("probe", x[0])}); }
+
+  // Whether it searched. Either way, nothing has run on the variables.
+  bool searches(double seconds) {
+    std::string news;
+    Engine engine(graph, {.tune = true,
+                          .schedule = {.all = {{"vector_width", 4}}},
+                          .tune_seconds = seconds,
+                          .on_progress = [&](std::string_view line) { news += line; }});
+    BOOST_TEST(engine.schedule().kernels.at("x").at("vector_width") == 4);
+    check_tensor(engine, x, Values(x.size(), 0));
+    int calls = 0;
+    engine.connect<float>("probe", [&](std::span<float>) { ++calls; });
+    engine.run("main", 2);
+    BOOST_TEST(calls == 2);
+    check_tensor(engine, x, Values(x.size(), 3));
+    const bool has_searched = news.find("'x': the usual choices take") != std::string::npos;
+    BOOST_TEST(has_searched != (news.find("an earlier search") != std::string::npos));
+    return has_searched;
+  }
+
+  Scratch scratch;
+  ChangedVariable cache{"TILEWRIGHT_CACHE", scratch / "cache"};
+  Graph graph;
+  Tensor x = graph.variable("x", f32, {4096});
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(tuner, Tuning)
+
+BOOST_AUTO_TEST_CASE(a_winner_is_kept_until_it_is_damaged_or_more_time_is_given) {
+  BOOST_TEST(searches(1));
+  BOOST_TEST(!searches(1));
+  for (const auto& entry : std::filesystem::directory_iterator(scratch / "cache")) {
+    std::ofstream(entry.path(), std::ios::app) << "}";
+  }
+  BOOST_TEST(searches(1));
+  BOOST_TEST(searches(2));
+  BOOST_TEST(!searches(1));
+}
+
+BOOST_AUTO_TEST_CASE(a_callback_can_end_the_search) {
+  const auto give_up = [](std::string_view) { throw Error("enough"); };
+  CHECK_ERROR(Engine(graph, {.tune = true, .on_progress = give_up}), "enough");
+  CHECK_ERROR(Engine(graph, {.tune = true, .tune_seconds = -1}), "tune for -1 seconds");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(run_profile)
+
+BOOST_AUTO_TEST_CASE(kernels_are_named_and_counted_and_traced) {
+  Graph graph;
+  const Tensor x = graph.variable("x", f32, {1000}), y = graph.variable("\"y\"", f32, {1000});
+  graph.add_program("main", repeat(7, assign(y, y + x)));
+  CHECK_ERROR(Engine(graph).profile(), "profile");
+  Engine engine(graph, {.profile = true});
+  engine.run("main", 3);
+  engine.run();
+
+  const RunProfile profile = engine.profile();
+  BOOST_REQUIRE(profile.entries.size() == 1);
+  const RunProfile::Entry& kernel = profile.entries[0];
+  BOOST_TEST(kernel.name == "\"y\" <- x");
+  BOOST_TEST(kernel.calls == 7);
+  BOOST_TEST(kernel.bytes == 7 * 3 * 4000);
+  BOOST_TEST(nlohmann::json::parse(profile.json())["entries"][0]["name"] == kernel.name);
+
+  const Scratch scratch;
+  profile.save_trace(scratch / "trace.json");
+  const auto trace = nlohmann::json::parse(contents(scratch / "trace.json"));
+  const auto is_kernel = [&](const nlohmann::json& event) { return event["name"] == kernel.name; };
+  BOOST_TEST(std::ranges::count_if(trace["traceEvents"], is_kernel) == 7);
+}
+
+BOOST_AUTO_TEST_CASE(a_blocked_loop_takes_fewer_passes_and_messages) {
+  Graph graph;
+  const Tensor u = graph.variable("u", f32, {64, 64});
+  graph.add_program("main", assign(u, shift(u, {1, 0}) + shift(u, {-1, 0}) + shift(u, {0, 1})));
+  Engine engine(graph,
+                {.devices = {0, 0}, .schedule = {.all = {{"steps_per_pass", 4}}}, .profile = true});
+  engine.run("main", 12);
+  Index passes = 0, exchanges = 0;
+  for (const RunProfile::Entry& entry : engine.profile().entries) {
+    if (entry.name == "u <- u") passes += entry.calls;
+    if (entry.kind == RunProfile::Kind::message) exchanges += entry.calls;
+  }
+  BOOST_TEST(passes == 2 * 3);
+  BOOST_TEST(exchanges == 3);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
