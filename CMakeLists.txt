@@ -7,6 +7,7 @@ option(TILEWRIGHT_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_T
 option(TILEWRIGHT_MPI "Run across MPI ranks" ON)
 option(TILEWRIGHT_UNITY "Compile the files of a folder together, which is far quicker from scratch" ON)
 option(TILEWRIGHT_WERROR "Treat warnings as errors" OFF)
+set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -21,6 +22,13 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initial
                     $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>)
 # In a unity build GCC takes each source file for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# Clang blames std::stable_sort's callers for what libstdc++ 12 uses inside it.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+
+if(TILEWRIGHT_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TILEWRIGHT_SANITIZE})
+endif()
 
 include(cmake/Folders.cmake)
 include(cmake/Library.cmake)

@@ -96,7 +96,9 @@ class Streamer {
     setting_.has_streamed = true;
     offer_patches(chosen->parts.back().shape);
     if (is_gpu() && setting_.device.has_ptx) {
-      const Index prefetch = chooser_.choose("prefetch_planes", 0, {0, 1, 2});
+      // Several steps to a pass are bound by their instructions, to which this would add.
+      const Index prefetch =
+          chooser_.choose("prefetch_planes", chosen->steps == 1 ? 1 : 0, {0, 1, 2});
       for (PlannedPart& part : chosen->parts) part.shape.prefetch = prefetch;
     }
     return written(*chosen);

@@ -172,12 +172,15 @@ class PatchCosts {
     const double loaded =
         real(threads.count() * shape.rows_each) / real(shape.rows * shape.columns);
 
-    // Rims mostly hit the cache. Short rows waste sectors, and few loads in flight waste time.
-    const double row_bytes = real(shape.columns * shape.width * point_bytes_);
+    // Rims mostly hit the cache. Short rows waste sectors, the more so if they split cache lines,
+    // and few loads in flight waste time.
+    const Index row_bytes = shape.columns * shape.width * point_bytes_;
+    const bool splits_lines = row_bytes % 128 != 0 && row_bytes < extents_[axis_z] * point_bytes_;
+    const double wasted = (splits_lines ? 40 : 16) / real(row_bytes);
     const double in_flight =
         load_.read_bytes * real(together * threads.count() * shape.rows_each * shape.width);
     const double memory = std::max(
-        (load_.read_bytes * (1 + 0.25 * (loaded - 1)) + load_.written_bytes) * (1 + 16 / row_bytes),
+        (load_.read_bytes * (1 + 0.25 * (loaded - 1)) + load_.written_bytes) * (1 + wasted),
         load_.read_bytes * computed * 20000 / std::max(in_flight, 1.0));
     const double arithmetic = instructions_ * computed / 18 * (1 + 4 / real(together * warps)) *
                               (resident == 0 ? real(warps * registers_) / 256 : 1);

@@ -96,6 +96,7 @@ int Inliner::compute(const Formula& formula, const Point& point, int part) {
   }
   if (node.as<Concat>()) return choose_input(formula, point, part);
   if (node.as<Elementwise>()) return elementwise(formula, point, part);
+  if (node.as<Reduce>()) return unrolled(formula, point);
 
   const auto* take = node.as<Take>();
   invariant(take != nullptr);
@@ -106,6 +107,25 @@ int Inliner::compute(const Formula& formula, const Point& point, int part) {
       position(formula.inputs[1], {first, last}, point.guard, node.inputs[0]->shape[take->axis]));
   source.insert(source.end(), last, point.index.end());
   return value(formula.inputs[0], {source, point.guard}, part);
+}
+
+int Inliner::unrolled(const Formula& reduction, const Point& point) {
+  const Node& node = *reduction.node;
+  const auto& [combiner, axes] = *node.as<Reduce>();
+  const Shape& shape = node.inputs[0]->shape;
+  const DType type = register_type(node.dtype);
+  int total = body_.literal(type, identity_of(combiner, node.dtype));
+  for (Index term = 0; term < product(shape) / node.size(); ++term) {
+    Indices index = point.index;
+    Index rest = term;
+    for (const int axis : axes) {
+      index.insert(index.begin() + axis, rest % shape[axis]);
+      rest /= shape[axis];
+    }
+    const int next = value(reduction.inputs[0], {index, point.guard}, 0);
+    total = lower_op(body_, combiner, node.dtype, node.dtype, {total, next, -1});
+  }
+  return total;
 }
 
 int Inliner::choose_input(const Formula& concat, const Point& point, int part) {

@@ -24,6 +24,7 @@ class Inliner {
   };
   int value(int formula, const Point&, int part);
   int compute(const Formula&, const Point&, int part);
+  int unrolled(const Formula& reduction, const Point&);
   int choose_input(const Formula& concat, const Point&, int part);
   int elementwise(const Formula&, const Point&, int part);
 

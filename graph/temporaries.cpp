@@ -15,8 +15,9 @@ constexpr std::size_t max_buffers = 28;
 constexpr std::size_t max_uses = 32;
 
 // Costs count simple instructions.
-constexpr double traffic_cost = 40;   // of moving one element through main memory
-constexpr double trivial_cost = 5;    // always computed again
+constexpr double traffic_cost = 40;  // of moving one element through main memory
+constexpr double trivial_cost = 5;   // always computed again
+constexpr double few_evaluations = 4;
 constexpr double operand_reuse = 12;  // a tiled contraction evaluates an operand about this often
 
 double cost_of(Op op) {
@@ -48,6 +49,7 @@ class Chooser {
       : formulas_(formulas), weights_(formulas.size()), uses_(formulas.size()) {}
 
   void choose(const std::vector<int>& roots) {
+    roots_ = {roots.begin(), roots.end()};
     for (const int root : roots) {
       ++formulas_[root].users;
       uses_[root].emplace(next_use_, Use{next_use_, size_of(root), false});
@@ -95,6 +97,25 @@ class Chooser {
     return weight;
   }
 
+  [[nodiscard]] double terms_of(int reduction) const {
+    return size_of(formulas_[reduction].inputs[0]) / size_of(reduction);
+  }
+
+  // A formula over all pairs, such as their distances, is far larger than anything that it reads.
+  // It is worth a few evaluations to keep it out of memory.
+  [[nodiscard]] bool outgrows(int at, const std::set<int>& buffers) const {
+    return !buffers.empty() && std::ranges::all_of(buffers, [&](int buffer) {
+      return size_of(buffer) * 16 < size_of(at);
+    });
+  }
+
+  [[nodiscard]] bool is_unrolled(int at) const {
+    if (!formulas_[at].node->as<Reduce>() || size_of(at) == 0 || roots_.contains(at)) return false;
+    const Weight input = as_input(formulas_[at].inputs[0]);
+    return terms_of(at) >= 1 && terms_of(at) <= few_evaluations &&
+           input.values * terms_of(at) <= max_values / 4 && outgrows(at, input.buffers);
+  }
+
   void keep_within_limits(int at) {
     Formula& formula = formulas_[at];
     const Node& node = *formula.node;
@@ -104,7 +125,11 @@ class Chooser {
     const bool is_wide =
         concat && (formula.inputs.size() > max_uses || weight.buffers.size() > max_buffers ||
                    weight.values > max_values);
-    formula.is_kept = is_wide || node.as<Reduce>() || node.as<Scatter>() ||
+    if (is_unrolled(at)) {
+      weight.values *= terms_of(at);
+      weight.cost *= terms_of(at);
+    }
+    formula.is_kept = is_wide || (node.as<Reduce>() && !is_unrolled(at)) || node.as<Scatter>() ||
                       (weight.depth > max_formula_depth && !node.as<Restride>());
     while (!is_wide && (weight.buffers.size() > max_buffers || weight.values > max_values)) {
       const bool by_buffers = weight.buffers.size() > max_buffers;
@@ -140,7 +165,7 @@ class Chooser {
       evaluations += use.in_sum ? std::min(times, operand_reuse) : times;
       stages.insert(use.stage);
     }
-    if (evaluations <= 1) return false;
+    if (evaluations <= (outgrows(at, weight.buffers) ? few_evaluations : 1)) return false;
     const auto readers = static_cast<double>(stages.size());
     const auto large_inputs = static_cast<double>(std::ranges::count_if(
         weight.buffers, [&](int buffer) { return size_of(buffer) * 2 > size_of(at); }));
@@ -161,12 +186,14 @@ class Chooser {
     for (const int input : formula.inputs) {
       for (auto [number, use] : uses) {
         if (node.as<Concat>()) use.points *= size_of(input) / std::max(size_of(at), 1.0);
+        if (node.as<Reduce>() && !formula.is_kept) use.points *= terms_of(at);
         uses_[input].emplace(node.as<Elementwise>() ? number : next_use_++, use);
       }
     }
   }
 
   Formulas& formulas_;
+  std::set<int> roots_;
   std::vector<Weight> weights_;
   std::vector<std::map<int, Use>> uses_;
   int next_use_ = 0;

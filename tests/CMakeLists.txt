@@ -1,6 +1,6 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
 
-add_executable(tilewright-tests)
+add_executable(tilewright-tests fuzz/readers.cpp)
 add_folders(tilewright-tests support graph ops mapping sim codegen runtime)
 target_include_directories(tilewright-tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-tests PRIVATE tilewright Boost::unit_test_framework fmt::fmt
@@ -10,6 +10,14 @@ target_compile_definitions(tilewright-tests PRIVATE BOOST_TEST_DYN_LINK
 # Tests spend their time in the compiler and the library, not in their own code. Their plain loops
 # must round as the library does.
 target_compile_options(tilewright-tests PRIVATE -O0 -ffp-contract=off)
+
+if(TILEWRIGHT_SANITIZE MATCHES fuzzer)
+  add_executable(tilewright-fuzzer fuzz/fuzzer.cpp fuzz/readers.cpp)
+  target_include_directories(tilewright-fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(tilewright-fuzzer PRIVATE TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(tilewright-fuzzer PRIVATE tilewright fmt::fmt)
+  target_link_options(tilewright-fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
 
 # CTest asks the binary for its suites each time it runs, so none can be forgotten.
 file(GENERATE OUTPUT suites-$<CONFIG>.cmake CONTENT "

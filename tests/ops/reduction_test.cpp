@@ -81,6 +81,30 @@ BOOST_AUTO_TEST_CASE(known_values) {
   batch.check();
 }
 
+BOOST_AUTO_TEST_CASE(short_ones_over_all_pairs_need_no_temporary) {
+  constexpr Index n = 80;
+  Batch batch;
+  std::vector<int> points(n * 3), totals(n), nearest(n, 1000);
+  for (Index at = 0; at < n * 3; ++at) points[at] = static_cast<int>(at * at % 23 - 11);
+  for (Index i = 0; i < n; ++i) {
+    for (Index j = 0; j < n; ++j) {
+      int farthest = -1000;
+      for (Index k = 0; k < 3; ++k) {
+        const int apart = points[3 * j + k] - 2 * points[3 * i + k];
+        totals[i] += apart * apart;
+        farthest = std::max(farthest, apart);
+      }
+      nearest[i] = std::min(nearest[i], farthest);
+    }
+  }
+  const Tensor x = batch.input(f32, {n, 3}, values_of(points));
+  const Tensor apart = x.expand_dims(0) - 2 * x.expand_dims(1);
+  batch.expect(sum(abs(sum(apart * apart, {2})), {1}), values_of(totals));
+  batch.expect(min(max(cast(apart, i8).permute({0, 2, 1}), {1}), {1}), values_of(nearest));
+  batch.check(all_backends());
+  BOOST_TEST(plan_text(batch.graph).find("[80, 80]") == std::string::npos);
+}
+
 BOOST_AUTO_TEST_CASE(of_nothing) {
   Batch batch;
   const Tensor none = batch.input(f32, {2, 0}, {});
