@@ -10,7 +10,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index largest_tile = 256, deepest_slab = 256, panel_bytes = 24 * 1024;
+constexpr Index most_rows = 128, most_columns = 384, deepest_slab = 256, panel_bytes = 24 * 1024;
 constexpr Index most_slabs = 8192;  // whose sums are added in one chain
 
 // A vector lies within the columns' innermost loop, whose end is padded.
@@ -264,7 +264,7 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
     blocking.depth = even_piece(depth, slab, 1);
     return bytes_of(blocking, type) <= device.local_bytes;
   };
-  Pair tile = {largest_tile, largest_tile};
+  Pair tile = {most_rows, most_columns};
   Index slab = std::min(deepest_slab, panel_bytes / (blocking.item[1] * size_of(type)));
   for (int side = 0; !fit(tile, slab) || (groups() < 4 * device.compute_units && tile[1] > 64);
        side = 1 - side) {

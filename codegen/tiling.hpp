@@ -62,6 +62,7 @@ class Tiler {
   void tile_boxes(Index points, Index group);
 
   [[nodiscard]] bool can_be_lanes(int loop) const;
+  [[nodiscard]] bool walks_long_columns() const;
   [[nodiscard]] int transposed_loop() const;
 
   const Nest& nest_;

@@ -7,6 +7,7 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index points_worth_a_group = 16384;
+constexpr Index rows_to_a_band = 16;  // as many streams as a core's prefetcher follows
 
 }  // namespace
 
@@ -31,30 +32,42 @@ Tiling Tiler::for_cpu() {
 
   Walk& parallel = tiling_.parallel;
   Walk& reduced = tiling_.reduced;
-  if (!nest_.in_order && reduced.count() >= 16) {
-    // Walking down columns, take several cache lines of each row at a time.
-    const bool has_columns =
-        !tiling_.reduced_is_fast && along_ >= 0 && parallel.digits.back() % 8 == 0;
-    (has_columns ? parallel : reduced).unroll = choose_unroll(has_columns ? 8 : 4);
-  }
+  if (!nest_.in_order && reduced.count() >= 16) reduced.unroll = choose_unroll(4);
+  const bool takes_bands = walks_long_columns();
 
   const Index width = product(tiling_.widths);
   const Index busy_groups = setting_.device.compute_units * 8;
-  const Index step_points = width * reduced.count() * parallel.unroll;
+  const Index step_points = width * (takes_bands ? rows_to_a_band : reduced.count());
   const Index steps_to_a_group =
       std::clamp(parallel.steps() / busy_groups, ceil_div(points_worth_a_group, step_points),
                  ceil_div(16 * points_worth_a_group, step_points));
   // Loops that follow the digits need no division to find their indices.
   Index left = limit_parallel_loops() ? 1 : std::min(steps_to_a_group, parallel.steps());
   for (auto digit = parallel.digits.rbegin(); left > 1;) {
-    const bool follows = digit != parallel.digits.rend() && parallel.unroll == 1 && *digit <= left;
+    const bool follows = digit != parallel.digits.rend() && *digit <= left;
     tiling_.serial.insert(tiling_.serial.begin(), follows ? *digit : floor_power(left));
     left = follows ? left / *digit++ : 1;
   }
   const Index groups = ceil_div(parallel.steps(), product(tiling_.serial));
-  choose_splits(groups < busy_groups / 2 ? ceil_div(busy_groups, groups) : 1,
-                ceil_div(points_worth_a_group, width * reduced.unroll));
+  if (takes_bands) {
+    choose_splits(reduced.steps(), ceil_div(rows_to_a_band, reduced.unroll));
+  } else {
+    choose_splits(groups < busy_groups / 2 ? ceil_div(busy_groups, groups) : 1,
+                  ceil_div(points_worth_a_group, width * reduced.unroll));
+  }
   return tiling_;
+}
+
+// Down whole columns of a large array, every load would miss the cache unforeseen.
+bool Tiler::walks_long_columns() const {
+  constexpr Index long_row = 1024, cached = 1 << 20;  // bytes
+  if (along_ < 0 || tiling_.reduced_is_fast || nest_.in_order || nest_.passes() > 1) return false;
+  const Index row = nest_.extents[along_] * element_bytes(along_);
+  return row >= long_row && nest_.volume(true) >= 4 * rows_to_a_band &&
+         row * nest_.volume(true) > cached &&
+         std::ranges::any_of(footprints_, [&](const Footprint& footprint) {
+           return footprint.elements(nest_.extents) == product(nest_.extents);
+         });
 }
 
 // The loop of a map along which a large array is contiguous, if that is not the main one.
