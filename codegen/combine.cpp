@@ -97,9 +97,9 @@ int combine_lanes(KernelWriter& writer, Partial partial, Index lanes) {
   for (; lanes > 1; lanes /= 2) {
     const std::string name = writer.fresh_name("v");
     const std::array<std::string, 3> halves{"(" + vector + ").lo", "(" + vector + ").hi"};
-    writer.line(
-        fmt::format("const {} {} = {};", register_name(type, lanes / 2), name,
-                    op_text({partial.combiner, type}, type, lanes / 2, halves, writer.helpers())));
+    writer.line(fmt::format("const {} {} = {};", register_name(type, lanes / 2), name,
+                            op_text({partial.combiner, type}, type, lanes / 2, halves,
+                                    writer.has_ptx(), writer.helpers())));
     vector = name;
   }
   return writer.named(type, type == boolean ? "(-" + vector + ")" : vector);

@@ -202,7 +202,7 @@ class CpuContraction {
     for_each_sum([&](Index row, Index at, const std::string& sum) {
       const std::string held = sum_at(block * item_[0] + row, panel * item_[1] + at);
       const std::string total = op_text({.op = Op::add, .type = type_}, type_, blocking_.lanes,
-                                        {held, sum, ""}, writer_.helpers());
+                                        {held, sum, ""}, writer_.has_ptx(), writer_.helpers());
       writer_.line(fmt::format("{} = {};", sum, total));
     });
     writer_.close();

@@ -244,7 +244,7 @@ void KernelWriter::emit_value(int at) {
       operands[k] = lanes > 1 ? vector_text(value.operands[k]) : text(value.operands[k]);
       last = body[value.operands[k]].type;
     }
-    declare(at, op_text(value, last, lanes, operands, helpers()));
+    declare(at, op_text(value, last, lanes, operands, has_ptx(), helpers()));
   }
 }
 
@@ -269,11 +269,11 @@ bool KernelWriter::store_lanes(const Store& store, const Store* next) {
 
 void KernelWriter::prefetch(const Access& access) {
   // OpenCL's own prefetch() does nothing on PoCL.
-  helpers().insert(setting_.device.has_ptx ? R"(void fetch_ahead(global const void* p) {
+  helpers().insert(has_ptx() ? R"(void fetch_ahead(global const void* p) {
   asm volatile("prefetch.global.L2 [%0];" :: "l"(p));
 }
 )"
-                                           : R"(void fetch_ahead(global const void* p) {
+                             : R"(void fetch_ahead(global const void* p) {
 #if defined(__x86_64__) || defined(__aarch64__)
   __builtin_prefetch((const void*)(size_t)p, 0, 2);
 #endif
@@ -293,7 +293,7 @@ void KernelWriter::store(const std::vector<Store>& all) {
     if (store.adds) {
       const auto& [array, index, guard] = store.access;
       line(fmt::format("if ({}) {}({} + ({}), {});", text(guard),
-                       atomic_adder(body[store.value].type, setting_.device.has_ptx, helpers()),
+                       atomic_adder(body[store.value].type, has_ptx(), helpers()),
                        pointer(array, true), address(array, index[0]), text(store.value)));
     } else if (store.access.buffer >= 0) {
       // The store itself rounds.

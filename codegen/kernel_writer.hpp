@@ -53,6 +53,7 @@ class KernelWriter {
   std::string table(int array, Shape contents);      // a pointer to a scratch array that holds them
   std::string address(int array, const IndexExpr&);  // to add to its pointer
   Helpers& helpers() { return launch_.helpers; }
+  [[nodiscard]] bool has_ptx() const { return setting_.device.has_ptx; }
 
  private:
   struct Scope {

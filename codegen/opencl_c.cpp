@@ -23,15 +23,30 @@ std::string call(Helpers& helpers, const std::string& name, const std::string& r
   return fmt::format("{}({})", name, argument);
 }
 
-// With AVX-512, PoCL's fmod of a double8 is wrong, or never returns.
-std::string lanewise_fmod(DType type, Index lanes, Helpers& helpers) {
-  if (lanes == 1) return "fmod";
+// The name of a function of two vectors that calls a scalar one for each lane. It sorts after that.
+std::string lanewise(const std::string& scalar, DType type, Index lanes, Helpers& helpers) {
+  if (lanes == 1) return scalar;
   std::string each;
-  for (Index lane = 0; lane < lanes; ++lane)
-    each += fmt::format("  x.s{0:x} = fmod(x.s{0:x}, y.s{0:x});\n", lane);
-  const std::string vector = register_name(type, lanes);
-  helpers.insert(fmt::format("{0} fmod_{0}({0} x, {0} y) {{\n{1}  return x;\n}}\n", vector, each));
-  return "fmod_" + vector;
+  for (Index lane = 0; lane < lanes; ++lane) {
+    each += fmt::format("  x.s{0:x} = {1}(x.s{0:x}, y.s{0:x});\n", lane, scalar);
+  }
+  const std::string vector = register_name(type, lanes), name = scalar + "_" + vector;
+  helpers.insert(fmt::format("{0} {1}({0} x, {0} y) {{\n{2}  return x;\n}}\n", vector, name, each));
+  return name;
+}
+
+// NVIDIA's assembler joins two of its min or max instructions into one, and may lose an operand's
+// negation as it does. A comparison and a choice are safe.
+std::string ptx_extreme(Op op, DType type, Helpers& helpers) {
+  const std::string name = fmt::format("{}_{}", name_of(op), name_of(type));
+  helpers.insert(fmt::format(R"({0} {1}({0} x, {0} y) {{
+  asm("{{ .reg .pred p; setp.{2}.{3}32 p, %0, %1; selp.b32 %0, %0, %1, p; }}" : "+r"(x) : "r"(y));
+  return x;
+}}
+)",
+                             register_name(type), name, op == Op::minimum ? "lt" : "gt",
+                             type == i32 ? 's' : 'u'));
+  return name;
 }
 
 std::string_view symbol_of(Op op) {
@@ -151,7 +166,7 @@ std::string narrowed_text(DType stored, Index lanes, const std::string& value, H
 }
 
 std::string op_text(const Value& value, DType operand, Index lanes,
-                    const std::array<std::string, 3>& operands, Helpers& helpers) {
+                    const std::array<std::string, 3>& operands, bool has_ptx, Helpers& helpers) {
   const auto& [a, b, c] = operands;
   const std::string type = register_name(value.type, lanes);
   const bool has_wide_lanes = lanes > 1 && size_of(operand) == 8;
@@ -177,6 +192,10 @@ std::string op_text(const Value& value, DType operand, Index lanes,
       if (value.type == boolean) {
         return fmt::format("{} {} {}", a, value.op == Op::minimum ? '&' : '|', b);
       }
+      if (has_ptx && (value.type == i32 || value.type == u32)) {
+        const std::string scalar = ptx_extreme(value.op, value.type, helpers);
+        return fmt::format("{}({}, {})", lanewise(scalar, value.type, lanes, helpers), a, b);
+      }
       return fmt::format("{0} {2} {1}{3} ? {0} : {1}", a, b, symbol_of(value.op),
                          kind_of(value.type) == Kind::real ? fmt::format(" || {0} != {0}", a) : "");
     case Op::bit_not:
@@ -189,6 +208,10 @@ std::string op_text(const Value& value, DType operand, Index lanes,
       if (value.type == boolean) {
         return conversion(type, lanes, fmt::format("({} != ({})0)", a, register_name(operand)));
       }
+      // NVIDIA's compiler extends the sign of an unsigned vector.
+      if (has_ptx && lanes > 1 && operand == u32 && value.type == i64) {
+        return fmt::format("convert_{}(as_int{}({})) & 0xffffffffL", type, lanes, a);
+      }
       return conversion(type, lanes, operand == boolean && lanes > 1 ? "-" + a : a);
     case Op::bitcast:
       return fmt::format("as_{}({})", type, a);
@@ -198,7 +221,8 @@ std::string op_text(const Value& value, DType operand, Index lanes,
       return widened_text(narrow, lanes, narrowed_text(narrow, lanes, a, helpers), helpers);
     }
     case Op::fmod:
-      return lanewise_fmod(value.type, lanes, helpers) + fmt::format("({}, {})", a, b);
+      // With AVX-512, PoCL's fmod of a double8 is wrong, or never returns.
+      return fmt::format("{}({}, {})", lanewise("fmod", value.type, lanes, helpers), a, b);
     default:
       if (!is_math_function(value.op)) break;
       return fmt::format("{}({}{}{})", name_of(value.op), a, b.empty() ? "" : ", ", b);

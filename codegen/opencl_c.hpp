@@ -21,7 +21,7 @@ std::string narrowed_text(DType stored, Index lanes, const std::string& value, H
 
 // `operand` is the type of the last operand. The operands are names or literals.
 std::string op_text(const Value&, DType operand, Index lanes,
-                    const std::array<std::string, 3>& operands, Helpers&);
+                    const std::array<std::string, 3>& operands, bool has_ptx, Helpers&);
 
 // Functions of (pointer, address, stride, first lane, end lane), and for a store the vector.
 std::string lane_loader(DType stored, Index lanes, Helpers&);

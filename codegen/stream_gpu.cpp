@@ -138,7 +138,7 @@ class PatchCosts {
     constexpr double overhead = 8;  // for each field's guards and addresses
     const auto fields = static_cast<double>(part.pipeline.fields.size());
     instructions_ = load_.ops + static_cast<double>(held) +
-                    (3 * static_cast<double>(traffic_.local_accesses * point_bytes_ / 4) +
+                    (0.75 * static_cast<double>(traffic_.local_accesses * point_bytes_) +
                      overhead * fields / 2 + 20) /
                         static_cast<double>(cells);
   }

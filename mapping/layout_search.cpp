@@ -235,7 +235,7 @@ class LayoutSearch {
       }
       consider(std::move(proposal));
       if (tiles == 1 ||
-          best_->plan.score.cycles > 1e4 * static_cast<double>(hardware_.tiles() / tiles))
+          best_->plan.score.cycles > 1e4 * static_cast<double>(floor_div(hardware_.tiles(), tiles)))
         break;
     }
   }

@@ -23,8 +23,8 @@ class Boundary {
   friend detail::Internals;
   enum class Kind { constant, periodic, clamp, mirror };
   Boundary(Kind kind, double value) : kind_(kind), value_(value) {}
-  Kind kind_;
-  double value_;
+  [[maybe_unused]] Kind kind_;
+  [[maybe_unused]] double value_;
 };
 
 [[nodiscard]] Tensor concat(const std::vector<Tensor>&, int axis = 0);

@@ -201,6 +201,31 @@ BOOST_AUTO_TEST_CASE(every_cast) {
   batch.check(all_backends());
 }
 
+// Drivers have miscompiled each of these in one form or the other.
+BOOST_AUTO_TEST_CASE(negated_extremes_unsigned_widening_and_fmod_in_both_forms) {
+  Graph graph;
+  const Tensor x = graph.variable("x", i32, {16, 5, 4});
+  const Tensor extremes = graph.variable("extremes", i32, {3, 16});
+  const Tensor wide = graph.variable("wide", i64, x.shape());
+  const Tensor rest = graph.variable("rest", f64, x.shape());
+  const auto column = [&](Index at) { return x.index(1, 0).index(1, at); };
+  graph.add_program(
+      "main",
+      {assign(x, iota(x.shape(), 0) * 7 % 5 + iota(x.shape(), 1) - iota(x.shape(), 2) * 3 + 1),
+       assign(extremes[0], max(-x, {1, 2})), assign(extremes[1], min(x * -1, {1, 2})),
+       assign(extremes[2],
+              maximum(maximum(-column(0), -column(3)), maximum(-column(1), -column(2)))),
+       assign(wide, cast(cast(x, u32), i64) << 21), assign(rest, fmod(cast(x, f64) / 3, 0x1p-20))});
+  Engine reference(graph, {.backend = Backend::reference});
+  reference.run();
+  for (const DeviceKind form : {DeviceKind::gpu, DeviceKind::cpu}) {
+    Engine engine(graph, {.schedule = {.form = form}});
+    engine.run();
+    for (const Tensor& result : {extremes, wide, rest})
+      check_tensor(engine, result, read(reference, result));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(booleans_and_where) {
   Batch batch;
   const Tensor a = batch.input(boolean, {0, 0, 1, 1}), b = batch.input(boolean, {0, 1, 0, 1});
