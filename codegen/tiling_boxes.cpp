@@ -70,9 +70,14 @@ std::vector<Footprint> scattered_loads(const Nest& nest, std::vector<Footprint> 
   const auto stretches = [&](const Footprint& footprint) {
     return footprint.stretches({of_warp.begin(), of_warp.end()}, nest.extents);
   };
+  // A box may hold more than its points load, which another group could be storing.
+  const auto is_stored = [&](const Footprint& load) {
+    return std::ranges::any_of(
+        nest.stores, [&](const Store& store) { return store.access.buffer == load.access.buffer; });
+  };
   std::erase_if(footprints, [&](const Footprint& load) {
-    return load.load < 0 || load.has_data || !load.repeats || stretches(load) <= 2 ||
-           static_cast<double>(load.bytes(of_warp)) >= 64 * stretches(load);
+    return is_stored(load) || load.load < 0 || load.has_data || !load.repeats ||
+           stretches(load) <= 2 || static_cast<double>(load.bytes(of_warp)) >= 64 * stretches(load);
   });
   std::ranges::stable_sort(footprints, std::greater{}, [&](const Footprint& load) {
     return stretches(load) * static_cast<double>(load.elements(box));

@@ -1,5 +1,6 @@
 // What each rank of a job would hold and exchange, worked out with no job running.
 #include <fmt/format.h>
+#include <tbb/parallel_for.h>
 
 #include <set>
 
@@ -34,7 +35,7 @@ std::vector<RankSummary> summarise(const Plan& plan, std::size_t variables) {
     return std::vector<Shape>(each.size());
   };
   std::vector<RankSummary> summaries(plan.places);
-  for (int rank = 0; rank < plan.places; ++rank) {
+  tbb::parallel_for(0, static_cast<int>(plan.places), [&](int rank) {
     RankSummary& summary = summaries[rank];
     const std::vector<Share> shares = {share_of(plan, rank)};
     std::vector<std::string> owned;
@@ -53,9 +54,14 @@ std::vector<RankSummary> summarise(const Plan& plan, std::size_t variables) {
     for (std::size_t phase = 0; phase < routes.size(); ++phase) {
       summary.gathers.push_back(!routes[phase].gather_offsets.empty());
       for (const auto& [sender, message] : routes[phase].from) {
-        summaries[sender].sent.resize(routes.size());
-        summaries[sender].sent[phase][rank] = summary.received[phase][sender] = message.bytes;
+        summary.received[phase][sender] = message.bytes;
       }
+    }
+  });
+  for (int rank = 0; rank < plan.places; ++rank) {
+    for (std::size_t phase = 0; const auto& from : summaries[rank].received) {
+      for (const auto& [sender, bytes] : from) summaries[sender].sent[phase][rank] = bytes;
+      ++phase;
     }
   }
   return summaries;

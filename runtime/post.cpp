@@ -5,6 +5,9 @@
 namespace tilewright::detail {
 namespace {
 
+// A second sending area for a large exchange would cost much memory, and save little of its time.
+int turns_for(std::size_t bytes) { return bytes > (4 << 20) ? 1 : 2; }
+
 bool are_done(const std::vector<std::unique_ptr<Request>>& requests) {
   return std::ranges::all_of(requests, [](const auto& request) { return request->is_done(); });
 }
@@ -29,13 +32,16 @@ std::byte* Post::Copy::region_in(std::span<const MailboxView* const> views) cons
 Post::Post(Communicator& ranks, const std::vector<Route>& routes,
            const std::vector<PlaceWork>& places, Traffic& counters)
     : ranks_(ranks), counters_(counters), exchanges_(routes.size()) {
-  std::size_t most_sent = 0, most_received = 0;
+  std::array<std::size_t, 2> most_sent = {};
+  std::size_t most_received = 0;
   for (const Route& route : routes) {
-    most_sent = std::max(most_sent, total_bytes(route.to, ranks.rank()));
+    const std::size_t sent = total_bytes(route.to, ranks.rank());
+    for (int turn = 0; turn < turns_for(sent); ++turn)
+      most_sent[turn] = std::max(most_sent[turn], sent);
     most_received = std::max(most_received, total_bytes(route.from) + gathered_bytes(route));
   }
   receiving_area_.resize(most_received);
-  for (Bytes& area : sending_areas_) area.resize(most_sent);
+  for (const int turn : {0, 1}) sending_areas_[turn].resize(most_sent[turn]);
   for (std::size_t phase = 0; phase < routes.size(); ++phase) {
     connect(exchanges_[phase], routes[phase], phase, places);
   }
@@ -78,7 +84,7 @@ void Post::connect(Exchange& exchange, const Route& route, std::size_t phase,
   for (const auto& [rank, message] : route.to) {
     if (rank == ranks_.rank()) continue;
     add(exchange.sent, message.parcels, start, &PhaseWork::out);
-    for (int turn = 0; turn < 2; ++turn) {
+    for (int turn = 0; turn < turns_for(total_bytes(route.to, ranks_.rank())); ++turn) {
       exchange.sends[turn].push_back(
           ranks_.sending(std::span(sending_areas_[turn]).subspan(start, message.bytes), rank));
     }
@@ -109,7 +115,7 @@ void Post::send(std::size_t phase, std::span<const MailboxView* const> outboxes)
     }
   };
   if (!exchange.sent.empty()) {
-    turn_ = 1 - turn_;
+    turn_ = exchange.sends[1].empty() ? 0 : 1 - turn_;
     if (in_flight_[turn_] != nullptr) wait_until([&] { return are_done(*in_flight_[turn_]); });
     fill(exchange.sent, sending_areas_[turn_]);
     in_flight_[turn_] = &exchange.sends[turn_];

@@ -22,7 +22,8 @@ void StageCode::run(Index workers, Batch& scratch) const {
   if (scratch.registers.size() < registers) scratch.registers.resize(registers);
 
   const Intervals region = {{0, outputs_}};
-  const Index per_worker = ceil_div(outputs_, workers);
+  // Workers with less than a batch each share one, which only the host can tell.
+  const Index per_worker = std::max(ceil_div(outputs_, workers), batch_points);
   RegionCursor cursor;
   for (Index left = outputs_; left > 0; left -= per_worker) {
     for (const auto [first, last] : cut_region(region, std::min(per_worker, left), cursor)) {

@@ -117,6 +117,14 @@ BOOST_AUTO_TEST_CASE(large_stencils_with_and_without_overlap) {
               {spread(), blocking});
 }
 
+BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {
+  Scene scene;
+  const Tensor u = scene.variable(f64, {places(), 600'000}, Layout::blocks({places(), 1}));
+  const auto turned = [](const Tensor& x) { return shift(x, {1, 0}, Boundary::periodic()); };
+  const Tensor edge = u.slice(1, {0, 5});
+  scene.check(repeat(2, {assign(u, turned(u) + u), assign(edge, turned(edge) - edge)}));
+}
+
 BOOST_AUTO_TEST_CASE(remaps_contractions_and_indexing) {
   Scene scene;
   const Tensor a = scene.variable(f32, {6, 600}, Layout::blocks({1, places()}));
