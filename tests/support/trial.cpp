@@ -22,7 +22,7 @@ std::string vary(Schedule& schedule, Index seed) {
       schedule.all[parameter] = value;
       choices += ", " + parameter + " " + text(value);
     };
-    set("steps_per_pass", dice.between(1, 4));
+    set("steps_per_pass", dice.between(1, 4) + (seed % 5 == 4 ? 4 : 0));
     for (const char* parameter : {"patch_rows", "patch_columns", "planes_per_group"}) {
       if (dice.one_in(2)) set(parameter, dice.between(1, 7));
     }
