@@ -15,7 +15,7 @@ install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/til
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tilewright)
 install(EXPORT Tilewright NAMESPACE Tilewright:: FILE TilewrightTargets.cmake
         DESTINATION ${package_folder})
-write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/TilewrightConfig.cmake ${PROJECT_BINARY_DIR}/TilewrightConfigVersion.cmake
         DESTINATION ${package_folder})
 
