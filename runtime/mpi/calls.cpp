@@ -1,5 +1,6 @@
 #include "runtime/mpi/calls.hpp"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -39,7 +40,6 @@ class AllGather final : public Request {
  public:
   AllGather(MPI_Comm comm, std::span<std::byte> bytes, const Shape& offsets)
       : comm_(comm), bytes_(bytes) {
-    invariant(std::in_range<int>(offsets.back()));
     for (std::size_t rank = 0; rank + 1 < offsets.size(); ++rank) {
       offsets_.push_back(static_cast<int>(offsets[rank]));
       counts_.push_back(static_cast<int>(offsets[rank + 1] - offsets[rank]));
@@ -57,6 +57,31 @@ class AllGather final : public Request {
   std::span<std::byte> bytes_;
   std::vector<int> counts_, offsets_;
   MPI_Request request_ = MPI_REQUEST_NULL;
+};
+
+// An all-gather whose offsets do not fit an int.
+class Broadcasts final : public Request {
+ public:
+  Broadcasts(MPI_Comm comm, std::span<std::byte> bytes, const Shape& offsets)
+      : comm_(comm),
+        bytes_(bytes),
+        offsets_(offsets),
+        requests_(offsets.size() - 1, MPI_REQUEST_NULL) {}
+
+  void start() override {
+    for (int root = 0; root < std::ssize(requests_); ++root) {
+      const ByteCount size(offsets_[root + 1] - offsets_[root]);
+      check(MPI_Ibcast(bytes_.data() + offsets_[root], size.count(), size.type(), root, comm_,
+                       &requests_[root]));
+    }
+  }
+  bool is_done() override { return std::ranges::all_of(requests_, test); }
+
+ private:
+  MPI_Comm comm_;
+  std::span<std::byte> bytes_;
+  Shape offsets_;
+  std::vector<MPI_Request> requests_;
 };
 
 }  // namespace
@@ -109,6 +134,8 @@ std::unique_ptr<Request> receiving(MPI_Comm comm, std::span<std::byte> bytes, in
 
 std::unique_ptr<Request> all_gathering(MPI_Comm comm, std::span<std::byte> bytes,
                                        const Shape& offsets) {
+  if (!std::in_range<int>(offsets.back()))
+    return std::make_unique<Broadcasts>(comm, bytes, offsets);
   return std::make_unique<AllGather>(comm, bytes, offsets);
 }
 

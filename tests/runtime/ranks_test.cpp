@@ -16,6 +16,27 @@ struct Job {
   Graph graph{Target::uniform(world.size())};
 };
 
+struct AboveTwoGib {
+  static constexpr Index count = (Index{1} << 28) + 12'345;
+
+  void number(Index begin, Index end) const {
+    Index* const word = words.get();
+    for (Index at = begin; at < end; ++at) word[at] = at;
+  }
+
+  [[nodiscard]] Index misnumbered() const {
+    const Index* const word = words.get();
+    Index wrong = 0;
+    for (Index at = 0; at < count; ++at) wrong += word[at] != at ? 1 : 0;
+    return wrong;
+  }
+
+  std::shared_ptr<detail::Communicator> ranks = detail::world_communicator();
+  bool is_first = ranks->rank() == 0;
+  std::unique_ptr<Index[]> words = std::make_unique_for_overwrite<Index[]>(count);
+  std::span<std::byte> bytes = std::as_writable_bytes(std::span(words.get(), count));
+};
+
 Tensor along(const Tensor& field, int axis, Index distance) {
   std::vector<Index> offsets(3);
   offsets[axis] = distance;
@@ -129,22 +150,19 @@ BOOST_AUTO_TEST_CASE(a_rank_that_drops_its_engine_fails_the_others) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
-BOOST_AUTO_TEST_SUITE(two_ranks, *boost::unit_test::disabled())
+BOOST_FIXTURE_TEST_SUITE(two_ranks, AboveTwoGib, *boost::unit_test::disabled())
 
 BOOST_AUTO_TEST_CASE(a_message_above_2_gib_arrives_whole) {
-  const auto ranks = detail::world_communicator();
-  BOOST_REQUIRE(ranks->size() == 2);
-  constexpr std::size_t words = (std::size_t{1} << 28) + 12'345;
-  const auto memory = std::make_unique_for_overwrite<std::uint64_t[]>(words);
-  std::uint64_t* const word = memory.get();
-  const std::span bytes = std::as_writable_bytes(std::span(word, words));
-  if (ranks->rank() == 0) {
-    for (std::size_t at = 0; at < words; ++at) word[at] = at;
-  }
-  detail::complete(*(ranks->rank() == 0 ? ranks->sending(bytes, 1) : ranks->receiving(bytes, 0)));
-  std::size_t wrong = 0;
-  for (std::size_t at = 0; at < words; ++at) wrong += word[at] != at ? 1 : 0;
-  BOOST_TEST(wrong == 0);
+  if (is_first) number(0, count);
+  detail::complete(*(is_first ? ranks->sending(bytes, 1) : ranks->receiving(bytes, 0)));
+  BOOST_TEST(misnumbered() == 0);
+}
+
+BOOST_AUTO_TEST_CASE(an_all_gather_above_2_gib_arrives_whole) {
+  constexpr Index border = count - 100;
+  number(is_first ? 0 : border, is_first ? border : count);
+  detail::complete(*ranks->all_gathering(bytes, {0, border * 8, count * 8}));
+  BOOST_TEST(misnumbered() == 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
