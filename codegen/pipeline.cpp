@@ -326,7 +326,7 @@ class PipelineBuilder {
     }
     const auto anchor = sweep_.anchors.find(array);
     if (anchor == sweep_.anchors.end() || !sweep_.written.contains(array) ||
-        intersect(anchor->second.box, request_.region).empty())
+        !intersects(anchor->second.box, request_.region))
       return;
     if (request_.may_rename && rename(array)) return;
     for (const Component component : components_of(array)) {

@@ -8,10 +8,6 @@
 
 namespace tilewright::detail {
 
-Index floor_div(Index value, Index divisor) {
-  return value / divisor - (value % divisor < 0 ? 1 : 0);
-}
-
 Index product(const Shape& shape) {
   if (std::ranges::count(shape, 0) > 0) return 0;
   Index total = 1;
@@ -52,6 +48,13 @@ bool Box::contains(const Box& other) const {
   return true;
 }
 
+bool intersects(const Box& a, const Box& b) {
+  for (std::size_t axis = 0; axis < a.rank(); ++axis) {
+    if (std::max(a.begin[axis], b.begin[axis]) >= std::min(a.end[axis], b.end[axis])) return false;
+  }
+  return true;
+}
+
 Box intersect(const Box& a, const Box& b) {
   Box common = a;
   for (std::size_t axis = 0; axis < a.rank(); ++axis) {
@@ -74,8 +77,8 @@ Box hull(const Box& a, const Box& b) {
 
 std::vector<Box> subtract(const Box& box, const Box& hole) {
   if (hole.contains(box)) return {};
+  if (!intersects(box, hole)) return {box};
   const Box common = intersect(box, hole);
-  if (common.empty()) return {box};
   std::vector<Box> parts;
   Box rest = box;
   for (std::size_t axis = 0; axis < box.rank(); ++axis) {
@@ -107,16 +110,15 @@ std::vector<Box> merge_adjacent(std::vector<Box> boxes) {
       const auto order = across(a, b);
       return std::is_eq(order) ? a.begin[axis] < b.begin[axis] : std::is_lt(order);
     });
-    std::vector<Box> merged;
-    for (Box& box : boxes) {
-      if (!merged.empty() && std::is_eq(across(merged.back(), box)) &&
-          merged.back().end[axis] == box.begin[axis]) {
-        merged.back().end[axis] = box.end[axis];
-      } else {
-        merged.push_back(std::move(box));
+    auto last = boxes.begin();
+    for (auto next = last + 1; next != boxes.end(); ++next) {
+      if (last->end[axis] == next->begin[axis] && std::is_eq(across(*last, *next))) {
+        last->end[axis] = next->end[axis];
+      } else if (++last != next) {
+        *last = std::move(*next);
       }
     }
-    boxes = std::move(merged);
+    boxes.erase(last + 1, boxes.end());
   }
   std::ranges::sort(boxes, {}, &Box::begin);
   return boxes;

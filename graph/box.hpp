@@ -1,6 +1,8 @@
 // Rectangular sets of indices.
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -9,7 +11,9 @@
 
 namespace tilewright::detail {
 
-Index floor_div(Index, Index divisor);  // divisor > 0
+inline Index floor_div(Index value, Index divisor) {  // divisor > 0
+  return value / divisor - (value % divisor < 0 ? 1 : 0);
+}
 inline Index ceil_div(Index value, Index divisor) { return -floor_div(-value, divisor); }
 inline Index floor_mod(Index value, Index divisor) {
   return value - floor_div(value, divisor) * divisor;
@@ -19,11 +23,21 @@ Index product(const Shape&);
 Shape row_major_strides(const Shape&);
 std::string text(const Shape&);  // [2, 3]
 
+// A vector that seldom allocates. Planning makes boxes by the million.
+template <class T>
+using Few = boost::container::small_vector<T, 4>;
+
+struct Corner : Few<Index> {
+  using small_vector::small_vector;
+  Corner(const Shape& shape) : small_vector(shape.begin(), shape.end()) {}
+  operator Shape() const { return {begin(), end()}; }
+};
+
 // Half-open on every axis. With no axes it holds one point.
 struct Box {
-  Shape begin, end;
+  Corner begin, end;
 
-  static Box whole(const Shape& shape) { return {Shape(shape.size(), 0), shape}; }
+  static Box whole(const Shape& shape) { return {Corner(shape.size(), 0), shape}; }
   [[nodiscard]] std::size_t rank() const { return begin.size(); }
   [[nodiscard]] Shape extents() const;
   [[nodiscard]] Index volume() const;  // 0 when any axis is empty or inverted
@@ -32,6 +46,7 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
+bool intersects(const Box&, const Box&);
 Box intersect(const Box&, const Box&);
 Box hull(const Box&, const Box&);
 std::vector<Box> subtract(const Box&, const Box& hole);  // disjoint; outer axes are cut first

@@ -85,14 +85,17 @@ std::optional<Box> Guard::narrow(Box loops) const {
 Bounds Guard::bounds(const IndexExpr& expr, const Box& loops) const {
   if (always()) return expr.bounds(loops);
   const std::optional<Box> box = narrow(loops);
-  if (!box) return {0, -1};
-  Bounds bounds = expr.bounds(*box);
+  return box ? bounds_in_narrowed(expr, *box) : Bounds{0, -1};
+}
+
+Bounds Guard::bounds_in_narrowed(const IndexExpr& expr, const Box& loops) const {
+  Bounds bounds = expr.bounds(loops);
   if (expr.is_constant() || (expr.terms().size() == 1 && expr.is_affine())) return bounds;
   Index factor = 0;
   for (const auto& term : expr.terms()) factor = std::gcd(factor, term.coefficient);
   for (const IndexExpr& condition : conditions_) {
-    bounds.min = std::max(bounds.min, (expr - condition * factor).bounds(*box).min);
-    bounds.max = std::min(bounds.max, (expr + condition * factor).bounds(*box).max);
+    bounds.min = std::max(bounds.min, (expr - condition * factor).bounds(loops).min);
+    bounds.max = std::min(bounds.max, (expr + condition * factor).bounds(loops).max);
   }
   return bounds;
 }

@@ -88,6 +88,7 @@ class Guard {
   [[nodiscard]] std::optional<Box> narrow(Box loops) const;
   // Of an expression, over the points of `loops` at which the guard holds.
   [[nodiscard]] Bounds bounds(const IndexExpr&, const Box& loops) const;
+  [[nodiscard]] Bounds bounds_in_narrowed(const IndexExpr&, const Box& loops) const;
   [[nodiscard]] Guard rewrite(const std::function<IndexExpr(const Atom&)>& replacement) const;
 
   friend std::strong_ordering operator<=>(const Guard&, const Guard&) = default;

@@ -187,7 +187,7 @@ const Shape& DeepHalos::shift_of_load(std::size_t stage, const Lap& lap, std::si
   if (load.buffer == of.store.buffer) {
     const Box all = Box::whole(of.extents);
     const auto read = footprint(load, shape, all), stored = footprint(of.store, shape, all);
-    if (read && stored && !intersect(*read, *stored).empty()) return entry->second;
+    if (read && stored && intersects(*read, *stored)) return entry->second;
   }
   return entry->second = shift_towards(zones_[load.buffer].held.value_or(loaded), loaded, shape);
 }

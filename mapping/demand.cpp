@@ -48,7 +48,8 @@ class DemandFinder {
   }
 
   Demand finish() && {
-    for (Window& window : demand_.windows) window.missing = merge_adjacent(window.missing);
+    for (Window& window : demand_.windows)
+      window.missing = merge_adjacent(std::move(window.missing));
     return std::move(demand_);
   }
 
@@ -168,10 +169,11 @@ class DemandFinder {
 }  // namespace
 
 std::optional<Box> footprint(const Access& access, const Shape& buffer, const Box& points) {
-  if (!access.guard.always() && !access.guard.narrow(points)) return std::nullopt;
+  const std::optional<Box> loading = access.guard.always() ? points : access.guard.narrow(points);
+  if (!loading) return std::nullopt;
   Box box = Box::whole(buffer);
   for (std::size_t axis = 0; axis < buffer.size(); ++axis) {
-    const Bounds bounds = access.guard.bounds(access.index[axis], points);
+    const Bounds bounds = access.guard.bounds_in_narrowed(access.index[axis], *loading);
     box.begin[axis] = std::max<Index>(bounds.min, 0);
     box.end[axis] = std::min(bounds.max + 1, buffer[axis]);
   }
@@ -202,6 +204,8 @@ std::optional<Box> overwritten_by(const PlacedStage& placed, const Plan& plan) {
 
 std::vector<Box> subtract_all(std::vector<Box> boxes, const std::vector<Box>& holes) {
   for (const Box& hole : holes) {
+    if (std::ranges::none_of(boxes, [&](const Box& box) { return intersects(box, hole); }))
+      continue;
     std::vector<Box> rest;
     for (const Box& box : boxes) {
       for (Box& part : subtract(box, hole)) rest.push_back(std::move(part));

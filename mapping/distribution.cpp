@@ -90,7 +90,7 @@ std::size_t hash_of(const Shape& shape, const Owners& owners) {
   } else if (const auto* linear = std::get_if<Linear>(&owners)) {
     mix(linear->grain, linear->places, linear->first_place);
   } else if (const auto* listed = std::get_if<Listed>(&owners)) {
-    for (const auto& [place, box] : listed->list->boxes()) mix(place, box.begin);
+    for (const auto& [place, box] : listed->list->boxes()) mix(place, Shape(box.begin));
   }
   return seed;
 }

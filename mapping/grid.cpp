@@ -19,11 +19,12 @@ struct Segment {
   Index begin, end, place;
 };
 
+using Segments = Few<Few<Segment>>;  // [axis]
+
 // Visits every combination of one segment per axis. No axis is without one.
-void combine(const std::vector<std::vector<Segment>>& axes, Index first_place,
-             const VisitOwner& visit) {
-  std::vector<std::size_t> at(axes.size(), 0);
-  Box box{Shape(axes.size()), Shape(axes.size())};
+void combine(const Segments& axes, Index first_place, const VisitOwner& visit) {
+  Few<std::size_t> at(axes.size(), 0);
+  Box box{Corner(axes.size()), Corner(axes.size())};
   for (bool more = true; more;) {
     Index place = first_place;
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
@@ -176,7 +177,7 @@ std::vector<Index> places_of(const Shape& shape, const Grid& grid) {
 std::vector<Box> owned_by(const Shape& shape, const Grid& grid, Index place) {
   const auto parts = grid.parts_at(place);
   if (!parts) return {};
-  std::vector<std::vector<Segment>> segments(shape.size());
+  Segments segments(shape.size());
   for (std::size_t index = 0; index < shape.size(); ++index) {
     const GridAxis& axis = grid.axes[index];
     const Index part = (*parts)[index];
@@ -195,7 +196,7 @@ std::vector<Box> owned_by(const Shape& shape, const Grid& grid, Index place) {
 }
 
 void visit_owners(const Grid& grid, const Box& box, const VisitOwner& visit) {
-  std::vector<std::vector<Segment>> segments(box.rank());
+  Segments segments(box.rank());
   for (std::size_t index = 0; index < box.rank(); ++index) {
     const GridAxis& axis = grid.axes[index];
     for (Index at = box.begin[index]; at < box.end[index]; at = segments[index].back().end) {

@@ -31,7 +31,7 @@ class Splitter {
  public:
   Splitter(const std::vector<Transfer>& on_their_way, const Share& share) : share_(share) {
     for (Transfer transfer : on_their_way) {
-      const Shape& origin = share.patches[transfer.patch].box.begin;
+      const Corner& origin = share.patches[transfer.patch].box.begin;
       for (std::size_t axis = 0; axis < origin.size(); ++axis) {
         transfer.box.begin[axis] -= origin[axis];
         transfer.box.end[axis] -= origin[axis];
@@ -92,7 +92,7 @@ class Splitter {
         if (access.buffer != store.buffer) return;
         if (access.index == store.index && as_projection(store.index)) return;
         const std::optional<Box> a = touched(store, all), b = touched(access, all);
-        if (a && b && !intersect(*a, *b).empty()) is_in_step = false;
+        if (a && b && intersects(*a, *b)) is_in_step = false;
       });
     };
     compare(first.store, second);
@@ -117,7 +117,7 @@ class Splitter {
   void avoid(const Box& box, const Access& access, int parallel, std::optional<Box>& points) const {
     if (!points) return;
     const std::optional<Box> reached = touched(access, *points);
-    if (!reached || intersect(*reached, box).empty()) return;
+    if (!reached || !intersects(*reached, box)) return;
     Guard meets = access.guard;
     for (std::size_t axis = 0; axis < box.rank(); ++axis) {
       meets.require_within(access.index[axis], box.begin[axis], box.end[axis]);

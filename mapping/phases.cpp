@@ -62,7 +62,7 @@ class PhaseChooser {
     if (!loaded.written || is_local(load, placed, plan_)) return false;
     const std::optional<Box> read =
         footprint(load, plan_.buffers[load.buffer].shape, Box::whole(placed.stage.extents));
-    return read && !intersect(*read, *loaded.written).empty();
+    return read && intersects(*read, *loaded.written);
   }
 
   void note_store(const PlacedStage& placed, int phase, History& stored) const {

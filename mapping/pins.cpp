@@ -20,7 +20,7 @@ struct Layer {
   Distribution rule;
 };
 
-Index offset_of(const Shape& shape, const Shape& index, Index less) {
+Index offset_of(const Shape& shape, const Corner& index, Index less) {
   Index offset = 0;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     offset = offset * shape[axis] + index[axis] - less;

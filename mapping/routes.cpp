@@ -41,7 +41,7 @@ class Router {
         const int share = static_cast<int>(*word++ - first_place());
         const int buffer = static_cast<int>(*word++);
         Box box;
-        for (Shape* corner : {&box.begin, &box.end}) {
+        for (Corner* corner : {&box.begin, &box.end}) {
           corner->assign(word, word + std::ssize(plan_.buffers[buffer].shape));
           word += std::ssize(*corner);
         }

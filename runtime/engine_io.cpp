@@ -87,7 +87,7 @@ void load_share(Machine& machine, const NodePtr& view, NpyFile& file) {
   for (const Box& piece : file.pieces()) {
     const NodePtr part = slice_of(view, piece);
     const Box stored = as_stored_box(part).value().box;
-    const auto meets = [&](const Box& box) { return !intersect(box, stored).empty(); };
+    const auto meets = [&](const Box& box) { return intersects(box, stored); };
     if (std::ranges::none_of(owned, meets)) continue;
     upload(machine, part, file.dtype(),
            reinterpret_cast<const std::byte*>(file.read(piece).data()));
