@@ -205,12 +205,13 @@ class PhaseCoster {
   }
 
   void send_messages() {
+    if (std::ranges::all_of(intakes_, [](const Intake& one) { return one.messages.empty(); }))
+      return;
+    std::vector<Endpoint> ends(plan_.places);
+    for (Index tile = 0; tile < plan_.places; ++tile) ends[tile] = endpoint_of(hardware_, tile);
     for (Index tile = 0; tile < plan_.places; ++tile) {
-      const auto& messages = intakes_[cost_.classes.of_tile[tile]].messages;
-      if (messages.empty()) continue;
-      const Endpoint to = endpoint_of(hardware_, tile);
-      for (const auto [distance, bytes] : messages) {
-        traffic_.send(endpoint_of(hardware_, tile + distance), to, bytes);
+      for (const auto [distance, bytes] : intakes_[cost_.classes.of_tile[tile]].messages) {
+        traffic_.send(ends[tile + distance], ends[tile], bytes);
         cost_.exchange_bytes += bytes;
       }
     }
