@@ -86,7 +86,7 @@ Tensor Formulas::leaf(const Shape& shape, DType type) {
   if (choice == 3) {
     std::vector<Index> numbers(size_of(shape));
     for (Index& number : numbers) number = dice_.between(-9, 9);
-    return convert(fixed.emplace_back(constant(shape, numbers)), type);
+    return convert(fixed.emplace_back(trial_.storage(constant(shape, numbers))), type);
   }
   if (choice < 7) return new_variable(shape, type);
   const Tensor x = dice_.pick(choice < 13 && !favourite_.empty() ? favourite_ : variables);

@@ -53,7 +53,7 @@ std::string vary(Schedule& schedule, Index seed) {
 }
 
 // Leaves out one part after another, as long as the trial still fails.
-std::string smallest_failure(Generator generate, Index seed, const Options& options) {
+std::string smallest_failure(const auto& generate, Index seed, const Options& options) {
   std::set<int> left_out;
   for (int part = generate(seed, {}).parts() - 1; part >= 0; --part) {
     left_out.insert(part);
@@ -75,7 +75,7 @@ Tensor Trial::variable(DType dtype, const Shape& shape, Values initial) {
   const std::string name = "v" + text(initial_.size());
   initial_.emplace_back(name, std::move(initial));
   description_ += name + ": " + text(dtype) + text(shape) + "  ";
-  return graph_.variable(name, dtype, shape);
+  return storage(graph_.variable(name, dtype, shape));
 }
 
 Program Trial::stream_out(const Tensor& value) {
@@ -99,6 +99,14 @@ Program Trial::offer(const Program& step) { return keep_next_part() ? step : Pro
 void Trial::offer_mapping(const Tensor& view, Index seed) {
   if (!keep_next_part()) return;
   description_ += "\nmap " + text(view) + " to " + Dice(seed).map(graph_, view);
+  mappings_.emplace_back(view, seed);
+}
+
+void Trial::map_the_rest(Index seed) {
+  Dice dice(seed);
+  for (const Tensor& whole : storages_)
+    description_ += "\nmap the rest of " + text(whole) + " to " + dice.map(graph_, whole);
+  for (const auto& [view, its_seed] : mappings_) Dice(its_seed).map(graph_, view);
 }
 
 void Trial::finish(const Program& main, Index runs) {
@@ -140,7 +148,13 @@ std::string Trial::disagreement(const Graph& graph, const Options& options) cons
   }
 }
 
-void check_seeds(Generator generate, Backend backend, Index count) {
+void check_seeds(Generator generator, Backend backend, Index count) {
+  const auto generate = [&](Index seed, const std::set<int>& left_out) {
+    Trial trial = generator(seed, left_out);
+    // The search for a mapping takes far longer than the run, so only some seeds get one.
+    if (backend == Backend::simulator && seed % 10 != 1) trial.map_the_rest(seed);
+    return trial;
+  };
   constexpr int most_failures = 5;
   const Index first = setting("TILEWRIGHT_TEST_SEED", 1);
   const Index end = first + setting("TILEWRIGHT_TEST_COUNT", count);

@@ -16,10 +16,12 @@ class Trial {
   Trial(Target, std::set<int> left_out);
 
   Tensor variable(DType, const Shape&, Values initial);
+  Tensor storage(const Tensor& added) { return storages_.emplace_back(added); }
   Program stream_out(const Tensor& value);
   Program stream_in(const Tensor& destination);
   Program offer(const Program& step);  // the step, or nothing when it is left out
   void offer_mapping(const Tensor& view, Index seed);
+  void map_the_rest(Index seed);
   void finish(const Program& main, Index runs);
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
@@ -45,6 +47,8 @@ class Trial {
   int parts_ = 0;
   Index runs_ = 1;
   std::vector<std::pair<std::string, Values>> initial_;
+  std::vector<Tensor> storages_;
+  std::vector<std::pair<Tensor, Index>> mappings_;  // each with its seed
   std::vector<Stream> streams_;
   std::string description_;
 };
