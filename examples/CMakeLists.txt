@@ -3,6 +3,8 @@
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp)
 add_library(tilewright-examples STATIC ${shared_sources})
 target_compile_options(tilewright-examples PUBLIC -ffp-contract=off -fopenmp-simd)
+# Sanitizers keep Clang from vectorising them.
+target_compile_options(tilewright-examples PUBLIC $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_include_directories(tilewright-examples PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-examples PUBLIC tilewright fmt::fmt)
 
