@@ -6,6 +6,7 @@
 #include <set>
 
 #include "mapping/alignment.hpp"
+#include "mapping/block_shapes.hpp"
 #include "mapping/excerpt.hpp"
 #include "mapping/family_layouts.hpp"
 #include "mapping/pins.hpp"
@@ -39,6 +40,21 @@ std::optional<Distribution> extended(const Distribution& pinned) {
   return pinned.pull_back(around.extents(), inward).pull_back(shape, outward);
 }
 
+// Row-major pieces, and even blocks on all of a few tiles, on half of them and on one.
+std::vector<Distribution> even_layouts(const Shape& shape, Index tiles) {
+  constexpr std::size_t most_axes = 4;
+  std::vector<Distribution> layouts = {Distribution::linear(shape, 1, tiles)};
+  if (shape.size() > most_axes) return layouts;
+  for (const Index used : {tiles, ceil_div(tiles, 2), Index{1}}) {
+    // Not the true extents, which would rule out 5 parts of 16 rows as no better than 4.
+    Shape extents = shape;
+    for (Index& extent : extents) extent = extent > 1 ? used : 1;
+    for (const Shape& grid : full_grids(extents, used))
+      layouts.push_back(Distribution::blocks(shape, grid));
+  }
+  return layouts;
+}
+
 class LayoutSearch {
  public:
   LayoutSearch(TilePlanner& planner, const Layouts& pinned)
@@ -69,6 +85,7 @@ class LayoutSearch {
       move_families();
       if (best_->plan.score == before && can_afford_linear()) move_together();
       if (best_->plan.score == before) move_singly();
+      if (best_->plan.score == before) move_in_pairs();
     }
     return finish();
   }
@@ -254,6 +271,31 @@ class LayoutSearch {
         Proposal proposal{best_->layouts};
         put(proposal, buffer, layout, "the cheapest of the layouts tried for it alone");
         consider(std::move(proposal));
+      }
+    }
+  }
+
+  // The last resort of small graphs on few tiles: a family takes even blocks, where tilings would
+  // leave the last one short, and one more array changes with it. Neither may gain alone.
+  void move_in_pairs() {
+    constexpr Index few_tiles = 16, few_arrays = 4;
+    const Index tiles = hardware_.tiles();
+    if (tiles > few_tiles || std::ranges::count(is_free_, true) > few_arrays) return;
+    const std::string why = "the cheapest of the even cuts tried";
+    for (const Choices& choices : families_) {
+      for (const Distribution& layout :
+           even_layouts(buffers_[choices.family.leader()].shape, tiles)) {
+        Proposal first{best_->layouts};
+        put(first, choices.family, {layout, why});
+        consider(first);
+        for (int buffer = 0; buffer < std::ssize(buffers_) && !is_spent(); ++buffer) {
+          if (!is_free_[buffer] || buffer == choices.family.leader()) continue;
+          for (const Distribution& other : even_layouts(buffers_[buffer].shape, tiles)) {
+            Proposal both = first;
+            put(both, buffer, other, why);
+            consider(std::move(both));
+          }
+        }
       }
     }
   }

@@ -1,6 +1,8 @@
 // The search: how close it comes to the optimum, each of its moves, and what it says.
 #include <boost/test/unit_test.hpp>
 
+#include <set>
+
 #include "tests/support/checks.hpp"
 #include "tests/support/dice.hpp"
 
@@ -108,7 +110,9 @@ BOOST_AUTO_TEST_SUITE(auto_mapping)
 
 BOOST_AUTO_TEST_CASE(small_graphs_come_within_five_percent_of_the_optimum) {
   double worst = 0;
-  for (Index seed = 1; seed <= setting("TILEWRIGHT_TEST_COUNT", 10); ++seed) {
+  std::set<Index> seeds = {11, 24, 167, 302, 373};  // these need even cuts, or two changes at once
+  for (Index seed = 1; seed <= setting("TILEWRIGHT_TEST_COUNT", 6); ++seed) seeds.insert(seed);
+  for (const Index seed : seeds) {
     BOOST_TEST_INFO_SCOPE("seed " << seed);
     Graph graph = small_graph(seed);
     auto_map(graph);
