@@ -65,6 +65,11 @@ BOOST_AUTO_TEST_CASE(files) {
   CHECK_ERROR(engine.load(x, vast), "vast", "takes 8 bytes");
 }
 
+BOOST_AUTO_TEST_SUITE_END()
+
+// A suite of its own, to be left out under sanitizers: their allocators abort and do not throw.
+BOOST_AUTO_TEST_SUITE(exhausted_memory)
+
 BOOST_AUTO_TEST_CASE(more_than_any_memory) {
   Graph graph(Target::uniform(1));
   const Tensor vast = graph.variable("vast", f32, {Index{1} << 58});
