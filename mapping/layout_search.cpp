@@ -18,6 +18,7 @@ namespace {
 
 // The search may do this much work, in the Meter's units, after its first plan.
 constexpr double least_budget = 3e5, budget_per_stage = 5e4, most_budget = 2e6;
+constexpr const char* best_even_cut = "the cheapest of the even cuts tried";
 
 struct Candidate {
   Distribution layout;
@@ -85,7 +86,8 @@ class LayoutSearch {
       move_families();
       if (best_->plan.score == before && can_afford_linear()) move_together();
       if (best_->plan.score == before) move_singly();
-      if (best_->plan.score == before) move_in_pairs();
+      for (int others = 1; others <= 2 && best_->plan.score == before; ++others)
+        move_evenly(others);
     }
     return finish();
   }
@@ -276,26 +278,30 @@ class LayoutSearch {
   }
 
   // The last resort of small graphs on few tiles: a family takes even blocks, where tilings would
-  // leave the last one short, and one more array changes with it. Neither may gain alone.
-  void move_in_pairs() {
+  // leave the last one short, and some `others` change with it. None of them may gain alone.
+  void move_evenly(int others) {
     constexpr Index few_tiles = 16, few_arrays = 4;
     const Index tiles = hardware_.tiles();
     if (tiles > few_tiles || std::ranges::count(is_free_, true) > few_arrays) return;
-    const std::string why = "the cheapest of the even cuts tried";
     for (const Choices& choices : families_) {
-      for (const Distribution& layout :
-           even_layouts(buffers_[choices.family.leader()].shape, tiles)) {
-        Proposal first{best_->layouts};
-        put(first, choices.family, {layout, why});
-        consider(first);
-        for (int buffer = 0; buffer < std::ssize(buffers_) && !is_spent(); ++buffer) {
-          if (!is_free_[buffer] || buffer == choices.family.leader()) continue;
-          for (const Distribution& other : even_layouts(buffers_[buffer].shape, tiles)) {
-            Proposal both = first;
-            put(both, buffer, other, why);
-            consider(std::move(both));
-          }
-        }
+      const int leader = choices.family.leader();
+      for (const Distribution& layout : even_layouts(buffers_[leader].shape, tiles)) {
+        Proposal proposal{best_->layouts};
+        put(proposal, choices.family, {layout, best_even_cut});
+        vary(proposal, leader, 0, others);
+      }
+    }
+  }
+
+  // Considers `base`, and each way to cut up to `changes` arrays evenly, from buffer `first` on.
+  void vary(const Proposal& base, int kept, int first, int changes) {
+    consider(base);
+    for (int buffer = first; changes > 0 && buffer < std::ssize(buffers_); ++buffer) {
+      if (!is_free_[buffer] || buffer == kept || is_spent()) continue;
+      for (const Distribution& layout : even_layouts(buffers_[buffer].shape, hardware_.tiles())) {
+        Proposal changed = base;
+        put(changed, buffer, layout, best_even_cut);
+        vary(changed, kept, buffer + 1, changes - 1);
       }
     }
   }

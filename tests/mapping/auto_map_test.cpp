@@ -110,7 +110,7 @@ BOOST_AUTO_TEST_SUITE(auto_mapping)
 
 BOOST_AUTO_TEST_CASE(small_graphs_come_within_five_percent_of_the_optimum) {
   double worst = 0;
-  std::set<Index> seeds = {11, 24, 167, 302, 373};  // these need even cuts, or two changes at once
+  std::set<Index> seeds = {11, 24, 167, 286, 302, 373};  // these need even cuts, several at once
   for (Index seed = 1; seed <= setting("TILEWRIGHT_TEST_COUNT", 6); ++seed) seeds.insert(seed);
   for (const Index seed : seeds) {
     BOOST_TEST_INFO_SCOPE("seed " << seed);
