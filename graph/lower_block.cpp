@@ -87,8 +87,10 @@ class BlockLowering {
     for (std::size_t at = 0; at < jobs.size(); ++at) {
       if (jobs[at].value == jobs[at].destination) continue;
       if (scatters_in_place(jobs[at], pieces[at])) {
-        keep_inputs_that_read(jobs[at].value, written);
+        std::map<int, int> snapshots = snapshot_inputs(jobs[at].value, written);
+        trade_buffers(snapshots);
         std::ranges::move(scatter(jobs[at].value, pieces[at][0]), std::back_inserter(last));
+        trade_buffers(snapshots);
         continue;
       }
       prepare(jobs[at].value, !can_skip_temporary(jobs[at].value, pieces[at]));
@@ -140,7 +142,9 @@ class BlockLowering {
            is_one_box(pieces);
   }
 
-  void keep_inputs_that_read(int scatter, const std::set<int>& written) {
+  // [formula]: a buffer with its value from before the arrays are written.
+  std::map<int, int> snapshot_inputs(int scatter, const std::set<int>& written) {
+    std::map<int, int> snapshots;
     for (const int input : std::span(formulas_[scatter].inputs).subspan(1)) {
       prepare(input, true);
       const bool reads = std::ranges::any_of(formulas_.needed_by(input), [&](int needed) {
@@ -150,8 +154,9 @@ class BlockLowering {
       if (!reads || node.size() == 0) continue;
       const int buffer = buffers_.temporary(node.dtype, node.shape);
       append(stages_for(input, {whole_buffer(buffer, node.shape)}));
-      snapshots_[input] = buffer;
+      snapshots[input] = buffer;
     }
+    return snapshots;
   }
 
   Stages stages_for(int value, const std::vector<Piece>& pieces) {
@@ -239,7 +244,6 @@ class BlockLowering {
     const Indices index =
         nest_loops(stage, node.inputs[2]->shape, [&](int at) { return at >= axis && at < past; });
 
-    swap_in_snapshots();
     Body body;
     Inliner inliner(formulas_, body);
     Indices target(index.begin(), index.begin() + axis);
@@ -248,8 +252,6 @@ class BlockLowering {
     target.insert(target.end(), index.begin() + past, index.end());
     stage.store = store_at(piece, target);
     stage.results = inliner.element(formula.inputs[2], index);
-    swap_in_snapshots();
-    snapshots_.clear();
 
     const DType part_type = part_of(node.dtype);
     for (int part = 0; node.as<Scatter>()->adds && part < std::ssize(stage.results); ++part) {
@@ -260,13 +262,12 @@ class BlockLowering {
     return {finished(std::move(stage), body)};
   }
 
-  void swap_in_snapshots() {
-    for (auto& [formula, buffer] : snapshots_) std::swap(formulas_[formula].buffer, buffer);
+  void trade_buffers(std::map<int, int>& others) {
+    for (auto& [formula, buffer] : others) std::swap(formulas_[formula].buffer, buffer);
   }
 
   BufferTable& buffers_;
   Formulas formulas_;
-  std::map<int, int> snapshots_;  // the buffers from which the next scatter reads its inputs
   Stages stages_;
 };
 
