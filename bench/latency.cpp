@@ -10,7 +10,7 @@
 namespace bench {
 namespace {
 
-// Each step reads the far end of the step before, so it needs a kernel of its own.
+// Each step reads the far end of the step before, so no two can be fused.
 void tiny_steps(Trial& trial, bool counted_on_device) {
   constexpr Index size = 4096, steps = 1000;
   const Tensor x = trial.input({size}), push = trial.input({size});

@@ -4,6 +4,7 @@
 
 #include "codegen/contract.hpp"
 #include "codegen/gate.hpp"
+#include "codegen/loop_kernel.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/nest_kernel.hpp"
 #include "codegen/tasks.hpp"
@@ -40,6 +41,34 @@ std::map<int, int> swaps_of(const std::vector<Tasks>& routines) {
     }
   }
   return swaps;
+}
+
+std::vector<Launch> schedule_tasks(const Tasks& tasks, Setting& setting) {
+  std::vector<Launch> launches;
+  for (const Task& task : tasks) {
+    if (const auto* launch = std::get_if<Launch>(&task)) {
+      launches.push_back(*launch);
+    } else if (auto tiled = schedule_contraction(std::get<Nest>(task), setting)) {
+      std::ranges::move(*tiled, std::back_inserter(launches));
+    } else {
+      std::ranges::move(schedule_nest(std::get<Nest>(task), setting), std::back_inserter(launches));
+    }
+  }
+  return launches;
+}
+
+// A while_loop's follows a pass that the host has asked for, and goes on from there.
+void add_loop_kernel(const BlockLoop& loop, const std::vector<Tasks>& routines, Setting& setting,
+                     Code& code) {
+  if (code.blocked.contains(loop.body)) return;
+  std::optional<LoopKernel> kernel = schedule_loop(loop, routines, setting);
+  if (!kernel) return;
+  if (loop.test >= 0) {
+    code.routines[loop.body].push_back(std::move(kernel->launch));
+  } else {
+    code.blocked[loop.body] = {static_cast<int>(code.routines.size()), kernel->passes};
+    code.routines.push_back({std::move(kernel->launch)});
+  }
 }
 
 void print_program(Code& code, bool exact) {
@@ -83,19 +112,8 @@ Code generate(const Work& work, DeviceTraits device, const Schedule& schedule, b
   code.swapped_into = swaps_of(routines);
   setting.swapped_into = code.swapped_into;
   setting.lifts_constants = task_count > many_tasks;
-  for (Tasks& tasks : routines) {
-    std::vector<Launch>& launches = code.routines.emplace_back();
-    for (Task& task : tasks) {
-      if (auto* launch = std::get_if<Launch>(&task)) {
-        launches.push_back(std::move(*launch));
-      } else if (auto tiled = schedule_contraction(std::get<Nest>(task), setting)) {
-        std::ranges::move(*tiled, std::back_inserter(launches));
-      } else {
-        std::ranges::move(schedule_nest(std::get<Nest>(task), setting),
-                          std::back_inserter(launches));
-      }
-    }
-  }
+  for (const Tasks& tasks : routines) code.routines.push_back(schedule_tasks(tasks, setting));
+  for (const BlockLoop& loop : work.block_loops) add_loop_kernel(loop, routines, setting, code);
   if (setting.has_streamed && plan_memory(code, work.is_visible).total() > device.spare_bytes) {
     device.spare_bytes = 0;
     code = generate(work, device, schedule, exact);

@@ -41,6 +41,13 @@ struct WhileLoop {
   std::set<int> body;   // routines
 };
 
+// A repeat or a while_loop whose body is one routine.
+struct BlockLoop {
+  int body;
+  Index times;                    // of a repeat
+  int test = -1, condition = -1;  // of a while_loop
+};
+
 // Lists of stages over the arrays of one device.
 struct Work {
   std::vector<Buffer> arrays;
@@ -51,6 +58,7 @@ struct Work {
   std::set<int> repeated = {};  // routines that may run many times with nothing between
   std::vector<WhileLoop> while_loops = {};
   std::map<int, Tiles> tiles = {};  // [array], if the schedule follows them
+  std::vector<BlockLoop> block_loops = {};
 };
 
 // A routine that does several steps of another in one pass over memory.

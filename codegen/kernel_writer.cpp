@@ -37,6 +37,15 @@ void KernelWriter::close() {
   line("}");
 }
 
+void KernelWriter::in_block(const std::function<void()>& write) {
+  const std::size_t depth = scopes_.size();
+  open("");
+  write();
+  while (scopes_.size() > depth) close();
+  lanes_ = 1;
+  lane_ = -1;
+}
+
 std::string KernelWriter::fresh_name(std::string_view stem) {
   return fmt::format("{}{}", stem, next_name_++);
 }
@@ -49,8 +58,11 @@ Launch KernelWriter::finish(Index groups, Index group_size) {
   };
   for (std::size_t at = 0; at < launch_.arrays.size(); ++at) {
     const int array = launch_.arrays[at];
-    add(fmt::format("global {}{}* restrict a{}", launch_.written.contains(array) ? "" : "const ",
-                    stored_name(setting_.arrays[array].dtype), at));
+    const bool is_written = launch_.written.contains(array);
+    // A compiler may move accesses through a restrict pointer across a barrier.
+    add(fmt::format("global {}{}* {}a{}", is_written ? "" : "const ",
+                    stored_name(setting_.arrays[array].dtype),
+                    is_written && rereads_stores ? "" : "restrict ", at));
   }
   for (std::size_t at = 0; at < launch_.numbers.size(); ++at) {
     add(fmt::format("const {} n{}", register_name(launch_.numbers[at].type), at));

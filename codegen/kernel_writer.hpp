@@ -14,11 +14,13 @@ class KernelWriter {
   Body body;
   bool has_wide_indices = false;  // even where 32 bits would do
   std::set<int> uncached_arrays;  // whole vectors go to these past a CPU's caches
+  bool rereads_stores = false;    // of other work-items, after a barrier
 
   // ---- Structure ----
   void line(const std::string&);
   void open(const std::string& heading);  // a block, whose values are forgotten when it closes
   void close();
+  void in_block(const std::function<void()>& write);  // which ends its lanes and open blocks
   void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
   void declare_at_top(const std::string& declaration) { top_.insert(declaration); }
   std::string fresh_name(std::string_view stem);

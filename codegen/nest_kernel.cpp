@@ -103,6 +103,14 @@ Launches launches_of(const Nest& nest, Setting& setting, Chooser& chooser) {
   return launches;
 }
 
+Nest with_plain_loops(const Nest& given, const Setting& setting, Chooser& chooser) {
+  Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
+  nest = merge_loops(std::move(nest), false);
+  if (nest.loops() < 2 || chooser.choose("merge_loops", 1) != 0)
+    nest = merge_loops(std::move(nest));
+  return split_loops(std::move(nest), setting.arrays);
+}
+
 }  // namespace
 
 Launches schedule_nest(const Nest& given, Setting& setting) {
@@ -114,12 +122,21 @@ Launches schedule_nest(const Nest& given, Setting& setting) {
   Decisions unheard;
   Chooser chooser =
       given.takes_choices ? setting.chooser_for(written) : Chooser(no_choices, unheard, {});
+  return launches_of(with_plain_loops(given, setting, chooser), setting, chooser);
+}
 
-  Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
-  nest = merge_loops(std::move(nest), false);
-  if (nest.loops() < 2 || chooser.choose("merge_loops", 1) != 0)
-    nest = merge_loops(std::move(nest));
-  return launches_of(split_loops(std::move(nest), setting.arrays), setting, chooser);
+void write_nest_in_group(const Nest& given, Setting& setting, const IndexExpr& thread,
+                         Index group_size, KernelWriter& writer) {
+  const Schedule alone{.all = {{"group_size", group_size}, {"box_points", 1}, {"split", 1}}};
+  Decisions unheard;
+  Chooser chooser(alone, unheard, {});
+  const Nest nest = with_plain_loops(given, setting, chooser);
+  Tiler tiler(nest, setting, chooser);
+  Tiling tiling = setting.device.kind == DeviceKind::gpu ? tiler.for_gpu() : tiler.for_cpu();
+  tiling.parallel.threads = group_size / tiling.reduced.threads;
+  if (const Index steps = tiling.parallel.steps(); product(tiling.serial) < steps)
+    tiling.serial = {steps};
+  write_only_group(nest, setting, std::move(tiling), thread, writer);
 }
 
 IndexExpr partial_address(const Nest& nest, const IndexExpr& split, const Indices& point) {

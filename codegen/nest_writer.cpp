@@ -40,22 +40,25 @@ class NestKernel {
         staging_(writer, nest, tiling_.staged, tiling_.box, tiling_.group_size()) {}
 
   Launch write(const PartialResults& partials) {
+    const Index groups = row_groups() * tiling_.splits;
+    const IndexExpr group = writer_.define("group", groups, "get_group_id(0)");
+    write_group(group, writer_.define("thread", tiling_.group_size(), "get_local_id(0)"), partials);
+    return writer_.finish(groups, tiling_.group_size());
+  }
+
+  void write_group(const IndexExpr& group, const IndexExpr& thread,
+                   const PartialResults& partials) {
     const Walk& parallel = tiling_.parallel;
-    const Index group_size = tiling_.group_size();
-    const Index row_groups = ceil_div(parallel.steps(), product(tiling_.serial));
-    const IndexExpr group = writer_.define("group", row_groups * tiling_.splits, "get_group_id(0)");
-    const IndexExpr thread = writer_.define("thread", group_size, "get_local_id(0)");
     const Index stride = tiling_.reduced_is_fast ? 1 : parallel.threads;
     team_ = {thread, thread / stride % tiling_.reduced.threads, tiling_.reduced.threads, stride,
-             group_size};
-    split_ = group / row_groups;
+             tiling_.group_size()};
+    split_ = group / row_groups();
     if (tiling_.lane_loop >= 0) lane_ = writer_.use_lanes(tiling_.widths[tiling_.lane_loop]);
 
-    IndexExpr step = group % row_groups;
+    IndexExpr step = group % row_groups();
     for (const Index extent : tiling_.serial) step = step * extent + writer_.open_loop("j", extent);
     find_rows(step, tiling_.reduced_is_fast ? thread / team_.members : thread % parallel.threads);
     write_rows(partials);
-    return writer_.finish(row_groups * tiling_.splits, group_size);
   }
 
   void write_row(Indices point) {
@@ -64,6 +67,10 @@ class NestKernel {
   }
 
  private:
+  [[nodiscard]] Index row_groups() const {
+    return ceil_div(tiling_.parallel.steps(), product(tiling_.serial));
+  }
+
   void write_rows(const PartialResults& partials) {
     const int passes = nest_.passes();
     for (int pass = 1; pass <= passes; ++pass) write_pass(pass, pass == passes);
@@ -275,6 +282,11 @@ class NestKernel {
 Launch write_nest(const Nest& nest, Setting& setting, Tiling tiling, KernelWriter& writer,
                   const PartialResults& partials) {
   return NestKernel(nest, setting, std::move(tiling), writer).write(partials);
+}
+
+void write_only_group(const Nest& nest, Setting& setting, Tiling tiling, const IndexExpr& thread,
+                      KernelWriter& writer) {
+  NestKernel(nest, setting, std::move(tiling), writer).write_group(0, thread, {});
 }
 
 void write_row(const Nest& nest, Setting& setting, Indices point, KernelWriter& writer) {

@@ -14,6 +14,9 @@ struct PartialResults {
 
 Launch write_nest(const Nest&, Setting&, Tiling, KernelWriter&, const PartialResults&);
 
+// The same, within a kernel of the caller's, for a tiling that has one group.
+void write_only_group(const Nest&, Setting&, Tiling, const IndexExpr& thread, KernelWriter&);
+
 // One point of the parallel loops, with all of the reduced ones, for one work-item.
 void write_row(const Nest&, Setting&, Indices point, KernelWriter&);
 

@@ -38,6 +38,7 @@ constexpr Parameter parameters[] = {
     {"index_bits", 32, 64, true},
     {"atomics", 0, 1},
     {"follow_tiles", 0, 1},
+    {"passes_per_launch", 1, 65536},
     // Stream.
     {"steps_per_pass", 0, 8},
     {"patch_rows", 1, 1024},

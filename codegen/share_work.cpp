@@ -36,16 +36,18 @@ std::optional<double> blocks_run(const std::vector<Step>& steps, std::set<int>& 
   return count;
 }
 
-void find_while_loops(const std::vector<Step>& steps, std::vector<WhileLoop>& loops) {
+void find_loops(const std::vector<Step>& steps, Work& work) {
   constexpr double long_pass = 64;  // blocks, beside which one wait is nothing
   for (const Step& step : steps) {
     WhileLoop loop{step.block, step.buffer, {}};
     if (step.kind == Step::Kind::while_loop &&
         blocks_run(step.body, loop.body).value_or(long_pass) < long_pass) {
-      loops.push_back(std::move(loop));
+      work.while_loops.push_back(std::move(loop));
     }
-    find_while_loops(step.body, loops);
-    find_while_loops(step.otherwise, loops);
+    if (is_one_block(step.body) && (step.kind == Step::Kind::while_loop || step.times > 1))
+      work.block_loops.push_back({step.body[0].block, step.times, step.block, step.buffer});
+    find_loops(step.body, work);
+    find_loops(step.otherwise, work);
   }
 }
 
@@ -95,7 +97,7 @@ Work work_of(const Plan& plan, const TilesOf& of_storage) {
   Share share = share_of(plan, 0);
   Work work{share.arrays, host_buffers(plan),         {}, repeated_blocks(plan),
             {},           tiles_of(share, of_storage)};
-  for (const auto& [name, steps] : plan.programs) find_while_loops(steps, work.while_loops);
+  for (const auto& [name, steps] : plan.programs) find_loops(steps, work);
   for (auto& block : share.blocks) {
     std::vector<Stage>& routine = work.routines.emplace_back();
     for (LocalPhase& phase : block) std::ranges::move(phase.stages, std::back_inserter(routine));

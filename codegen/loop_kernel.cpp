@@ -1,0 +1,91 @@
+#include "codegen/loop_kernel.hpp"
+
+#include <algorithm>
+
+#include "codegen/nest_kernel.hpp"
+#include "graph/error.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr Index usual_passes = 1024;  // a driver may end a kernel that runs for seconds
+constexpr Index least_passes = 16;    // that repay the building of one more kernel
+constexpr std::size_t most_loop_nests = 24, most_loop_arrays = 112;
+
+Nest copying_nest(int from, int to, const std::vector<Buffer>& arrays) {
+  Nest nest{{product(arrays[to].shape) * parts_of(arrays[to])}, {false}, false, {}, {}, false};
+  const Indices point = loop_indices(nest.extents);
+  nest.stores.push_back(
+      {{to, point, {}}, nest.body.load({from, point, {}}, register_type(arrays[to].dtype))});
+  return nest;
+}
+
+// The host could not tell how many swaps a kernel has made, so they become copies.
+std::optional<std::vector<Nest>> nests_of(const Tasks& tasks, const std::vector<Buffer>& arrays) {
+  std::vector<Nest> nests;
+  for (const Task& task : tasks) {
+    const auto* launch = std::get_if<Launch>(&task);
+    if (launch && !launch->is_swap()) return std::nullopt;
+    nests.push_back(launch ? copying_nest(launch->arrays[0], launch->arrays[1], arrays)
+                           : std::get<Nest>(task));
+  }
+  std::erase_if(nests, [](const Nest& nest) { return nest.stores.empty(); });
+  return nests;
+}
+
+// Whether one group is done with it before a launch would be.
+bool is_tiny(const Nest& nest) {
+  const Index points = product(nest.extents);
+  return points <= 16384 && points * std::ssize(nest.live_values()) <= (1 << 18) &&
+         (!nest.in_order || nest.volume(true) <= 32);
+}
+
+}  // namespace
+
+std::optional<LoopKernel> schedule_loop(const BlockLoop& loop, const std::vector<Tasks>& routines,
+                                        Setting& setting) {
+  const bool has_test = loop.test >= 0;
+  const auto test = nests_of(has_test ? routines[loop.test] : Tasks(), setting.arrays);
+  const auto body = nests_of(routines[loop.body], setting.arrays);
+  if (!test || !body || body->empty() || !setting.tiles.empty()) return std::nullopt;
+
+  std::set<int> used, written;
+  for (const auto* nests : {&*test, &*body}) {
+    for (const Nest& nest : *nests) {
+      if (!is_tiny(nest)) return std::nullopt;
+      for (const Access& load : nest.loads()) used.insert(load.buffer);
+      for (const Store& store : nest.stores) {
+        used.insert(store.access.buffer);
+        if (nests == &*body && store.access.buffer >= 0) written.insert(store.access.buffer);
+      }
+    }
+  }
+  if (test->size() + body->size() > most_loop_nests || used.size() > most_loop_arrays)
+    return std::nullopt;
+  Index passes = setting.chooser_for(written).choose(
+      "passes_per_launch", has_test || loop.times >= least_passes ? usual_passes : 1);
+  if (passes == 1) return std::nullopt;
+  if (!has_test) passes = loop.times / ceil_div(loop.times, passes);
+
+  const Index group = setting.device.kind == DeviceKind::gpu
+                          ? floor_power(std::min<Index>(setting.device.max_group, 512))
+                          : 1;
+  Setting literal = setting;
+  literal.lifts_constants = false;
+  KernelWriter writer(literal);
+  writer.rereads_stores = true;
+  const IndexExpr thread = writer.define("thread", group, "get_local_id(0)");
+  const auto write_all = [&](const std::vector<Nest>& nests) {
+    for (const Nest& nest : nests) {
+      writer.in_block([&] { write_nest_in_group(nest, literal, thread, group, writer); });
+      if (group > 1) writer.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+    }
+  };
+  writer.open_loop("pass", passes);
+  write_all(*test);
+  if (has_test) writer.line(fmt::format("if (!{}[0]) break;", writer.pointer(loop.condition)));
+  write_all(*body);
+  return LoopKernel{writer.finish(1, group), passes};
+}
+
+}  // namespace tilewright::detail
