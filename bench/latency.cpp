@@ -11,7 +11,7 @@ namespace bench {
 namespace {
 
 // Each step reads the far end of the step before, so no two can be fused.
-void tiny_steps(Trial& trial, bool counted_on_device) {
+void tiny_steps(Trial& trial, bool counted_on_device, const tw::Schedule& schedule = {}) {
   constexpr Index size = 4096, steps = 1000;
   const Tensor x = trial.input({size}), push = trial.input({size});
   const tw::Program step = tw::assign(x, 0.999F * x.reverse(0) + push);
@@ -22,7 +22,7 @@ void tiny_steps(Trial& trial, bool counted_on_device) {
   trial.peers_run("tiny_steps", fmt::format(R"("steps": {})", steps));
   const tw::Program counted = {tw::assign(count, 0),
                                tw::while_loop(count < steps, {step, tw::assign(count, count + 1)})};
-  tw::Engine& engine = trial.start(counted_on_device ? counted : tw::repeat(steps, step));
+  tw::Engine& engine = trial.start(counted_on_device ? counted : tw::repeat(steps, step), schedule);
 
   std::vector<float> expected = engine.read<float>(x);
   const std::vector<float> pushes = engine.read<float>(push);
@@ -77,6 +77,8 @@ void start(Trial& trial, bool warm) {
 Cases latency_cases() {
   return {{"tiny-repeat", [](Trial& trial) { tiny_steps(trial, false); }},
           {"tiny-while", [](Trial& trial) { tiny_steps(trial, true); }},
+          {"tiny-launches",
+           [](Trial& trial) { tiny_steps(trial, false, {.all = {{"passes_per_launch", 1}}}); }},
           {"cold-start", [](Trial& trial) { start(trial, false); }},
           {"warm-start", [](Trial& trial) { start(trial, true); }}};
 }

@@ -82,7 +82,7 @@ void Trial::count_bytes(const Tensor& tensor, double times) {
 
 void Trial::prepare(const tw::Program& program) { preparations_.push_back(program); }
 
-tw::Engine& Trial::start(const tw::Program& main) {
+tw::Engine& Trial::start(const tw::Program& main, const tw::Schedule& schedule) {
   graph.add_program("prepare", tw::sequence(preparations_));
   graph.add_program("main", main);
   if (!setup_.graph_folder.empty()) {
@@ -90,7 +90,9 @@ tw::Engine& Trial::start(const tw::Program& main) {
     std::filesystem::create_directories(path.parent_path());
     graph.save(path);
   }
-  engine_.emplace(graph, setup_.options).run("prepare");
+  tw::Options options = setup_.options;
+  options.schedule = schedule;
+  engine_.emplace(graph, options).run("prepare");
   return engine();
 }
 

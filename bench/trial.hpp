@@ -46,7 +46,7 @@ class Trial {
   Tensor output(const Shape&, tw::DType);
   void count_bytes(const Tensor&, double times = 1);
   void prepare(const tw::Program&);  // runs once, before "main"
-  tw::Engine& start(const tw::Program& main);
+  tw::Engine& start(const tw::Program& main, const tw::Schedule& = {});
 
   // ---- Checking. A wrong value throws.
   [[nodiscard]] tw::Engine& engine() { return engine_.value(); }

@@ -48,6 +48,12 @@ struct BlockLoop {
   int test = -1, condition = -1;  // of a while_loop
 };
 
+// After so many steps of a routine, halos are filled anew, and only these boxes must be right.
+struct Wanted {
+  Index steps = 0;
+  std::map<int, Box> boxes = {};  // [array]; all of any other
+};
+
 // Lists of stages over the arrays of one device.
 struct Work {
   std::vector<Buffer> arrays;
@@ -59,6 +65,7 @@ struct Work {
   std::vector<WhileLoop> while_loops = {};
   std::map<int, Tiles> tiles = {};  // [array], if the schedule follows them
   std::vector<BlockLoop> block_loops = {};
+  std::map<int, Wanted> wanted = {};  // [repeated routine]
 };
 
 // A routine that does several steps of another in one pass over memory.

@@ -181,7 +181,6 @@ int March::evaluate(int number, const Indices& point, const std::function<int(co
 }
 
 void March::store_scalars(const IndexExpr& thread) {
-  if (region_.begin != Corner(grid_rank, 0)) return;  // one kernel does it
   std::vector<Store> stores;
   for (const auto& [access, value] : pipeline_.scalar_outputs) {
     Store& store = stores.emplace_back(Store{redirected(access), scalars_(value)});

@@ -60,8 +60,9 @@ double unstreamed_bytes(const Pipeline& pipeline, const std::vector<Buffer>& arr
 
 class Streamer {
  public:
-  Streamer(const Sweep& sweep, const std::set<int>& results, Setting& setting)
+  Streamer(const Sweep& sweep, const std::set<int>& results, const Wanted& wanted, Setting& setting)
       : sweep_(sweep),
+        wanted_(wanted),
         setting_(setting),
         chooser_(setting.chooser_for(results)),
         request_{.window = Box::whole(sweep.grid),
@@ -144,7 +145,8 @@ class Streamer {
     StreamPlan plan{steps, std::move(*whole), {}, 0};
     const Reach rim = timing_of(plan.whole, 0).rim;
     const bool has_totals = std::ranges::any_of(plan.whole.fields, &Field::total);
-    const std::vector<Box> regions = has_totals ? std::vector{request.region} : regions_of(rim);
+    std::vector<Box> regions = has_totals ? std::vector{request.region} : regions_of(rim);
+    if (steps == wanted_.steps) keep_to_wanted(regions);
     if (regions.size() > 1) {
       request.may_rename = false;
       plan.whole = *pipeline(request);
@@ -163,6 +165,7 @@ class Streamer {
       if (!local || local->fields.empty() || local->wraps != request.wraps ||
           arrays_used(*local) > max_streamed_arrays)
         return std::nullopt;
+      if (!plan.parts.empty()) local->scalar_outputs.clear();  // one kernel stores them
       StreamPart part{std::move(*local), region};
       const auto patch = (is_gpu() ? choose_gpu_patch : choose_cpu_patch)(part, wishes_, setting_);
       if (!patch) return std::nullopt;
@@ -214,6 +217,32 @@ class Streamer {
     return regions;
   }
 
+  // The rim that a patch computes anyway then covers the halo. Along z, runs must stay aligned.
+  void keep_to_wanted(std::vector<Box>& regions) const {
+    std::optional<Box> all;
+    for (const auto& [array, anchor] : sweep_.anchors) {
+      if (!request_.results.contains(array) || !sweep_.written.contains(array)) continue;
+      Box box = anchor.box;
+      const auto own = wanted_.boxes.find(array);
+      for (std::size_t at = 0; own != wanted_.boxes.end() && at < anchor.axes.size(); ++at) {
+        const int axis = anchor.axes[at];
+        if (axis < 0) continue;
+        box.begin[axis] = anchor.box.begin[axis] + own->second.begin[at];
+        box.end[axis] = anchor.box.begin[axis] + own->second.end[at];
+      }
+      if (all) box = hull(*all, box);
+      all = box;
+    }
+    if (!all) return;
+    for (int axis = 0; axis < grid_rank; ++axis) {
+      if (axis != axis_z && !request_.wraps[axis]) continue;
+      all->begin[axis] = 0;
+      all->end[axis] = sweep_.grid[axis];
+    }
+    for (Box& region : regions) region = intersect(region, *all);
+    std::erase_if(regions, [](const Box& region) { return region.empty(); });
+  }
+
   void offer_patches(const PatchShape& shape) {
     const auto around = [](Index usual) {
       return Shape{ceil_div(usual, 2), ceil_div(usual * 3, 4), usual + ceil_div(usual, 4),
@@ -261,6 +290,7 @@ class Streamer {
   }
 
   const Sweep& sweep_;
+  const Wanted& wanted_;
   Setting& setting_;
   Chooser chooser_;
   PipelineRequest request_;
@@ -270,7 +300,7 @@ class Streamer {
 }  // namespace
 
 std::variant<Stream, Obstacle> stream(std::span<const Stage> stages, const std::set<int>& results,
-                                      bool repeats, Setting& setting) {
+                                      bool repeats, const Wanted& wanted, Setting& setting) {
   const Chooser chooser = setting.chooser_for(results);
   if (chooser.given("follow_tiles") == 1) return Obstacle{-1};
   const bool is_asked = chooser.given("steps_per_pass").has_value();
@@ -281,7 +311,7 @@ std::variant<Stream, Obstacle> stream(std::span<const Stage> stages, const std::
   const auto laid =
       lay_on_grid(stages, setting.arrays, !repeats && setting.device.kind == DeviceKind::gpu);
   if (const auto* obstacle = std::get_if<Obstacle>(&laid)) return *obstacle;
-  return Streamer(std::get<Sweep>(laid), results, setting).stream(repeats);
+  return Streamer(std::get<Sweep>(laid), results, wanted, setting).stream(repeats);
 }
 
 }  // namespace tilewright::detail

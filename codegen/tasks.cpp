@@ -47,7 +47,9 @@ class Grouper {
       if (work_.is_visible[array] || last_reader_[array] >= std::pair(routine, end))
         results.insert(array);
     }
-    return stream(stages, results, repeats, setting_);
+    const auto wanted = repeats ? work_.wanted.find(routine) : work_.wanted.end();
+    return stream(stages, results, repeats,
+                  wanted == work_.wanted.end() ? Wanted() : wanted->second, setting_);
   }
 
  private:

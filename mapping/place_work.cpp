@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "mapping/deep_halo.hpp"
 #include "mapping/overlap.hpp"
 
 namespace tilewright::detail {
@@ -72,9 +71,10 @@ void add_routines(const Plan& plan, LocalPhase local, Index place, bool overlaps
 }  // namespace
 
 PlaceWork work_of(const Plan& plan, Share share, int position, Index place,
-                  const std::vector<Route>& routes, bool overlaps) {
+                  const std::vector<Route>& routes, const Depths& depths, bool overlaps) {
   std::vector<std::vector<LocalPhase>> blocks = std::exchange(share.blocks, {});
   PlaceWork work{std::move(share)};
+  auto depth = depths.begin();
   for (std::vector<LocalPhase>& block : blocks) {
     for (LocalPhase& local : block) {
       const Route& route = routes[work.phases.size()];
@@ -85,7 +85,8 @@ PlaceWork work_of(const Plan& plan, Share share, int position, Index place,
       const bool is_deep_step =
           &block >= blocks.data() + plan.blocks.size() && &local == &block[deep_step];
       add_routines(plan, std::move(local), place, overlaps && !is_deep_step, phase, work);
-      if (is_deep_step && phase.rest >= 0) work.repeated.insert(phase.rest);
+      if (is_deep_step && phase.rest >= 0) work.depths[phase.rest] = depth->second;
+      if (is_deep_step) ++depth;
       work.phases.push_back(std::move(phase));
     }
   }

@@ -1,8 +1,7 @@
 // A share as a device runs it: lists of stages, between which mailboxes are emptied and filled.
 #pragma once
 
-#include <set>
-
+#include "mapping/deep_halo.hpp"
 #include "mapping/mailbox.hpp"
 #include "mapping/routes.hpp"
 
@@ -19,12 +18,12 @@ struct PlaceWork {
   Share share;                         // less its stages; the mailboxes' arrays follow the patches'
   std::map<DType, int> outbox, inbox;  // those arrays, which all phases use in turn
   std::vector<std::vector<Stage>> routines;
-  std::set<int> repeated;         // the routines that are steps on deep halos
+  std::map<int, Index> depths;    // of the routines that are steps on deep halos
   std::vector<PhaseWork> phases;  // of all blocks, in order
 };
 
 // `position` is the share's among those that the routes were made from.
 PlaceWork work_of(const Plan&, Share, int position, Index place, const std::vector<Route>&,
-                  bool overlaps);
+                  const Depths&, bool overlaps);
 
 }  // namespace tilewright::detail

@@ -13,15 +13,27 @@ Index largest(const PlaceWork& work, Mailbox PhaseWork::* mailbox) {
   return bytes;
 }
 
+Box relative_to(Box box, const Box& outer) {
+  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
+    box.begin[axis] -= outer.begin[axis];
+    box.end[axis] -= outer.begin[axis];
+  }
+  return box;
+}
+
 Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers,
                    const DeviceOptions& options) {
-  Work work{place.share.arrays, {}, std::move(place.routines), place.repeated};
+  Work work{place.share.arrays, {}, std::move(place.routines)};
   for (const Patch& patch : place.share.patches) {
     work.is_visible.push_back(patch.owned && host_buffers[patch.buffer]);
   }
   // A copy of others' elements that is part of a deep halo lasts from one step to the next.
-  for (const int routine : work.repeated) {
+  for (const auto& [routine, steps] : place.depths) {
+    work.repeated.insert(routine);
+    Wanted& wanted = work.wanted[routine] = {steps};
     for (const Stage& stage : work.routines[routine]) {
+      if (const Patch& patch = place.share.patches[stage.store.buffer]; patch.owned)
+        wanted.boxes[stage.store.buffer] = relative_to(*patch.owned, patch.box);
       const auto keep = [&](int patch) {
         work.is_visible[patch] = host_buffers[place.share.patches[patch].buffer];
       };
@@ -34,14 +46,6 @@ Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers,
   work.is_visible.resize(work.arrays.size(), true);
   work.tiles = tiles_of(place.share, options.tiles_of);
   return work;
-}
-
-Box relative_to(Box box, const Box& outer) {
-  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
-    box.begin[axis] -= outer.begin[axis];
-    box.end[axis] -= outer.begin[axis];
-  }
-  return box;
 }
 
 }  // namespace

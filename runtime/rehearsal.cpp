@@ -38,6 +38,7 @@ Rehearsal::Rehearsal(const OpenClDevice& device, const Work& work, const std::st
   options_.journal = nullptr;
   may_round_ = !options_.exact;
   work_.while_loops.clear();
+  work_.wanted.clear();  // whole arrays are compared
   const auto writes_it = [&](const Stage& stage) {
     return work.arrays[stage.store.buffer].name == name;
   };

@@ -44,7 +44,7 @@ SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
                                               std::bind_front(trade_words, std::ref(crew.ranks)));
   for (int at = 0; at < count; ++at) {
     work_.push_back(work_of(plan_, std::move(shares[at]), at, crew.first_place() + at, routes,
-                            crew.options.overlap));
+                            depths_, crew.options.overlap));
   }
   for (int at = 0; at < count; ++at) {
     devices_.push_back(std::make_unique<PlaceDevice>(
