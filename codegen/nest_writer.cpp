@@ -23,7 +23,7 @@ struct Point {
   }
 };
 
-// A point of the parallel loops that a work-item takes, and the reductions that have ended there.
+// A point of the parallel loops that a work-item takes, and the values that are known there.
 struct Row {
   Point point;
   Point in_box = {};  // the same point, counted from the start of its step
@@ -72,9 +72,32 @@ class NestKernel {
   }
 
   void write_rows(const PartialResults& partials) {
+    if (tiling_.reduced.steps() > tiling_.splits && !nest_.in_order) load_invariants();
     const int passes = nest_.passes();
     for (int pass = 1; pass <= passes; ++pass) write_pass(pass, pass == passes);
     store_results(partials);
+  }
+
+  // What every step over the reduced loops would load again. The device's compiler leaves such a
+  // load in the loop, where it is guarded by the step's own bounds.
+  void load_invariants() {
+    constexpr std::size_t spare_registers = 48;
+    std::vector<int> loads = needed_values(nest_.body.values(), nest_.reductions());
+    std::erase_if(loads, [&](int at) {
+      const Value& value = nest_.body[at];
+      bool varies = value.op != Op::load;
+      for_each_input(value, [&](int) { varies = true; });
+      for (int loop = 0; loop < nest_.loops(); ++loop)
+        varies = varies || (nest_.is_reduced[loop] && uses_loop(value.access, loop));
+      return varies;
+    });
+    loads.resize(std::min(loads.size(), spare_registers / rows_.size()));
+    std::vector<int> values;
+    for (Row& row : rows_) {
+      Transplant move = transplant(row, row.point);
+      for (const int load : loads) values.push_back(row.results[load] = move(load));
+    }
+    writer_.emit(std::move(values));
   }
 
   // The points that a work-item takes in one step of a walk.
