@@ -220,6 +220,15 @@ class Streamer {
   // The rim that a patch computes anyway then covers the halo. Along z, runs must stay aligned.
   void keep_to_wanted(std::vector<Box>& regions) const {
     std::optional<Box> all;
+    const auto include = [&](const Box& box) {
+      const Box wider = all ? hull(*all, box) : box;
+      all = wider;
+    };
+    // What lies off the grid, as a probe's record does, is stored from the point that it reads.
+    for (const GridStage& placed : sweep_.stages) {
+      if (placed.domain && !sweep_.anchors.contains(placed.stage.store.buffer))
+        include(*placed.domain);
+    }
     for (const auto& [array, anchor] : sweep_.anchors) {
       if (!request_.results.contains(array) || !sweep_.written.contains(array)) continue;
       Box box = anchor.box;
@@ -230,8 +239,7 @@ class Streamer {
         box.begin[axis] = anchor.box.begin[axis] + own->second.begin[at];
         box.end[axis] = anchor.box.begin[axis] + own->second.end[at];
       }
-      if (all) box = hull(*all, box);
-      all = box;
+      include(box);
     }
     if (!all) return;
     for (int axis = 0; axis < grid_rank; ++axis) {

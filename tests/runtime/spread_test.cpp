@@ -117,6 +117,20 @@ BOOST_AUTO_TEST_CASE(large_stencils_with_and_without_overlap) {
               {spread(), blocking});
 }
 
+BOOST_AUTO_TEST_CASE(a_probe_that_reads_a_deep_halo_records_every_step) {
+  Scene scene;
+  const Index rows = 8 * places();
+  const Tensor u = scene.variable(i32, {rows, 16}, Layout::blocks({places(), 1}));
+  const Tensor record = scene.variable(i32, {6}, Layout::blocks({1}));
+  const Tensor step = scene.graph.variable("step", i32, {});
+  Options deep = spread();
+  deep.schedule.all["steps_per_pass"] = 3;
+  scene.check(repeat(6, {assign(u, shift(u, {1, 0}) - shift(u, {-1, 1})),
+                         assign(record, scatter(record, step, u[std::min<Index>(9, rows - 1)][5])),
+                         assign(step, step + 1)}),
+              {deep});
+}
+
 BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {
   Scene scene;
   const Tensor u = scene.variable(f64, {places(), 600'000}, Layout::blocks({places(), 1}));
