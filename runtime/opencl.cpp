@@ -23,7 +23,7 @@ std::vector<cl::Device> find_devices() {
     if (clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS) continue;
     std::vector<cl::Device> found;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &found);
-    all.insert(all.end(), found.begin(), found.end());
+    std::ranges::copy_if(found, std::back_inserter(all), is_usable);
   }
   return all;
 }
@@ -82,11 +82,20 @@ std::vector<OpenClDevice>& all_devices() {
 
 [[noreturn]] void fail_without_devices() {
   fail(
-      "Engine: there is no OpenCL device; install a driver (on Debian or Ubuntu the package "
-      "pocl-opencl-icd runs on any CPU), or choose the simulator or reference backend");
+      "Engine: there is no OpenCL device with the full profile of version 1.2 or later; install a "
+      "driver (on Debian or Ubuntu the package pocl-opencl-icd runs on any CPU), or choose the "
+      "simulator or reference backend");
 }
 
 }  // namespace
+
+bool is_usable(const cl::Device& handle) {
+  const std::string version = handle.getInfo<CL_DEVICE_VERSION>();
+  return !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1") &&
+         handle.getInfo<CL_DEVICE_PROFILE>() == "FULL_PROFILE" &&
+         handle.getInfo<CL_DEVICE_AVAILABLE>() != 0 &&
+         handle.getInfo<CL_DEVICE_ENDIAN_LITTLE>() != 0;
+}
 
 const OpenClDevice& open_device(int number) {
   std::vector<OpenClDevice>& all = all_devices();

@@ -20,6 +20,9 @@ struct OpenClDevice {
   cl::Context context;
 };
 
+// The full profile promises a compiler, 64-bit integers and 1,024 bytes of kernel arguments.
+bool is_usable(const cl::Device&);
+
 // `number` is a position in devices(). Contexts are slow to make, so each lasts as the process
 // does.
 const OpenClDevice& open_device(int number);

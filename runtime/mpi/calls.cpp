@@ -94,6 +94,16 @@ void check(int status) {
   fail("MPI failed: {}", message.data());
 }
 
+void check_thread() {
+  int level = 0, is_main = 0;
+  check(MPI_Query_thread(&level));
+  check(MPI_Is_thread_main(&is_main));
+  if (level >= MPI_THREAD_SERIALIZED || is_main != 0) return;
+  fail(
+      "MPI may be called only by the thread that started it; use ranks from that thread, or ask "
+      "MPI_Init_thread for MPI_THREAD_SERIALIZED");
+}
+
 bool is_finalized() {
   int finalized = 0;
   MPI_Finalized(&finalized);

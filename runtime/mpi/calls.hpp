@@ -8,6 +8,7 @@
 namespace tilewright::detail::mpi {
 
 void check(int status);
+void check_thread();  // that MPI lets this one call it
 bool is_finalized();
 void wait(MPI_Request&);
 

@@ -67,6 +67,7 @@ std::shared_ptr<Channel> Channel::duplicate(MPI_Comm comm) {
 
 MPI_Comm Channel::comm() const {
   if (comm_ == MPI_COMM_NULL) fail("MPI has been finalised; finish with every Engine before that");
+  check_thread();
   return comm_;
 }
 

@@ -17,6 +17,7 @@ bool is_initialized() {
 }
 
 int rank_on_node_of(MPI_Comm comm) {
+  mpi::check_thread();
   MPI_Comm node = MPI_COMM_NULL;
   int rank = 0;
   check(MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node));

@@ -1,5 +1,6 @@
 // Jobs that own MPI, or end badly. Run as: job own-mpi | returns-early | dies
 #include <csignal>
+#include <future>
 #include <iostream>
 
 #include <tilewright/mpi.hpp>
@@ -22,6 +23,15 @@ bool rotates(const tw::Ranks& ranks, const std::function<void()>& on_step) {
   return engine.item<tw::Index>(u[95]) == 5;
 }
 
+bool refuses_another_thread(const tw::Ranks& ranks) {
+  try {
+    std::async(std::launch::async, [&] { rotates(ranks, [] {}); }).get();
+  } catch (const tw::Error& error) {
+    return std::string_view(error.what()).find("MPI_THREAD_SERIALIZED") != std::string_view::npos;
+  }
+  return false;
+}
+
 // Even and odd ranks each run the graph, on communicators that are freed first.
 int own_mpi() {
   MPI_Init(nullptr, nullptr);
@@ -31,7 +41,8 @@ int own_mpi() {
   MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
   const tw::Ranks ranks = tw::ranks_of(half);
   MPI_Comm_free(&half);
-  bool is_right = ranks.rank() == rank / 2 && rotates(ranks, [] {});
+  bool is_right =
+      ranks.rank() == rank / 2 && refuses_another_thread(ranks) && rotates(ranks, [] {});
   is_right = tw::Ranks::world().rank() == rank && is_right;
   int is_finalized = 0;
   MPI_Finalized(&is_finalized);

@@ -21,12 +21,23 @@ namespace {
 constexpr std::size_t plenty = std::numeric_limits<std::size_t>::max();
 std::size_t kernel_group_limit = plenty, largest_allocation = plenty;
 std::atomic<int> builds_from_source = 0;
+std::map<cl_device_info, std::string> device_texts;
 
 #define REAL(function) reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function))
 
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, std::size_t size, void* value,
+                       std::size_t* size_given) {
+  if (!device_texts.contains(name))
+    return REAL(clGetDeviceInfo)(device, name, size, value, size_given);
+  const std::string& text = device_texts.at(name);
+  if (size_given != nullptr) *size_given = text.size() + 1;
+  if (value != nullptr) std::copy_n(text.c_str(), text.size() + 1, static_cast<char*>(value));
+  return CL_SUCCESS;
+}
+
 cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device,
                                 cl_kernel_work_group_info name, std::size_t size, void* value,
                                 std::size_t* size_given) {
@@ -76,6 +87,7 @@ struct PlayedDevice {
   ~PlayedDevice() {
     device = real;
     kernel_group_limit = largest_allocation = plenty;
+    device_texts.clear();
   }
 
   // Makes an engine and checks its result.
@@ -132,6 +144,15 @@ BOOST_AUTO_TEST_CASE(stencils_stay_in_place_when_second_buffers_do_not_fit) {
   for (Engine* one : {&engine, &reference}) one->run("steps");
   BOOST_TEST(engine.profile().text().find("run in place") != std::string::npos);
   check_tensor(engine, e, read(reference, e));
+}
+
+BOOST_AUTO_TEST_CASE(old_and_embedded_devices_are_passed_over) {
+  device_texts = {{CL_DEVICE_VERSION, "OpenCL 1.2 played"}};
+  BOOST_TEST(detail::is_usable(device.handle));
+  device_texts = {{CL_DEVICE_VERSION, "OpenCL 1.1 played"}};
+  BOOST_TEST(!detail::is_usable(device.handle));
+  device_texts = {{CL_DEVICE_PROFILE, "EMBEDDED_PROFILE"}};
+  BOOST_TEST(!detail::is_usable(device.handle));
 }
 
 BOOST_AUTO_TEST_CASE(a_device_without_f64_says_what_to_choose) {

@@ -18,15 +18,12 @@ BOOST_AUTO_TEST_CASE(formulas_see_variables_as_their_assignment_starts) {
   graph.add_program("copy", {assign(b, a), assign(a[0], 7)});
   graph.add_program("joined", assign(concat({b, a}), concat({a, b}).reverse(0) + 10));
   // The second position must not see the first update, whatever it took to compute the values.
-  graph.add_program("scatters", assign(a, scatter_add(a, a.reverse(0) % 2,
-                                                      scatter(b, iota({1}, 0), b[1] + 1))));
+  graph.add_program(
+      "scatters", assign(a, scatter_add(a, a.reverse(0) % 2, scatter(b, iota({1}, 0), b[1] + 1))));
   const std::map<std::string, std::pair<Values, Values>> results = {
-      {"scatters", {{6, 6}, {3, 4}}},
-      {"in order", {{6, 7}, {16, 17}}},
-      {"at once", {{6, 7}, {1, 2}}},
-      {"swaps", {{3, 4}, {1, 2}}},
-      {"copy", {{7, 2}, {1, 2}}},
-      {"joined", {{12, 11}, {14, 13}}}};
+      {"scatters", {{6, 6}, {3, 4}}}, {"in order", {{6, 7}, {16, 17}}},
+      {"at once", {{6, 7}, {1, 2}}},  {"swaps", {{3, 4}, {1, 2}}},
+      {"copy", {{7, 2}, {1, 2}}},     {"joined", {{12, 11}, {14, 13}}}};
   on_each(all_backends(), graph, [&](Engine& engine) {
     for (const auto& [name, expected] : results) {
       write(engine, a, {1, 2});
