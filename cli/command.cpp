@@ -44,9 +44,9 @@ void declare(CLI::App& app, const Command& command) {
 
 int execute(const Command& command, int argc, char** argv) {
   CLI::App app(command.summary, command.name);
-  const auto report = [&](const char* message) {
+  const auto report = [&](const char* message, int status = 1) {
     std::cerr << command.name << ": " << message << '\n';
-    return 1;
+    return status;
   };
   try {
     app.set_version_flag("--version", command.name + " " TILEWRIGHT_VERSION);
@@ -58,6 +58,8 @@ int execute(const Command& command, int argc, char** argv) {
     return 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
+  } catch (const UsageError& error) {
+    return report(error.what(), 2);
   } catch (const std::bad_alloc&) {
     return report("the host's memory ran out");
   } catch (const std::exception& error) {

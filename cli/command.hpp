@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <variant>
 #include <vector>
@@ -24,6 +25,12 @@ struct Command {
   std::vector<Flag> flags = {};
   std::function<void()> action = {};  // fails by throwing
   std::vector<Command> subcommands = {};
+};
+
+// For an action that finds the command line wrong.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
 };
 
 // Returns the exit status: 0, or 1 when the action failed, or 2 for a wrong command line.

@@ -46,7 +46,7 @@ Number number(std::string_view flag, const std::string& text) {
   Number value{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error == std::errc() && end == text.data() + text.size()) return value;
-  throw tw::Error(std::string(flag) + " " + text + ": that is not a number that it can take");
+  throw UsageError(std::string(flag) + " " + text + ": that is not a number that it can take");
 }
 
 void print_line(std::string_view);  // adds a newline unless there is one

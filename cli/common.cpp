@@ -19,7 +19,7 @@ std::vector<Flag> GraphFlags::flags_and(const std::vector<Flag>& others) {
 
 tw::Graph GraphFlags::load() const {
   if (target.empty() && target_devices != 1)
-    throw tw::Error("--target-devices needs --target and a preset's name");
+    throw UsageError("--target-devices needs --target and a preset's name");
   tw::Graph graph = target.empty() ? tw::Graph::load(path)
                                    : tw::Graph::load(path, target_named(target, target_devices));
   if (!mapping.empty()) tw::load_mapping(graph, mapping);
@@ -50,7 +50,7 @@ tw::Target target_named(const std::string& preset_or_path, tw::Index devices) {
     return tw::Target::preset(preset_or_path, devices);
   }
   if (devices != 1) {
-    throw tw::Error(
+    throw UsageError(
         fmt::format("--target-devices is for presets; set the devices in {}", preset_or_path));
   }
   return tw::Target::load(preset_or_path);
@@ -65,7 +65,8 @@ std::string bytes_text(tw::Index bytes) {
   auto value = static_cast<double>(bytes);
   std::size_t unit = 0;
   for (; value >= 1024 && unit + 1 < units.size(); ++unit) value /= 1024;
-  return fmt::format("{:.4g} {}", value, units[unit]);
+  const int decimals = unit == 0 || value >= 100 ? 0 : value >= 10 ? 1 : 2;
+  return fmt::format("{:.{}f} {}", value, decimals, units[unit]);
 }
 
 }  // namespace cli

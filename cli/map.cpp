@@ -13,7 +13,7 @@ struct MapFlags {
 void print_mapping(const MapFlags& flags) {
   const tw::Graph graph = flags.graph.load();
   if (int{flags.plan} + int{flags.explain} + int{!flags.ranks.empty()} > 1) {
-    throw tw::Error("give only one of --plan, --explain and --ranks");
+    throw UsageError("give only one of --plan, --explain and --ranks");
   }
   if (!flags.ranks.empty()) {
     return print_line(tw::ranks_json(graph, number<int>("--ranks", flags.ranks)));

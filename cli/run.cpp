@@ -30,7 +30,7 @@ std::vector<ArrayFile> array_files(const tw::Graph& graph, std::string_view flag
   for (const std::string& argument : arguments) {
     const std::size_t equals = argument.find('=');
     if (equals == std::string::npos || equals + 1 == argument.size()) {
-      throw tw::Error(fmt::format("{0} {1}: write it as {0} NAME=FILE.npy", flag, argument));
+      throw UsageError(fmt::format("{0} {1}: write it as {0} NAME=FILE.npy", flag, argument));
     }
     files.push_back({graph.find(argument.substr(0, equals)), argument.substr(equals + 1)});
   }
@@ -63,7 +63,7 @@ tw::Options options_of(const RunFlags& flags) {
   if (flags.backend == "simulator") options.backend = tw::Backend::simulator;
   if (flags.backend == "reference") options.backend = tw::Backend::reference;
   if (options.profile && options.backend != tw::Backend::opencl) {
-    throw tw::Error("--profile and --trace time OpenCL kernels; for cycles use `tilewright sim`");
+    throw UsageError("--profile and --trace time OpenCL kernels; for cycles use `tilewright sim`");
   }
   for (const auto& weight : flags.weights) {
     options.weights.push_back(number<double>("--weight", weight));

@@ -32,14 +32,15 @@ void print_summary(const tw::Report& report, const tw::Target& target) {
 
 tw::Report other_report(const SimFlags& flags) {
   GraphFlags other = flags.graph;
-  if (!flags.other_graph.empty()) other.path = flags.other_graph;
+  if (!flags.other_graph.empty())
+    other = {flags.other_graph, other.target, "", other.target_devices};
   if (!flags.other_target.empty()) other = {other.path, flags.other_target};
   return tw::estimate(other.load(), flags.program);
 }
 
 void simulate(const SimFlags& flags) {
   const bool compares = !flags.other_graph.empty() || !flags.other_target.empty();
-  if (compares && flags.html.empty()) throw tw::Error("a comparison is a page; add --html FILE");
+  if (compares && flags.html.empty()) throw UsageError("a comparison is a page; add --html FILE");
   const tw::Graph graph = flags.graph.load();
   const tw::Report report = tw::estimate(graph, flags.program);
   if (compares) {

@@ -52,12 +52,14 @@ prints_json cycles sim graph.json
 prints 'silicon' sim graph.json --html page.html --compare-target wormhole --trace trace.json
 grep -q '"name":"wormhole"' page.html
 grep -q traceEvents trace.json
-fails '--html' sim graph.json --compare graph.json
+misused '--html' sim graph.json --compare graph.json
 fails 'absent/page\.html' sim graph.json --html absent/page.html
 echo '{"a \"case\"": [{"from": [1, 1], "to": [2, 1], "noc": 0, "bytes": 4096}]}' >transfers.json
 prints_json '' replay --target wormhole transfers.json
 fails 'case.*\[0\]\.from' replay --target ipu-mk2 transfers.json
 prints_json total map graph.json
+"$program" map graph.json >dump.json
+prints cycles sim graph.json --mapping dump.json --compare crowded.json --html page.html
 prints_json plan map graph.json --plan
 prints 'kernel' emit graph.json --form cpu
 prints_json source emit graph.json
@@ -66,7 +68,7 @@ prints_json kernels tune graph.json --seconds 0
 prints 'of copy' run graph.json --schedule usual.json --profile --trace run-trace.json
 grep -q '"cat": "kernel"' run-trace.json
 prints_json share_of_copy run graph.json --profile
-fails 'tilewright sim' run graph.json --backend reference --profile
+misused 'tilewright sim' run graph.json --backend reference --profile
 prints '^0 ' devices
 prints_json memory_bytes devices
 prints '^ipu-mk2 +1472' targets
@@ -95,7 +97,7 @@ head -c 140 u.npy >cut.npy
 fails 'cut\.npy, byte 140.*cut short' "${run[@]}" --in u=cut.npy
 fails 'graph\.json, byte 0' "${run[@]}" --in u=graph.json
 fails '\[2, 3\].*\[\]' "${run[@]}" --in total=u.npy
-fails 'NAME=FILE' "${run[@]}" --in u.npy
+misused 'NAME=FILE' "${run[@]}" --in u.npy
 fails 'nothing' "${run[@]}" --out nothing=a.npy
 fails 'folder does not exist' "${run[@]}" --out total=absent/b.npy
 fails 'two outputs' "${run[@]}" --out total=./kept.npy
