@@ -35,7 +35,7 @@ Slides slides_over(std::string_view op, const Shape& images, const Shape& window
         slide.outputs * slide.stride < slide.pixels + slide.padding) {
       ++slide.outputs;
     }
-    if (room < 0) {
+    if (slide.outputs < 1) {
       fail("{}: the window {} with dilation {} is larger than the images {} with padding {}", op,
            text(window), text(dilation), text(images), text(padding));
     }

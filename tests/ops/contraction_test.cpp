@@ -106,6 +106,7 @@ BOOST_AUTO_TEST_CASE(pooling) {
   add_pooling(batch, {1, 2, 5, 6}, {}, {1, 2, 2, 3});
   add_pooling(batch, {1, 2, 5, 6}, {.ceil_mode = true}, {1, 2, 3, 3});
   add_pooling(batch, {2, 1, 4, 5}, {{3, 2}, {1, 3}, {1, 1}}, {2, 1, 4, 2}, u8);
+  add_pooling(batch, {1, 1, 2, 2}, {{3, 3}, {2, 2}, {0, 0}, true}, {1, 1, 1, 1});
   // A window that would start in the far padding is dropped.
   add_pooling(batch, {1, 1, 3, 3}, {{2, 2}, {2, 2}, {1, 1}, true}, {1, 1, 2, 2}, i32);
   const Pooled pooled = max_pool2d(batch.input(f32, {1, 1, 2, 2}, {1, not_a_number, 9, 2}));
