@@ -76,10 +76,7 @@ Index epilogue_length(const Contraction& contraction) {
 std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Setting& setting) {
   std::optional<Contraction> contraction = find_contraction(nest, setting.arrays);
   if (!contraction) return std::nullopt;
-  std::set<int> written;
-  for (const Store& store : nest.stores) written.insert(store.access.buffer);
-  written.erase(-1);
-  Chooser chooser = setting.chooser_for(written);
+  Chooser chooser = setting.chooser_for(nest.written());
   if (chooser.given("follow_tiles") == 1) return std::nullopt;
 
   const bool on_gpu = setting.device.kind == DeviceKind::gpu;

@@ -20,27 +20,6 @@ Shape vector_grid(const Contraction& contraction, Index lanes) {
   return extents;
 }
 
-bool can_have_lanes(const Nest& nest, int loop) {
-  const auto is_affine = [&](const Access& access) {
-    const auto divides = [&](const IndexExpr& index) { return divides_loop(index, loop); };
-    return std::ranges::none_of(access.index, divides) &&
-           std::ranges::none_of(access.guard.conditions(), divides);
-  };
-  std::vector<bool> varies;
-  for (const Value& value : nest.body.values()) {
-    bool any = uses_loop(value.access, loop);
-    for_each_input(value, [&](int input) { any = any || varies[input]; });
-    if (!is_affine(value.access) || (any && value.op == Op::checked)) return false;
-    varies.push_back(any);
-  }
-  return std::ranges::all_of(nest.stores, is_affine, &Store::access);
-}
-
-// The size, a multiple of `unit`, of even pieces that are no larger than about `most`.
-Index even_piece(Index whole, Index most, Index unit) {
-  return ceil_div(ceil_div(whole, ceil_div(whole, most)), unit) * unit;
-}
-
 Index pitch_of(const Blocking& blocking) { return blocking.depth + 16; }
 
 Index bytes_of(const Blocking& blocking, DType type) {
@@ -241,7 +220,7 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
   const DType type = contraction.type();
   const Axis& own = contraction.factors[1].own;
   Blocking blocking;
-  if (can_have_lanes(contraction.nest, own.loops.back())) {
+  if (can_be_lanes(contraction.nest, own.loops.back())) {
     blocking.lanes = std::min<Index>(device.vector_bytes / size_of(type),
                                      std::bit_ceil<std::uint64_t>(own.extents.back()));
   }

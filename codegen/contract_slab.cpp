@@ -160,18 +160,17 @@ void SlabLoader::copy_async(const Run& run, const Access& load, const IndexExpr&
       fmt::format("{} + ({}) + ({}) + {}", writer_.pointer(load.buffer), writer_.text(fixed),
                   writer_.text(moving), load.index[0].constant());
   const bool is_guarded = !load.guard.always();
-  writer_.line(fmt::format(
-      "{}{}({}, {}{});", run.exists.always() ? "" : "if (" + writer_.text(run.exists) + ") ",
-      async_copier(length_ * size_of(stored_), is_guarded, writer_.helpers()),
-      at(stage, run.own, run.depth), from, is_guarded ? ", " + writer_.text(load.guard) : ""));
+  writer_.line(fmt::format("{}{}({}, {}{});", writer_.if_text(run.exists),
+                           async_copier(length_ * size_of(stored_), is_guarded, writer_.helpers()),
+                           at(stage, run.own, run.depth), from,
+                           is_guarded ? ", " + writer_.text(load.guard) : ""));
 }
 
 void SlabLoader::commit(const IndexExpr& stage) {
   const Index together = along_depth_ == is_depth_inner_ ? length_ : 1;
   const std::string type = stored_name(stored_, together);
   for (const Run& run : runs_) {
-    const std::string condition =
-        run.exists.always() ? "" : "if (" + writer_.text(run.exists) + ") ";
+    const std::string condition = writer_.if_text(run.exists);
     for (Index first = 0; first < std::ssize(run.values); first += together) {
       std::string elements;
       for (Index element = first; element < first + together; ++element) {

@@ -24,7 +24,7 @@ Index step_along(const IndexExpr& index, int loop) {
 Footprint footprint_of(const Nest& nest, const Access& access, int load, const Buffer& array) {
   Footprint footprint{access, load, size_of(part_of(array.dtype)), {}, {}};
   footprint.repeats = nest.volume(true) == 1;
-  for_each_input(access, [&](int) { footprint.has_data = true; });
+  footprint.has_data = has_data(access);
   for (int loop = nest.loops(); loop-- > 0;) {
     if (!uses_loop(access, loop)) continue;
     footprint.loops.push_back(loop);

@@ -41,12 +41,6 @@ bool meet(const std::set<int>& a, const std::set<int>& b) {
   return std::ranges::any_of(a, [&](int array) { return b.contains(array); });
 }
 
-bool has_data(const Access& access) {
-  bool found = false;
-  for_each_input(access, [&](int) { found = true; });
-  return found;
-}
-
 // Whether wherever `access` happens, `store` writes that same element at that same point.
 bool covers(const Access& store, const Access& access) {
   return store.buffer == access.buffer && store.index == access.index && !has_data(store) &&

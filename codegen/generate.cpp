@@ -57,7 +57,8 @@ std::vector<Launch> schedule_tasks(const Tasks& tasks, Setting& setting) {
   return launches;
 }
 
-// A while_loop's follows a pass that the host has asked for, and goes on from there.
+// A while_loop's kernel runs after each pass that the host enqueues; a repeat's replaces its
+// passes.
 void add_loop_kernel(const BlockLoop& loop, const std::vector<Tasks>& routines, Setting& setting,
                      Code& code) {
   if (code.blocked.contains(loop.body)) return;

@@ -13,6 +13,11 @@ namespace tilewright::detail {
 constexpr Index cache_line = 64;  // bytes, on a CPU
 constexpr Index warp = 32;        // work-items that a GPU runs in step
 
+// The size, a multiple of `unit`, of even pieces that are no larger than about `most`.
+inline Index even_piece(Index whole, Index most, Index unit = 1) {
+  return ceil_div(ceil_div(whole, ceil_div(whole, std::max<Index>(most, 1))), unit) * unit;
+}
+
 struct DeviceTraits {
   DeviceKind kind = DeviceKind::gpu;
   Index compute_units = 128;
@@ -68,7 +73,7 @@ struct Work {
   std::map<int, Wanted> wanted = {};  // [repeated routine]
 };
 
-// A routine that does several steps of another in one pass over memory.
+// A routine that does several steps of another in one pass over memory, or in one launch.
 struct Blocked {
   int routine;
   Index steps;

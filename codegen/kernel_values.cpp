@@ -279,9 +279,8 @@ void KernelWriter::prefetch(const Access& access) {
 #endif
 }
 )");
-  line(fmt::format("{}fetch_ahead({} + ({}));",
-                   access.guard.always() ? "" : "if (" + text(access.guard) + ") ",
-                   pointer(access.buffer), address(access.buffer, access.index[0])));
+  line(fmt::format("{}fetch_ahead({} + ({}));", if_text(access.guard), pointer(access.buffer),
+                   address(access.buffer, access.index[0])));
 }
 
 void KernelWriter::store(const std::vector<Store>& all) {
@@ -320,7 +319,7 @@ void KernelWriter::store(const std::vector<Store>& all) {
       if (&last != done && store_lanes(last, next)) done = next;
       continue;
     }
-    const std::string condition = guard.always() ? "" : fmt::format("if ({}) ", text(guard));
+    const std::string condition = if_text(guard);
     const std::string base = pointer(array, true);
     const std::string at = address(array, index[0]);
     if (run.length == 1) {

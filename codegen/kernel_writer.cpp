@@ -152,6 +152,10 @@ std::string KernelWriter::text(const Guard& given) {
   return all;
 }
 
+std::string KernelWriter::if_text(const Guard& guard) {
+  return guard.always() ? "" : fmt::format("if ({}) ", text(guard));
+}
+
 std::string KernelWriter::argument(DType type, Scalar value) {
   constexpr std::size_t max_numbers = 72;  // with the arrays, within 1,024 bytes of arguments
   if (!setting_.lifts_constants || launch_.numbers.size() >= max_numbers) {

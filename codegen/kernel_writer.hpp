@@ -38,6 +38,7 @@ class KernelWriter {
   IndexExpr use_lanes(Index lanes);
   std::string text(const IndexExpr&);
   std::string text(const Guard&);
+  std::string if_text(const Guard&);  // to put before a statement
 
   // ---- Values ----
   void emit(std::vector<int> values);  // together, so that their loads may be joined
@@ -49,7 +50,7 @@ class KernelWriter {
   void assign(int variable, int value);
   bool varies(int value);  // from lane to lane
   void store(const std::vector<Store>&);
-  void prefetch(const Access&);  // on a CPU; the address need not exist
+  void prefetch(const Access&);  // the address need not exist
 
   std::string pointer(int array, bool writes = false);
   std::string table(int array, Shape contents);      // a pointer to a scratch array that holds them

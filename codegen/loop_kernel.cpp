@@ -54,12 +54,10 @@ std::optional<LoopKernel> schedule_loop(const BlockLoop& loop, const std::vector
     for (const Nest& nest : *nests) {
       if (!is_tiny(nest)) return std::nullopt;
       for (const Access& load : nest.loads()) used.insert(load.buffer);
-      for (const Store& store : nest.stores) {
-        used.insert(store.access.buffer);
-        if (nests == &*body && store.access.buffer >= 0) written.insert(store.access.buffer);
-      }
+      used.merge(nest.written());
     }
   }
+  for (const Nest& nest : *body) written.merge(nest.written());
   if (test->size() + body->size() > most_loop_nests || used.size() > most_loop_arrays)
     return std::nullopt;
   Index passes = setting.chooser_for(written).choose(

@@ -104,6 +104,14 @@ std::vector<Access> Nest::loads() const {
   return accesses;
 }
 
+std::set<int> Nest::written() const {
+  std::set<int> arrays;
+  for (const Store& store : stores) {
+    if (store.access.buffer >= 0) arrays.insert(store.access.buffer);
+  }
+  return arrays;
+}
+
 std::vector<int> Nest::reductions() const {
   std::vector<int> values = live_values();
   std::erase_if(values, [&](int value) { return body[value].op != Op::reduce; });
@@ -238,6 +246,26 @@ std::vector<int> contiguous_loops(const Nest& nest, const std::vector<Buffer>& a
   }
   std::ranges::stable_sort(loops, std::greater{}, [&](int loop) { return bytes[loop]; });
   return loops;
+}
+
+bool divides_loop(const Access& access, int loop) {
+  const auto divides = [&](const IndexExpr& index) { return divides_loop(index, loop); };
+  return std::ranges::any_of(access.index, divides) ||
+         std::ranges::any_of(access.guard.conditions(), divides);
+}
+
+bool can_be_lanes(const Nest& nest, int loop) {
+  std::vector<bool> varies(nest.body.size());
+  for (const int at : nest.live_values()) {
+    const Value& value = nest.body[at];
+    bool uses = uses_loop(value.access, loop);
+    for_each_input(value, [&](int input) { uses = uses || varies[input]; });
+    if (divides_loop(value.access, loop) || (uses && value.op == Op::checked)) return false;
+    varies[at] = uses;
+  }
+  return std::ranges::none_of(nest.stores, [&](const Store& store) {
+    return store.adds || divides_loop(store.access, loop);
+  });
 }
 
 }  // namespace tilewright::detail

@@ -1,6 +1,8 @@
 // The kernel IR: one nest of loops around the values and stores of one or more stages.
 #pragma once
 
+#include <set>
+
 #include "codegen/transplant.hpp"
 
 namespace tilewright::detail {
@@ -27,6 +29,7 @@ struct Nest {
   [[nodiscard]] Index volume(bool reduced) const;
   [[nodiscard]] std::vector<int> live_values() const;
   [[nodiscard]] std::vector<Access> loads() const;  // the live ones
+  [[nodiscard]] std::set<int> written() const;      // arrays
   [[nodiscard]] std::vector<int> reductions() const;
   // [value]: how many reductions must end, one after the other, before it is known.
   [[nodiscard]] std::vector<int> levels() const;
@@ -53,5 +56,7 @@ Nest split_loops(Nest, const std::vector<Buffer>&);
 std::vector<int> contiguous_loops(const Nest&, const std::vector<Buffer>&);
 
 bool divides_loop(const IndexExpr&, int loop);  // whether the loop is inside a division
+bool divides_loop(const Access&, int loop);
+bool can_be_lanes(const Nest&, int loop);  // of explicit vectors
 
 }  // namespace tilewright::detail

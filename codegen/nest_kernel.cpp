@@ -115,13 +115,10 @@ Nest with_plain_loops(const Nest& given, const Setting& setting, Chooser& choose
 
 Launches schedule_nest(const Nest& given, Setting& setting) {
   if (given.stores.empty()) return {};
-  std::set<int> written;
-  for (const Store& store : given.stores) written.insert(store.access.buffer);
-  written.erase(-1);
   const Schedule no_choices;
   Decisions unheard;
   Chooser chooser =
-      given.takes_choices ? setting.chooser_for(written) : Chooser(no_choices, unheard, {});
+      given.takes_choices ? setting.chooser_for(given.written()) : Chooser(no_choices, unheard, {});
   return launches_of(with_plain_loops(given, setting, chooser), setting, chooser);
 }
 

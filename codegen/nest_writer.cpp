@@ -85,8 +85,7 @@ class NestKernel {
     std::vector<int> loads = needed_values(nest_.body.values(), nest_.reductions());
     std::erase_if(loads, [&](int at) {
       const Value& value = nest_.body[at];
-      bool varies = value.op != Op::load;
-      for_each_input(value, [&](int) { varies = true; });
+      bool varies = value.op != Op::load || has_data(value.access);
       for (int loop = 0; loop < nest_.loops(); ++loop)
         varies = varies || (nest_.is_reduced[loop] && uses_loop(value.access, loop));
       return varies;

@@ -76,8 +76,7 @@ void Staging::fill(const IndexExpr& thread, const Indices& origin, const Guard& 
   writer_.emit(std::move(values));
   writer_.emit(std::move(others));
   for (const auto& [load, value, slot, has_slot] : fetches) {
-    const std::string condition =
-        has_slot.always() ? "" : fmt::format("if ({}) ", writer_.text(has_slot));
+    const std::string condition = writer_.if_text(has_slot);
     writer_.line(fmt::format("{}{}[{}] = {};", condition, array_of(*load), writer_.text(slot),
                              writer_.text(value)));
   }

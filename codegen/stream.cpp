@@ -183,7 +183,8 @@ class Streamer {
       for (const Value& value : field.body.values()) read.insert(value.access.buffer);
       for (const Access& output : field.outputs) written.insert(output.buffer);
     }
-    return read.size() + written.size() + pipeline.scalar_outputs.size();
+    return read.size() + written.size() + pipeline.scalar_outputs.size() +
+           std::ranges::count_if(pipeline.fields, &Field::total);
   }
 
   // Thin layers with fields of their own get kernels of their own, which spares the interior their

@@ -61,11 +61,7 @@ struct Rings {
 
 // Whether every index is affine along z, and none is data that may vary along it.
 bool can_use_lanes(const Pipeline& pipeline) {
-  const auto is_plain = [](const Access& access) {
-    const auto divides = [](const IndexExpr& index) { return divides_loop(index, axis_z); };
-    return std::ranges::none_of(access.index, divides) &&
-           std::ranges::none_of(access.guard.conditions(), divides);
-  };
+  const auto is_plain = [](const Access& access) { return !divides_loop(access, axis_z); };
   return std::ranges::all_of(pipeline.fields, [&](const Field& field) {
     return std::ranges::all_of(field.outputs, is_plain) &&
            std::ranges::all_of(field.body.values(), [&](const Value& value) {
@@ -229,10 +225,6 @@ class CpuStream {
   IndexExpr lane_, time_, turn_, row_, column_;
 };
 
-Index even_cut(Index extent, Index most) {
-  return ceil_div(extent, ceil_div(extent, std::max<Index>(most, 1)));
-}
-
 Index ring_bytes(const Pipeline& pipeline, const Rings& rings, const PatchShape& shape) {
   Index bytes = 0;
   for (int field = 0; field < std::ssize(pipeline.fields); ++field) {
@@ -263,16 +255,16 @@ std::optional<CostedPatch> choose_cpu_patch(const StreamPart& part, const PatchW
     shape.width /= 2;
   const Index runs = ceil_div(extents[axis_z], shape.width);
   shape.columns =
-      wishes.columns.value_or(even_cut(runs, (extents[axis_y] == 1 ? 2048 : 512) / shape.width));
+      wishes.columns.value_or(even_piece(runs, (extents[axis_y] == 1 ? 2048 : 512) / shape.width));
   const Index room = std::min(cache_bytes, setting.device.local_bytes);
   shape.rows = 64;
   while (shape.rows > 1 && ring_bytes(pipeline, rings, shape) > room) --shape.rows;
-  shape.rows = wishes.rows.value_or(even_cut(extents[axis_y], shape.rows));
+  shape.rows = wishes.rows.value_or(even_piece(extents[axis_y], shape.rows));
   if (ring_bytes(pipeline, rings, shape) > setting.device.local_bytes) return std::nullopt;
   const Index patches = ceil_div(extents[axis_y], shape.rows) * ceil_div(runs, shape.columns);
   const Index chunks = ceil_div(8 * (setting.device.compute_units - 1) + 1, patches);
   shape.planes = wishes.planes.value_or(
-      even_cut(extents[axis_x], std::max(ceil_div(extents[axis_x], chunks), 8 * timing.warm_up)));
+      even_piece(extents[axis_x], std::max(ceil_div(extents[axis_x], chunks), 8 * timing.warm_up)));
 
   const auto real = [](Index value) { return static_cast<double>(value); };
   const double repeated = real((shape.rows + timing.rim.span(axis_y)) *

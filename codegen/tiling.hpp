@@ -61,7 +61,6 @@ class Tiler {
   [[nodiscard]] Index usual_box_points(Index group) const;
   void tile_boxes(Index points, Index group);
 
-  [[nodiscard]] bool can_be_lanes(int loop) const;
   [[nodiscard]] bool walks_long_columns() const;
   [[nodiscard]] int transposed_loop() const;
 

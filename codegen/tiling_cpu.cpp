@@ -18,7 +18,8 @@ Tiling Tiler::for_cpu() {
       if (footprint.strides[along_] != 0) bytes = std::max(bytes, footprint.element_bytes);
     }
     const Index fitting = std::min(cache_line / bytes, floor_power(nest_.extents[along_]));
-    tiling_.widths[along_] = choose_width(fitting < 4 ? 1 : fitting, can_be_lanes(along_) ? 16 : 1);
+    tiling_.widths[along_] =
+        choose_width(fitting < 4 ? 1 : fitting, can_be_lanes(nest_, along_) ? 16 : 1);
     if (tiling_.widths[along_] > 1) tiling_.lane_loop = along_;
   }
   // A transposition uses up each cache line that it loads before it moves on.
@@ -80,30 +81,6 @@ int Tiler::transposed_loop() const {
     }
   }
   return -1;
-}
-
-bool Tiler::can_be_lanes(int loop) const {
-  std::vector<bool> varies(nest_.body.size());
-  const auto is_plain = [&](const Access& access, bool& uses) {
-    for (const Indices* indices : {&access.index, &access.guard.conditions()}) {
-      for (const IndexExpr& index : *indices) {
-        if (divides_loop(index, loop)) return false;
-        uses = uses || index.uses_loop(loop);
-      }
-    }
-    return true;
-  };
-  for (const int at : nest_.live_values()) {
-    bool uses = false;
-    if (!is_plain(nest_.body[at].access, uses)) return false;
-    for_each_input(nest_.body[at], [&](int input) { uses = uses || varies[input]; });
-    if (uses && nest_.body[at].op == Op::checked) return false;
-    varies[at] = uses;
-  }
-  return std::ranges::all_of(nest_.stores, [&](const Store& store) {
-    bool uses = false;
-    return is_plain(store.access, uses) && !store.adds;
-  });
 }
 
 }  // namespace tilewright::detail

@@ -66,8 +66,4 @@ int Body::select(const Guard& guard, int yes, int no) {
   return select(add({.op = Op::holds, .type = boolean, .access = {.guard = guard}}), yes, no);
 }
 
-void Body::forget_loads(int buffer) {
-  std::erase_if(known_, [&](const auto& entry) { return entry.first.access.buffer == buffer; });
-}
-
 }  // namespace tilewright::detail

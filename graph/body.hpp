@@ -22,8 +22,6 @@ class Body {
   [[nodiscard]] int size() const { return static_cast<int>(values_.size()); }
   [[nodiscard]] const std::vector<Value>& values() const { return values_; }
 
-  void forget_loads(int buffer);  // after a store, the same load is a new value
-
  private:
   struct Order {
     bool operator()(const Value&, const Value&) const;

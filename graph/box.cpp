@@ -48,6 +48,29 @@ bool Box::contains(const Box& other) const {
   return true;
 }
 
+Box moved(Box box, const Shape& shift) {
+  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
+    box.begin[axis] += shift[axis];
+    box.end[axis] += shift[axis];
+  }
+  return box;
+}
+
+Box relative_to(Box box, const Box& outer) {
+  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
+    box.begin[axis] -= outer.begin[axis];
+    box.end[axis] -= outer.begin[axis];
+  }
+  return box;
+}
+
+Index offset_of(const Shape& shape, const Corner& index) {
+  Index offset = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    offset = offset * shape[axis] + index[axis];
+  return offset;
+}
+
 bool intersects(const Box& a, const Box& b) {
   for (std::size_t axis = 0; axis < a.rank(); ++axis) {
     if (std::max(a.begin[axis], b.begin[axis]) >= std::min(a.end[axis], b.end[axis])) return false;

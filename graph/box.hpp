@@ -46,6 +46,9 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
+Box moved(Box, const Shape& shift);
+Box relative_to(Box, const Box& outer);
+Index offset_of(const Shape&, const Corner&);  // row-major
 bool intersects(const Box&, const Box&);
 Box intersect(const Box&, const Box&);
 Box hull(const Box&, const Box&);

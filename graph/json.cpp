@@ -103,7 +103,7 @@ void JsonField::allow_only(const std::vector<std::string_view>& keys) const {
   }
 }
 
-Index JsonField::expect_format(std::string_view format, Index newest) const {
+void JsonField::expect_format(std::string_view format, Index newest) const {
   if (!is_object() || !find("format")) {
     refuse(fmt::format("this is not a {0} file, which has \"format\": \"{0}\"", format));
   }
@@ -114,7 +114,6 @@ Index JsonField::expect_format(std::string_view format, Index newest) const {
         fmt::format("{} is newer than {}, the last that this Tilewright reads; upgrade it",
                     version.integer(), newest));
   }
-  return version.integer();
 }
 
 std::vector<JsonField> JsonField::items() const {
@@ -155,11 +154,6 @@ Shape JsonField::integers(Index min, Index max) const {
 double JsonField::number() const {
   if (!value_->is_number()) expected("a number");
   return value_->get<double>();
-}
-
-double JsonField::positive_number() const {
-  if (!value_->is_number() || number() <= 0) expected("a number above 0");
-  return number();
 }
 
 bool JsonField::boolean() const {

@@ -26,8 +26,8 @@ class JsonField {
   JsonField operator[](std::string_view key) const;                         // a required member
   [[nodiscard]] std::optional<JsonField> find(std::string_view key) const;  // null counts as absent
   void allow_only(const std::vector<std::string_view>& keys) const;  // so that typos are caught
-  // The members "format" and "version". Returns the version, which is in [1, newest].
-  Index expect_format(std::string_view format, Index newest) const;
+  // The members "format" and "version", which must be in [1, newest].
+  void expect_format(std::string_view format, Index newest) const;
 
   [[nodiscard]] std::vector<JsonField> items() const;
   [[nodiscard]] std::vector<JsonField> items(std::size_t exactly) const;
@@ -36,7 +36,6 @@ class JsonField {
   [[nodiscard]] Index integer(Index min = lowest, Index max = highest) const;  // 4.0 is 4
   [[nodiscard]] Shape integers(Index min = lowest, Index max = highest) const;
   [[nodiscard]] double number() const;
-  [[nodiscard]] double positive_number() const;
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] const std::string& string() const;
   // The position of this string among `choices`.

@@ -197,6 +197,8 @@ class NodeReader {
 
   [[nodiscard]] Shape taken_shape(int axis) const {
     expect_input(1, i64, inputs_[1]->shape);
+    if (inputs_[0]->shape[axis] == 0 && inputs_[1]->size() > 0)
+      row_["axis"].refuse("this axis is empty, so no index is in range");
     Shape shape = inputs_[0]->shape;
     shape.insert(shape.erase(shape.begin() + axis), inputs_[1]->shape.begin(),
                  inputs_[1]->shape.end());

@@ -101,6 +101,12 @@ void drop_unused_values(Stage& stage) {
   for (int& result : stage.results) result = moved[result];
 }
 
+bool has_data(const Access& access) {
+  bool found = false;
+  for_each_input(access, [&](int) { found = true; });
+  return found;
+}
+
 Scalar identity_of(Op combiner, DType dtype) {
   const bool real = kind_of(dtype) >= Kind::real;
   if (combiner == Op::add) return {};

@@ -66,6 +66,7 @@ struct Stage {
 // access.
 void for_each_input(const Value&, const std::function<void(int)>& visit);
 void for_each_input(const Access&, const std::function<void(int)>& visit);
+bool has_data(const Access&);
 
 // The access with `replacement(leaf)` in place of each loop and data atom.
 Access rewrite(const Access&, const std::function<IndexExpr(const Atom&)>& replacement);

@@ -58,10 +58,14 @@ NodePtr weak_number(bool value) { return weak_literal({.integer = value ? 1 : 0}
 NodePtr weak_number(std::int64_t value) { return weak_literal({.integer = value}, i64); }
 NodePtr weak_number(double value) { return weak_literal({.real = value}, f64); }
 
-NodePtr weak_number(std::uint64_t value) {
+void check_fits_i64(std::uint64_t value) {
   if (!std::in_range<Index>(value)) {
     fail("Tensor: {} does not fit i64, the widest integer type; pass it as a double", value);
   }
+}
+
+NodePtr weak_number(std::uint64_t value) {
+  check_fits_i64(value);
   return weak_number(static_cast<Index>(value));
 }
 

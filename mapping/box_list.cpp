@@ -6,13 +6,6 @@
 namespace tilewright::detail {
 namespace {
 
-bool touch(const Box& a, const Box& b) {
-  for (std::size_t axis = 0; axis < a.rank(); ++axis) {
-    if (a.begin[axis] >= b.end[axis] || b.begin[axis] >= a.end[axis]) return false;
-  }
-  return true;
-}
-
 // A region that is still to be painted, and the layers that touch it.
 struct Canvas {
   Box region;
@@ -117,14 +110,14 @@ void BoxList::visit_touching(const Box& box,
   while (!pending.empty()) {
     const Branch& branch = tree_[pending.back()];
     pending.pop_back();
-    if (!touch(branch.hull, box)) continue;
+    if (!intersects(branch.hull, box)) continue;
     if (branch.halves != 0) {
       pending.insert(pending.end(), {branch.halves + 1, branch.halves});
       continue;
     }
     for (std::size_t member = branch.begin; member < branch.end; ++member) {
       const OwnedBox& owned = boxes_[order_[member]];
-      if (touch(owned.box, box)) visit(owned);
+      if (intersects(owned.box, box)) visit(owned);
     }
   }
 }
@@ -185,8 +178,9 @@ std::vector<OwnedBox> paint(const std::vector<OwnedBox>& layers) {
     for (const bool upper : {true, false}) {
       Canvas half{canvas.region, {}};
       (upper ? half.region.begin : half.region.end)[axis] = cut;
-      std::ranges::copy_if(canvas.layers, std::back_inserter(half.layers),
-                           [&](const OwnedBox* layer) { return touch(layer->box, half.region); });
+      std::ranges::copy_if(
+          canvas.layers, std::back_inserter(half.layers),
+          [&](const OwnedBox* layer) { return intersects(layer->box, half.region); });
       pending.push_back(std::move(half));
     }
   }

@@ -138,10 +138,7 @@ class DemandFinder {
 
   [[nodiscard]] bool owns_corner(int buffer, const Box& box) const {
     const Distribution& owners = plan_.distributions[buffer];
-    Index offset = 0;
-    for (std::size_t axis = 0; axis < box.rank(); ++axis)
-      offset = offset * owners.shape()[axis] + box.begin[axis];
-    return owners.run_at(offset).place == place_;
+    return owners.run_at(offset_of(owners.shape(), box.begin)).place == place_;
   }
 
   bool fits_halo(int buffer, int k, const Box& box) {

@@ -64,12 +64,7 @@ class Pieces {
   [[nodiscard]] std::optional<Index> first_from(const Box& box, Index offset) const {
     for (const Box& rest : boxes_of_interval(shape_, offset, size_)) {
       const Box part = intersect(rest, box);
-      if (part.empty()) continue;
-      Index first = 0;
-      for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
-        first = first * shape_[axis] + part.begin[axis];
-      }
-      return first;
+      if (!part.empty()) return offset_of(shape_, part.begin);
     }
     return std::nullopt;
   }
@@ -86,11 +81,12 @@ std::size_t hash_of(const Shape& shape, const Owners& owners) {
   if (const auto* grid = std::get_if<Grid>(&owners)) {
     mix(grid->first_place);
     for (const GridAxis& axis : grid->axes)
-      mix(axis.cuts, axis.block, axis.place_stride, axis.group);
+      mix(axis.cuts, axis.block, axis.parts, axis.place_stride, axis.group, axis.group_stride);
   } else if (const auto* linear = std::get_if<Linear>(&owners)) {
     mix(linear->grain, linear->places, linear->first_place);
   } else if (const auto* listed = std::get_if<Listed>(&owners)) {
-    for (const auto& [place, box] : listed->list->boxes()) mix(place, Shape(box.begin));
+    for (const auto& [place, box] : listed->list->boxes())
+      mix(place, Shape(box.begin), Shape(box.end));
   }
   return seed;
 }

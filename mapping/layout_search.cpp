@@ -3,6 +3,7 @@
 #include <boost/container_hash/hash.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "mapping/alignment.hpp"
@@ -181,7 +182,7 @@ class LayoutSearch {
       if (&layout == &ranked.front())
         choices.candidates.insert(choices.candidates.end(), crowded.begin(), crowded.end());
     }
-    if (ranked.size() > 1)
+    if (ranked.size() > 1 && std::isfinite(ranked[1].cycles))
       choices.runner_up = {ranked[1].leader.text(), ranked[1].cycles, ranked[0].cycles,
                            "one typical tile's step"};
     return choices;

@@ -60,8 +60,7 @@ void keep_to(Stage& stage, const Box& kept) {
   for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
     is_kept.require_within(stage.store.index[axis], kept.begin[axis], kept.end[axis]);
   }
-  bool is_data_dependent = false;
-  for_each_input(stage.store, [&](int) { is_data_dependent = true; });
+  const bool is_data_dependent = has_data(stage.store);
   for (Value& value : stage.body) {
     // At others' points a reread gives zero, which must not be taken for a faulty index.
     if ((value.op == Op::load && rereads(value.access, stage.store)) ||
@@ -88,6 +87,31 @@ std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& a
   }
   if (arrays[from].shape != to.shape || arrays[from].dtype != to.dtype) return std::nullopt;
   return from;
+}
+
+Stage copy_stage(const Shape& extents, DType dtype, const Access& from, Access to) {
+  Stage stage{
+      .extents = extents, .parallel = static_cast<int>(extents.size()), .store = std::move(to)};
+  for (int part = 0; part < (kind_of(dtype) == Kind::complex ? 2 : 1); ++part) {
+    stage.body.push_back(
+        {.op = Op::load, .type = register_type(dtype), .access = from, .part = part});
+    stage.results.push_back(part);
+  }
+  return stage;
+}
+
+void split_loop(Stage& stage, int loop, Index outer, Index inner, Index stride, Index offset) {
+  stage.extents[loop] = inner;
+  stage.extents.insert(stage.extents.begin() + loop, outer);
+  if (loop < stage.parallel) ++stage.parallel;
+  const Indices loops = loop_indices(stage.extents);
+  const auto renumbered = [&](const Atom& leaf) {
+    if (leaf.kind == Atom::Kind::data) return IndexExpr::data(leaf.id, leaf.bounds.max + 1);
+    if (leaf.id == loop) return loops[loop] * stride + loops[loop + 1] + offset;
+    return loops[leaf.id < loop ? leaf.id : leaf.id + 1];
+  };
+  for (Value& value : stage.body) value.access = rewrite(value.access, renumbered);
+  stage.store = rewrite(stage.store, renumbered);
 }
 
 }  // namespace tilewright::detail

@@ -12,6 +12,11 @@ Stage restricted(Stage, const Box& points);
 // Confines a stage whose store is no projection to the elements in `kept`.
 void keep_to(Stage&, const Box& kept);
 
+// The loop becomes two, and its index `outer * stride + inner + offset`.
+void split_loop(Stage&, int loop, Index outer, Index inner, Index stride, Index offset = 0);
+
+Stage copy_stage(const Shape& extents, DType, const Access& from, Access to);
+
 // The array whose elements the stage copies, in place and in full, to an array of the same shape.
 std::optional<int> copied_array(const Stage&, const std::vector<Buffer>&);
 

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "graph/error.hpp"
+#include "mapping/local_stage.hpp"
 #include "mapping/torus.hpp"
 
 namespace tilewright::detail {
@@ -16,17 +17,6 @@ Access in_patch(int patch, const Box& box, const Share& share) {
         access.index[axis] + (box.begin[axis] - share.patches[patch].box.begin[axis]);
   }
   return access;
-}
-
-Stage copy_stage(const Box& box, DType dtype, const Access& from, Access to) {
-  Stage stage{
-      .extents = box.extents(), .parallel = static_cast<int>(box.rank()), .store = std::move(to)};
-  for (int part = 0; part < (kind_of(dtype) == Kind::complex ? 2 : 1); ++part) {
-    stage.body.push_back(
-        {.op = Op::load, .type = register_type(dtype), .access = from, .part = part});
-    stage.results.push_back(part);
-  }
-  return stage;
 }
 
 }  // namespace
@@ -65,8 +55,8 @@ std::vector<Stage> Mailbox::packing(const Share& share, const std::map<DType, in
     const DType dtype = share.arrays[patch].dtype;
     for (const auto& [box, first] : regions) {
       const IndexExpr position = flatten(loop_indices(box.extents()), box.extents()) + first;
-      stages.push_back(
-          copy_stage(box, dtype, in_patch(patch, box, share), {arrays.at(dtype), {position}}));
+      stages.push_back(copy_stage(box.extents(), dtype, in_patch(patch, box, share),
+                                  {arrays.at(dtype), {position}}));
     }
   }
   return stages;
@@ -85,7 +75,7 @@ std::vector<Stage> Mailbox::unpacking(const Share& share,
 Stage copying(const Transfer& transfer, const Share& share, const Shape& whole) {
   const Box source = wrapped(transfer.box, whole);
   const int owner = share.patch_owning(share.patches[transfer.patch].buffer, source);
-  return copy_stage(source, share.arrays[owner].dtype, in_patch(owner, source, share),
+  return copy_stage(source.extents(), share.arrays[owner].dtype, in_patch(owner, source, share),
                     in_patch(transfer.patch, transfer.box, share));
 }
 

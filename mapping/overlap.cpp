@@ -30,13 +30,8 @@ Box beside(const Box& points, const Box& avoided, int parallel) {
 class Splitter {
  public:
   Splitter(const std::vector<Transfer>& on_their_way, const Share& share) : share_(share) {
-    for (Transfer transfer : on_their_way) {
-      const Corner& origin = share.patches[transfer.patch].box.begin;
-      for (std::size_t axis = 0; axis < origin.size(); ++axis) {
-        transfer.box.begin[axis] -= origin[axis];
-        transfer.box.end[axis] -= origin[axis];
-      }
-      late_[transfer.patch].written.push_back(std::move(transfer.box));
+    for (const auto& [from, patch, box] : on_their_way) {
+      late_[patch].written.push_back(relative_to(box, share.patches[patch].box));
     }
     for (auto& [patch, late] : late_) late.written = merge_adjacent(std::move(late.written));
   }

@@ -106,7 +106,7 @@ class PhaseCoster {
       const int position = positions_.at(window.buffer);
       if (window.owned >= 0) {
         work.halos.push_back(
-            {position, window.owned, seen_from(owned->second[window.owned], window.box)});
+            {position, window.owned, relative_to(window.box, owned->second[window.owned])});
         fetch(tile, window, subtract_all(window.missing, still_valid(window, earlier)), work,
               intake);
         continue;
@@ -145,14 +145,6 @@ class PhaseCoster {
     const auto known = std::ranges::find(work.copies, position, &TileWork::Copy::buffer);
     (known != work.copies.end() ? *known : work.copies.emplace_back(position, 0)).bytes += bytes;
     work.copy_bytes += bytes;
-  }
-
-  static Box seen_from(const Box& origin, Box box) {
-    for (std::size_t axis = 0; axis < box.rank(); ++axis) {
-      box.begin[axis] -= origin.begin[axis];
-      box.end[axis] -= origin.begin[axis];
-    }
-    return box;
   }
 
   [[nodiscard]] std::vector<Box> still_valid(const Window& window,

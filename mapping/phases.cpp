@@ -66,11 +66,7 @@ class PhaseChooser {
   }
 
   void note_store(const PlacedStage& placed, int phase, History& stored) const {
-    const Stage& stage = placed.stage;
-    const Shape& shape = plan_.buffers[stage.store.buffer].shape;
-    const std::optional<Box> box = placed.is_split
-                                       ? Box::whole(shape)
-                                       : footprint(stage.store, shape, Box::whole(stage.extents));
+    const std::optional<Box> box = overwritten_by(placed, plan_);
     if (phase > stored.written_in) stored.written.reset();
     stored.written_in = phase;
     if (box) stored.written = stored.written ? hull(*stored.written, *box) : *box;

@@ -20,16 +20,10 @@ struct Layer {
   Distribution rule;
 };
 
-Index offset_of(const Shape& shape, const Corner& index, Index less) {
-  Index offset = 0;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    offset = offset * shape[axis] + index[axis] - less;
-  }
-  return offset;
-}
-
 Offsets span_of(const Shape& shape, const Box& box) {
-  return {offset_of(shape, box.begin, 0), offset_of(shape, box.end, 1) + 1};
+  Corner last = box.end;
+  for (Index& index : last) --index;
+  return {offset_of(shape, box.begin), offset_of(shape, last) + 1};
 }
 
 // Halves the box until a part is contiguous or has no strays near it.
@@ -67,10 +61,7 @@ struct Pins::State {
       std::vector<OwnedBox> boxes = {{unmapped, Box::whole(shape)}};
       for (const Layer& layer : layers) {
         for (OwnedBox& owned : layer.rule.boxes()) {
-          for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-            owned.box.begin[axis] += layer.box.begin[axis];
-            owned.box.end[axis] += layer.box.begin[axis];
-          }
+          owned.box = moved(std::move(owned.box), layer.box.begin);
           boxes.push_back(std::move(owned));
         }
       }

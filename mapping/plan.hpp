@@ -49,7 +49,8 @@ struct Plan {
   std::vector<std::vector<Phase>> blocks;
   std::map<std::string, std::vector<Step>, std::less<>> programs;
   bool on_devices = false;
-  int first_partial = 0;  // the buffers from here on hold the partial results of split reductions
+  // From here on, buffers hold partial results of split reductions, or slices of updates in place.
+  int first_partial = 0;
 
   [[nodiscard]] bool is_partial(int buffer) const { return buffer >= first_partial; }
 };

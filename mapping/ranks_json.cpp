@@ -6,6 +6,7 @@
 
 #include "graph/error.hpp"
 #include "graph/json.hpp"
+#include "mapping/lifetimes.hpp"
 #include "mapping/places.hpp"
 #include "mapping/routes.hpp"
 
@@ -67,19 +68,6 @@ std::vector<RankSummary> summarise(const Plan& plan, std::size_t variables) {
   return summaries;
 }
 
-void add_phases(const std::vector<Step>& steps, const std::vector<std::size_t>& first_phases,
-                std::vector<std::size_t>& phases) {
-  for (const Step& step : steps) {
-    if (step.block >= 0) {
-      for (auto at = first_phases[step.block]; at < first_phases[step.block + 1]; ++at) {
-        phases.push_back(at);
-      }
-    }
-    add_phases(step.body, first_phases, phases);
-    add_phases(step.otherwise, first_phases, phases);
-  }
-}
-
 // A step runs each statement of the program once.
 std::string step_json(const RankSummary& rank, const std::vector<std::size_t>& phases,
                       std::set<int>& neighbours) {
@@ -122,7 +110,11 @@ std::string ranks_json(const Graph& graph, int ranks) {
     std::vector<std::string> steps;
     for (const auto& [name, program] : plan.programs) {
       std::vector<std::size_t> phases;
-      add_phases(program, first_phases, phases);
+      for_each_step(program, [&](const Step& step) {
+        if (step.block < 0) return;
+        for (auto at = first_phases[step.block]; at < first_phases[step.block + 1]; ++at)
+          phases.push_back(at);
+      });
       steps.push_back(
           fmt::format("{}: {}", json_string(name), step_json(rank, phases, neighbours)));
     }

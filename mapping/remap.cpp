@@ -7,6 +7,7 @@
 #include "mapping/excerpt.hpp"
 #include "mapping/families.hpp"
 #include "mapping/lifetimes.hpp"
+#include "mapping/local_stage.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -26,10 +27,9 @@ bool is_loop(const Step& step) {
 }
 
 // For each storage that the blocks only read, and never find at hand: the layout that would be.
-std::map<int, Distribution> wanted_by(const std::vector<int>& blocks, const Plan& plan,
-                                      std::set<int>& written) {
+std::map<int, Distribution> wanted_by(const std::vector<int>& blocks, const Plan& plan) {
   std::map<int, Distribution> wanted;
-  std::set<int> at_hand;
+  std::set<int> at_hand, written;
   const auto look_at = [&](const PlacedStage& placed, const Access& load) {
     const Buffer& array = plan.buffers[load.buffer];
     const auto walk = array.storage && placed.projection ? walk_of(load, placed.stage, array.shape)
@@ -61,9 +61,9 @@ std::map<int, Distribution> wanted_by(const std::vector<int>& blocks, const Plan
 void find_in(const std::vector<Step>& steps, const Plan& plan, int depth, const std::set<int>& done,
              std::vector<Remap>& remaps) {
   for (const Step& step : steps) {
-    std::set<int> done_here = done, written;
+    std::set<int> done_here = done;
     const std::vector<int> blocks = is_loop(step) ? blocks_of(step) : std::vector<int>();
-    for (auto& [storage, wanted] : wanted_by(blocks, plan, written)) {
+    for (auto& [storage, wanted] : wanted_by(blocks, plan)) {
       if (done_here.insert(storage).second)
         remaps.push_back({blocks.front(), depth, storage, std::move(wanted)});
     }
@@ -74,16 +74,7 @@ void find_in(const std::vector<Step>& steps, const Plan& plan, int depth, const 
 
 Stage copying(int from, int to, const Buffer& array) {
   const Indices index = loop_indices(array.shape);
-  Stage stage{
-      .extents = array.shape, .parallel = static_cast<int>(index.size()), .store = {to, index}};
-  for (int part = 0; part < (kind_of(array.dtype) == Kind::complex ? 2 : 1); ++part) {
-    stage.body.push_back({.op = Op::load,
-                          .type = register_type(array.dtype),
-                          .access = {from, index},
-                          .part = part});
-    stage.results.push_back(part);
-  }
-  return stage;
+  return copy_stage(array.shape, array.dtype, {from, index}, {to, index});
 }
 
 void apply_in(std::vector<Step>& steps, int depth, const std::vector<Remap>& remaps,

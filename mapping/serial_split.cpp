@@ -5,6 +5,7 @@
 #include "mapping/alignment.hpp"
 #include "mapping/demand.hpp"
 #include "mapping/excerpt.hpp"
+#include "mapping/local_stage.hpp"
 #include "mapping/phases.hpp"
 #include "mapping/split_reduction.hpp"
 
@@ -41,17 +42,8 @@ struct Slicing {
   // The loop, which counted from index `origin`, becomes two: over the slab's parts, and within
   // one.
   [[nodiscard]] Stage restrict(Stage stage, int loop, Index origin, const Slab& slab) const {
-    stage.extents[loop] = slab.length;
-    stage.extents.insert(stage.extents.begin() + loop, slab.parts);
-    if (loop < stage.parallel) ++stage.parallel;
-    const Indices loops = loop_indices(stage.extents);
-    const auto moved = [&](const Atom& leaf) {
-      if (leaf.kind == Atom::Kind::data) return IndexExpr::data(leaf.id, leaf.bounds.max + 1);
-      if (leaf.id != loop) return loops[leaf.id < loop ? leaf.id : leaf.id + 1];
-      return (loops[loop] + slab.first) * block + loops[loop + 1] + slab.begin - origin;
-    };
-    for (Value& value : stage.body) value.access = rewrite(value.access, moved);
-    stage.store = rewrite(stage.store, moved);
+    split_loop(stage, loop, slab.parts, slab.length, block,
+               slab.first * block + slab.begin - origin);
     return stage;
   }
 };

@@ -166,10 +166,8 @@ Stage combining_all(const Stage& original, int buffer, Shape slots, DType type) 
 }  // namespace
 
 bool can_split(const Stage& stage) {
-  bool is_data_dependent = false;
-  for_each_input(stage.store, [&](int) { is_data_dependent = true; });
   return stage.combiner && stage.has_serial_loops() && stage.results.size() == 1 &&
-         !is_data_dependent;
+         !has_data(stage.store);
 }
 
 std::optional<Distribution> choose_split(const Stage& stage, const Plan& plan,

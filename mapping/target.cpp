@@ -43,6 +43,11 @@ double delay(const JsonField& field) {
   return field.number();
 }
 
+double share(const JsonField& field, double value) {
+  if (value > 1) field.expected("a share of 1 or less, not a percentage");
+  return value;
+}
+
 Rates read_rates(const JsonField& field, double other) {
   Rates rates;
   rates.of_dtype.fill(other);
@@ -69,7 +74,7 @@ Core read_core(const JsonField& field) {
       .vector_ops = read_rates(field["vector_ops"], rate(field["vector_ops"]["other"])),
       .matrix_ops = read_rates(field["matrix_ops"], other_matrix_ops ? rate(*other_matrix_ops) : 0),
       .function_ops = rate(field["function_ops"]),
-      .efficiency = rate(field["efficiency"]),
+      .efficiency = share(field["efficiency"], rate(field["efficiency"])),
       .load_bytes_per_cycle = rate(field["load_bytes_per_cycle"]),
       .store_bytes_per_cycle = rate(field["store_bytes_per_cycle"]),
       .copy_bytes_per_cycle = rate(field["copy_bytes_per_cycle"]),
@@ -132,7 +137,8 @@ Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
   fabric.rows = read_occupied(field.find("rows"), fabric.height);
   fabric.link_bytes_per_cycle = rate(field["link_bytes_per_cycle"]);
   fabric.hop_cycles = delay(field["hop_cycles"]);
-  if (const auto lockstep = field.find("lockstep")) fabric.lockstep = delay(*lockstep);
+  if (const auto lockstep = field.find("lockstep"))
+    fabric.lockstep = share(*lockstep, delay(*lockstep));
   if (const auto networks = field.find("networks")) {
     fabric.networks = read_networks(*networks, fabric.topology);
   }
@@ -166,9 +172,8 @@ const Hardware& hardware_of(const Target& target) { return *Internals::node(targ
 
 Target target_from_json(const JsonField& field) {
   field.expect_format("tilewright-target", 1);
-  field.allow_only({"$schema", "format", "version", "name", "description", "devices",
-                    "tiles_per_device", "clock_ghz", "tile", "fabric", "chip_links", "assumed",
-                    "checked"});
+  field.allow_only({"format", "version", "name", "description", "devices", "tiles_per_device",
+                    "clock_ghz", "tile", "fabric", "chip_links", "assumed", "checked"});
   auto hardware = std::make_shared<Hardware>();
   hardware->name = field["name"].string();
   hardware->tiles_per_device = field["tiles_per_device"].integer(1, tile_limit);

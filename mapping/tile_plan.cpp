@@ -56,7 +56,7 @@ std::string step_text(const Plan& plan, const Fullness& at) {
   return where;
 }
 
-// Each count that is named has been planned for.
+// A count that "would do" has been planned for.
 std::string remedy_text(const MappedGraph& graph, Index needed) {
   constexpr int attempts = 4;
   constexpr double most_tiles = 4e6;

@@ -4,14 +4,6 @@
 
 namespace tilewright::detail {
 
-Box moved(Box box, const Shape& shift) {
-  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
-    box.begin[axis] += shift[axis];
-    box.end[axis] += shift[axis];
-  }
-  return box;
-}
-
 std::vector<WrappedPart> wrapped_parts(const Box& box, const Shape& array) {
   std::vector<WrappedPart> parts = {{box, Shape(box.rank())}};
   for (std::size_t axis = 0; axis < box.rank(); ++axis) {

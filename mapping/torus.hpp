@@ -5,8 +5,6 @@
 
 namespace tilewright::detail {
 
-Box moved(Box, const Shape& shift);
-
 struct WrappedPart {
   Box box;      // within the array
   Shape shift;  // whole extents, which take it back to where it was

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "mapping/local_stage.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -39,17 +41,7 @@ std::optional<Cut> next_cut(const Stage& stage) {
 }
 
 void apply(const Cut& cut, Stage& stage) {
-  stage.extents[cut.loop] /= cut.inner;
-  stage.extents.insert(stage.extents.begin() + cut.loop + 1, cut.inner);
-  if (cut.loop < stage.parallel) ++stage.parallel;
-  const Indices loops = loop_indices(stage.extents);
-  const std::function<IndexExpr(const Atom&)> renumbered = [&](const Atom& leaf) {
-    if (leaf.kind == Atom::Kind::data) return IndexExpr::data(leaf.id, leaf.bounds.max + 1);
-    if (leaf.id == cut.loop) return loops[leaf.id] * cut.inner + loops[leaf.id + 1];
-    return loops[leaf.id + (leaf.id > cut.loop ? 1 : 0)];
-  };
-  for (Value& value : stage.body) value.access = rewrite(value.access, renumbered);
-  stage.store = rewrite(stage.store, renumbered);
+  split_loop(stage, cut.loop, stage.extents[cut.loop] / cut.inner, cut.inner, cut.inner);
 }
 
 bool is_projection(const Access* access) { return as_projection(access->index).has_value(); }

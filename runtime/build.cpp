@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "graph/error.hpp"
+#include "runtime/disk_cache.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -58,10 +59,8 @@ void check_dtypes(const OpenClDevice& device, const Work& work) {
   }
 }
 
-}  // namespace
-
-BuiltProgram build_program(const OpenClDevice& device, const std::string& source, bool exact,
-                           const DiskCache& cache) {
+cl::Program build_program(const OpenClDevice& device, const std::string& source, bool exact) {
+  const DiskCache cache = cache_for(device);
   const std::string options =
       std::string("-w") + (!exact                   ? " -cl-mad-enable"
                            : device.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt"
@@ -69,9 +68,9 @@ BuiltProgram build_program(const OpenClDevice& device, const std::string& source
   const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", device.about.platform,
                                       device.about.name, device.about.driver, options, source);
   if (const std::optional<std::string> binary = cache.find(key)) {
-    if (auto program = from_binary(device, *binary, options)) return {*program, true};
+    if (auto program = from_binary(device, *binary, options)) return *program;
   }
-  const cl::Program program(device.context, source);
+  cl::Program program(device.context, source);
   try {
     program.build({device.handle}, options.c_str());
   } catch (const cl::BuildError& error) {
@@ -86,8 +85,10 @@ BuiltProgram build_program(const OpenClDevice& device, const std::string& source
     const auto binary = program.getInfo<CL_PROGRAM_BINARIES>().front();
     cache.put(key, {binary.begin(), binary.end()});
   }
-  return {program, false};
+  return program;
 }
+
+}  // namespace
 
 Build build(const OpenClDevice& device, const Work& work, const Schedule& schedule, bool exact) {
   check_dtypes(device, work);
@@ -96,7 +97,7 @@ Build build(const OpenClDevice& device, const Work& work, const Schedule& schedu
     Build built{generate(work, traits, schedule, exact), {}};
     if (built.code.kernels == 0) return built;
     if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(built.code.source.c_str(), stderr);
-    built.program = build_program(device, built.code.source, exact, cache_for(device)).program;
+    built.program = build_program(device, built.code.source, exact);
     const std::optional<Index> limit = lowered_limit(device, built);
     if (!limit) return built;
     invariant(*limit < traits.max_group);

@@ -2,17 +2,9 @@
 #pragma once
 
 #include "codegen/generate.hpp"
-#include "runtime/disk_cache.hpp"
 #include "runtime/opencl.hpp"
 
 namespace tilewright::detail {
-
-struct BuiltProgram {
-  cl::Program program;
-  bool was_cached = false;
-};
-BuiltProgram build_program(const OpenClDevice&, const std::string& source, bool exact,
-                           const DiskCache& = DiskCache());
 
 struct Build {
   Code code;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/machine.hpp"
 #include "runtime/tuner.hpp"
 
 namespace tilewright::detail {
@@ -9,6 +10,8 @@ namespace {
 
 // The host runs at most two of these ahead of the device, so a long loop holds little memory.
 constexpr Index launches_to_a_milestone = 512;
+constexpr Index passes_to_a_check =
+    64;  // of a loop that runs ahead, since a check drains the queue
 
 }  // namespace
 
@@ -21,12 +24,10 @@ DeviceWork::DeviceWork(const OpenClDevice& device, cl::CommandQueue queue, const
                        const DeviceOptions& options, const std::vector<Memory>& resident)
     : device_(device),
       queue_(std::move(queue)),
-      build_(
-          build(device, work,
-                options.tune && resident.empty() ? tune(device, work, options) : options.schedule,
-                options.exact)) {
+      build_(build(device, work, options.tune ? tune(device, work, options) : options.schedule,
+                   options.exact)) {
   const Code& code = build_.code;
-  if (options.journal && resident.empty()) {
+  if (options.journal) {
     merge(options.journal->decisions, code.decisions);
     std::ranges::copy(code.notes, std::back_inserter(options.journal->notes));
     stopwatch_ = Stopwatch(options.journal, device);
@@ -140,21 +141,32 @@ void DeviceWork::run(int routine, Index times) {
 bool DeviceWork::holds(int condition) {
   // A profile should not count passes that do nothing.
   if (lookahead_ && build_.code.gated_conditions.contains(condition) && !stopwatch_.is_running()) {
+    if ((lookahead_->pass() + 1) % passes_to_a_check == 0) stop_at_a_fault();
     return lookahead_->goes_on();
   }
+  stop_at_a_fault();
   std::byte value{};
   read(condition, {}, &value);
   return value != std::byte{};
 }
 
-bool DeviceWork::finish() {
-  if (lookahead_) lookahead_->abandon();
+bool DeviceWork::has_fault() {
   cl_int fault = 0;
   if (fault_() != nullptr) queue_.enqueueReadBuffer(fault_, CL_TRUE, 0, sizeof fault, &fault);
-  if (fault != 0) queue_.enqueueFillBuffer(fault_, cl_int{0}, 0, sizeof fault);
+  return fault != 0;
+}
+
+void DeviceWork::stop_at_a_fault() {
+  if (has_fault()) fail_on_index();
+}
+
+bool DeviceWork::finish() {
+  if (lookahead_) lookahead_->abandon();
+  const bool had_fault = has_fault();
+  if (had_fault) queue_.enqueueFillBuffer(fault_, cl_int{0}, 0, sizeof(cl_int));
   queue_.finish();
   stopwatch_.settle();
-  return fault != 0;
+  return had_fault;
 }
 
 double seconds_of(DeviceWork& work, const std::function<void()>& enqueue) {

@@ -16,13 +16,14 @@ cl::CommandQueue make_queue(const OpenClDevice&, const Options&);
 class DeviceWork {
  public:
   // The first arrays use `resident`, where that is not null. Other visible arrays start as zeros.
-  // Work with resident arrays is run once, and so is neither tuned nor reported to the journal.
   DeviceWork(const OpenClDevice&, cl::CommandQueue, const Work&, const DeviceOptions&,
              const std::vector<Memory>& resident = {});
 
   void run(int routine, Index times = 1);  // enqueues it, and waits only when the queue grows long
   // A boolean of shape []. For a gated loop it may say true too often; see Lookahead.
   [[nodiscard]] bool holds(int condition);
+  // Throws once an index has been out of range, so that no loop or stream goes on with wrong data.
+  void stop_at_a_fault();
   // Waits for the queue. True when an index has been out of range since the last call.
   [[nodiscard]] bool finish();
 
@@ -44,6 +45,7 @@ class DeviceWork {
   };
 
   void allocate(const std::vector<bool>& is_visible, const std::vector<Memory>& resident);
+  [[nodiscard]] bool has_fault();
   Binding bind(const Launch&);
   void rebind(BoundLaunch&);
   void enqueue(BoundLaunch&);

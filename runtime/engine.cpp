@@ -5,6 +5,7 @@
 
 #include "graph/build.hpp"
 #include "mapping/mapped_graph.hpp"
+#include "mapping/places.hpp"
 #include "runtime/engine_state.hpp"
 #include "runtime/opencl_machine.hpp"
 #include "runtime/spread_machine.hpp"
@@ -13,8 +14,6 @@
 namespace tilewright {
 namespace detail {
 namespace {
-
-const Dataflow& dataflow_of(const Graph& graph) { return state_of(graph).dataflow; }
 
 void check_weights(const Options& options) {
   const std::size_t devices = std::max<std::size_t>(options.devices.size(), 1);

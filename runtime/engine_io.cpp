@@ -22,12 +22,6 @@ std::size_t bytes_of(const Node& node, DType dtype) {
   return static_cast<std::size_t>(node.size() * size_of(dtype));
 }
 
-void check_count(std::string_view op, const Node& node, std::size_t count) {
-  if (count == static_cast<std::size_t>(node.size())) return;
-  fail("{}: the tensor of shape {} has {} elements, not {}", op, text(node.shape), node.size(),
-       count);
-}
-
 void run_once(Machine& machine, const Program& program,
               const std::function<void(std::span<std::byte>)>& on_stream = {}) {
   machine.run_once(Internals::node(program), [&](const std::string&, Direction, DType,
@@ -103,6 +97,12 @@ std::vector<NodePtr> pieces_to_save(const NodePtr& node) {
 }
 
 }  // namespace
+
+void detail::check_count(std::string_view op, const Node& node, std::size_t count) {
+  if (count == static_cast<std::size_t>(node.size())) return;
+  fail("{}: the tensor of shape {} has {} elements, not {}", op, text(node.shape), node.size(),
+       count);
+}
 
 void Engine::write_bytes(const Tensor& view, DType dtype, const void* values, std::size_t count) {
   const EngineCall engine("write", node_);

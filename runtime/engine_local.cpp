@@ -55,10 +55,7 @@ void Engine::write_local_bytes(const Tensor& view, DType dtype, const void* valu
                                std::size_t count) {
   const EngineCall engine("write_local", node_);
   const NodePtr node = engine.writable(view);
-  if (std::cmp_not_equal(count, node->size())) {
-    fail("write_local: the tensor of shape {} has {} elements, not {}", text(node->shape),
-         node->size(), count);
-  }
+  check_count("write_local", *node, count);
   check_conversion("write_local", dtype, node->dtype, "pass values of the tensor's kind");
   if (count == 0) return;
   const auto [variable, box] = held_box("write_local", node, engine);

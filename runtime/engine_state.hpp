@@ -51,4 +51,6 @@ class EngineCall {
   EngineState* state_;
 };
 
+void check_count(std::string_view op, const Node&, std::size_t host_values);
+
 }  // namespace tilewright::detail

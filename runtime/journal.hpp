@@ -65,4 +65,11 @@ struct DeviceOptions : Options {
   bool has_peers = false;  // other devices or ranks
 };
 
+// For work that is no program of the user's, and so is neither tuned nor reported.
+inline DeviceOptions for_one_run(DeviceOptions options) {
+  options.tune = options.profile = false;
+  options.journal = nullptr;
+  return options;
+}
+
 }  // namespace tilewright::detail

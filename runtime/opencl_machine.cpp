@@ -45,6 +45,7 @@ class Runner : StepRunner {
   bool is_true(int buffer) override { return work_.holds(buffer); }
 
   void stream(const Step& step) override {
+    work_.stop_at_a_fault();
     const Buffer& buffer = plan_.buffers[step.buffer];
     const Box all = Box::whole(buffer.shape);
     const bool sends = step.kind == Step::Kind::to_host;
@@ -83,7 +84,8 @@ class OneDevice : public Machine {
   void run_once(const StatementPtr& program, const Streams& streams) override {
     const Dataflow dataflow{.variables = variables_, .programs = {{"", program}}};
     checked(device_, [&] {
-      Runner(device_, queue_, partition(lower(dataflow), Places{}), options_, memories_)
+      Runner(device_, queue_, partition(lower(dataflow), Places{}), for_one_run(options_),
+             memories_)
           .run("", 1, streams);
     });
   }

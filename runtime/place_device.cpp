@@ -13,14 +13,6 @@ Index largest(const PlaceWork& work, Mailbox PhaseWork::* mailbox) {
   return bytes;
 }
 
-Box relative_to(Box box, const Box& outer) {
-  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
-    box.begin[axis] -= outer.begin[axis];
-    box.end[axis] -= outer.begin[axis];
-  }
-  return box;
-}
-
 Work take_routines(PlaceWork& place, const std::vector<bool>& host_buffers,
                    const DeviceOptions& options) {
   Work work{place.share.arrays, {}, std::move(place.routines)};

@@ -33,11 +33,14 @@ Index numbers_in(const Buffer& array) {
 
 Rehearsal::Rehearsal(const OpenClDevice& device, const Work& work, const std::string& name,
                      DeviceOptions options)
-    : device_(device), queue_(make_queue(device, {})), options_(std::move(options)), work_(work) {
-  options_.tune = options_.profile = false;
-  options_.journal = nullptr;
+    : device_(device),
+      queue_(make_queue(device, {})),
+      options_(for_one_run(std::move(options))),
+      work_(work) {
   may_round_ = !options_.exact;
   work_.while_loops.clear();
+  // Launches are what is tuned, so no loop counts as long.
+  for (BlockLoop& loop : work_.block_loops) loop = {loop.body, 2};
   work_.wanted.clear();  // whole arrays are compared
   const auto writes_it = [&](const Stage& stage) {
     return work.arrays[stage.store.buffer].name == name;
@@ -60,6 +63,10 @@ Rehearsal::Rehearsal(const OpenClDevice& device, const Work& work, const std::st
   std::erase_if(used_, [&](int array) { return !work_.is_visible[array]; });
   work_.is_visible.assign(work.arrays.size(), false);
   for (const int array : used_) work_.is_visible[array] = true;
+  // Steps let rounding differences grow, but a stream's kernel runs only for several.
+  if (!may_round_ ||
+      code_for(options_.schedule).decisions[name].outcomes.contains("steps_per_pass"))
+    steps_ = steps_of_a_loop;
 
   best_ = std::make_unique<DeviceWork>(device, queue_, work_, options_);
   memory_.resize(work.arrays.size());
@@ -74,7 +81,7 @@ Code Rehearsal::code_for(const Schedule& schedule) const {
 
 void Rehearsal::run(DeviceWork& work) const {
   for (int routine = 0; routine < std::ssize(work_.routines); ++routine) {
-    work.run(routine, work_.repeated.contains(routine) && !may_round_ ? steps_of_a_loop : 1);
+    work.run(routine, work_.repeated.contains(routine) ? steps_ : 1);
   }
 }
 

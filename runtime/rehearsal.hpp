@@ -34,6 +34,7 @@ class Rehearsal {
   Work work_;
   std::set<int> used_, written_;  // visible arrays
   bool may_round_ = false;
+  Index steps_ = 1;  // of each repeated routine
   std::unique_ptr<DeviceWork> best_;
   std::vector<Memory> memory_;
   Samples expected_;

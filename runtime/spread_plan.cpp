@@ -47,9 +47,10 @@ SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
                             depths_, crew.options.overlap));
   }
   for (int at = 0; at < count; ++at) {
-    devices_.push_back(std::make_unique<PlaceDevice>(
-        crew.options.devices[at], work_[at], host_buffers(plan_), crew.options,
-        resident ? resident->devices_[at].get() : nullptr));
+    devices_.push_back(
+        std::make_unique<PlaceDevice>(crew.options.devices[at], work_[at], host_buffers(plan_),
+                                      resident ? for_one_run(crew.options) : crew.options,
+                                      resident ? resident->devices_[at].get() : nullptr));
     outboxes_.push_back(&devices_.back()->outbox());
     inboxes_.push_back(&devices_.back()->inbox());
   }
@@ -80,9 +81,7 @@ void SpreadPlan::run(const std::string& program, Index times, const Streams& str
     failure_ = nullptr;
     throw;
   }
-  const bool has_fault = settle();
-  throw_any_failure();
-  if (has_fault) fail_on_index();
+  stop_at_any_failure();
 }
 
 // Leaves no message or kernel under way, and says whether an index was out of range.
@@ -104,8 +103,10 @@ void SpreadPlan::on_devices(Action action) {
   }
 }
 
-void SpreadPlan::throw_any_failure() {
+void SpreadPlan::stop_at_any_failure() {
+  const bool has_fault = settle();
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  if (has_fault) fail_on_index();
 }
 
 void SpreadPlan::run_block(int block) {
@@ -155,8 +156,7 @@ void SpreadPlan::exchange(std::size_t phase) {
 
 // One copy decides, so that devices whose transcendentals differ still take one path.
 bool SpreadPlan::is_true(int buffer) {
-  throw_any_failure();
-  wait_until([&] { return !post_->is_sending(); });
+  stop_at_any_failure();
   std::byte value{};
   plan_.distributions[buffer].for_each_owner({}, [&](Index place, const Box&) {
     if (crew_.places.rank_of(place) == crew_.ranks.rank()) read_held(buffer, {}, &value);
@@ -165,8 +165,7 @@ bool SpreadPlan::is_true(int buffer) {
 }
 
 void SpreadPlan::stream(const Step& step) {
-  throw_any_failure();
-  wait_until([&] { return !post_->is_sending(); });
+  stop_at_any_failure();
   const Buffer& buffer = plan_.buffers[step.buffer];
   const Box all = Box::whole(buffer.shape);
   const bool is_wanted = !root_ || *root_ == crew_.ranks.rank();

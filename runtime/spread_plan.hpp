@@ -40,7 +40,7 @@ class SpreadPlan final : StepRunner {
   void upload_constants();
   template <class Action>
   void on_devices(Action);
-  void throw_any_failure();
+  void stop_at_any_failure();
 
   Plan plan_;
   Crew& crew_;

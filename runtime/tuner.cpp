@@ -4,6 +4,7 @@
 
 #include "graph/error.hpp"
 #include "mapping/plan.hpp"
+#include "runtime/disk_cache.hpp"
 #include "runtime/rehearsal.hpp"
 
 namespace tilewright::detail {
@@ -154,8 +155,8 @@ std::optional<Schedule> stored_winner(const std::string& entry, double seconds) 
 
 }  // namespace
 
-Schedule tune(const OpenClDevice& device, const Work& work, const DeviceOptions& options,
-              const DiskCache& cache) {
+Schedule tune(const OpenClDevice& device, const Work& work, const DeviceOptions& options) {
+  const DiskCache cache;
   const Code usual = generate(work, device.traits, options.schedule, options.exact);
   const std::string key =
       fmt::format("tuned\n{}\n{}\n{}\n{}{}", device.about.platform, device.about.name,

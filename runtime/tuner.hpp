@@ -2,14 +2,12 @@
 #pragma once
 
 #include "codegen/kernel.hpp"
-#include "runtime/disk_cache.hpp"
 #include "runtime/journal.hpp"
 #include "runtime/opencl.hpp"
 
 namespace tilewright::detail {
 
 // The options' schedule with the winners added. They are kept by device, driver and kernels.
-Schedule tune(const OpenClDevice&, const Work&, const DeviceOptions&,
-              const DiskCache& = DiskCache());
+Schedule tune(const OpenClDevice&, const Work&, const DeviceOptions&);
 
 }  // namespace tilewright::detail

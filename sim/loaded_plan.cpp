@@ -122,6 +122,7 @@ void LoadedPlan::compute(const PhaseCode& phase) {
 }
 
 bool LoadedPlan::is_true(int buffer) {
+  if (tally_.index_fault) fail_on_index();
   tally_.counts.count(BlockCounts::decision);
   std::byte value{};
   read(buffer, {}, &value);
@@ -129,6 +130,7 @@ bool LoadedPlan::is_true(int buffer) {
 }
 
 void LoadedPlan::stream(const Step& step) {
+  if (tally_.index_fault) fail_on_index();
   const Buffer& buffer = plan_.buffers[step.buffer];
   const Box whole = Box::whole(buffer.shape);
   std::vector<std::byte> bytes(whole.volume() * size_of(buffer.dtype));

@@ -9,7 +9,7 @@ namespace tilewright::detail {
 
 using Json = nlohmann::ordered_json;
 
-Json summary_json(const Report&);                // all but the figures for each tile
-std::string text(const Json&, int indent = -1);  // bytes that are not UTF-8 become U+FFFD
+Json summary_json(const Report&);  // all but the figures for each tile
+std::string text(const Json&);     // bytes that are not UTF-8 become U+FFFD
 
 }  // namespace tilewright::detail

@@ -39,6 +39,9 @@ set(program_environment TILEWRIGHT_CACHE=${PROJECT_BINARY_DIR}/cache/kernels
 add_test(NAME two-devices COMMAND tilewright-tests -t random_programs/opencl -t random_stencils/opencl)
 set_tests_properties(two-devices PROPERTIES TIMEOUT 600 ENVIRONMENT
                      "${program_environment};TILEWRIGHT_TEST_DEVICES=0,0;TILEWRIGHT_TEST_COUNT=3")
+add_test(NAME faults-in-gpu-form COMMAND tilewright-tests -t faults)
+set_tests_properties(faults-in-gpu-form PROPERTIES TIMEOUT 600 ENVIRONMENT
+                     "${program_environment};TILEWRIGHT_TEST_BACKENDS=opencl;TILEWRIGHT_TEST_GPU_FORM=1")
 add_subdirectory(cli)
 add_subdirectory(docs)
 if(TILEWRIGHT_MPI)

@@ -60,9 +60,14 @@ using Wire =
                        std::conditional_t<std::same_as<T, long double>, double,
                                           std::conditional_t<sizeof(T) == 2, std::int32_t, T>>>;
 
+void check_fits_i64(std::uint64_t);
+
 // Calls `use` with the address of the values as Wire<T>.
 template <Number T, class Values, class Use>
 decltype(auto) on_wire(const Values& values, Use use) {
+  if constexpr (std::is_unsigned_v<T> && sizeof(T) == 8) {
+    for (const T value : values) check_fits_i64(value);
+  }
   if constexpr (std::same_as<Wire<T>, T>) {
     return use(std::data(values));
   } else {

@@ -59,6 +59,16 @@ BOOST_AUTO_TEST_CASE(a_chain_of_stencils_is_one_kernel) {
                    {.all = {{"steps_per_pass", 1}}}) == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_stream_with_many_sums_keeps_to_1024_bytes_of_arguments) {
+  const Tensor u = field({64, 64, 64}), v = field(u.shape());
+  std::vector<Program> steps = {assign(v, shift(u, {1, 0, 0}) + shift(u, {0, 1, 0}))};
+  for (int at = 2; at < 72; ++at)
+    steps.push_back(assign(field({}), sum(v * field(u.shape()) * at)));
+  graph.add_program("main", sequence(steps));
+  BOOST_TEST(opencl_source(graph, {.all = {{"steps_per_pass", 1}}}).find(" a128") ==
+             std::string::npos);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(schedules, Kernels)

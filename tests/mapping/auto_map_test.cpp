@@ -357,4 +357,33 @@ BOOST_AUTO_TEST_CASE(a_dump_that_does_not_match_names_the_tensor_and_changes_not
   BOOST_CHECK(graph.tile_mapping(u) == std::vector<Intervals>({{}, {{0, 3}}, {{3, 8}}, {}}));
 }
 
+BOOST_AUTO_TEST_CASE(a_dump_loads_when_steps_leave_most_tiles_idle) {
+  Graph graph(Target::preset("wse-2"));
+  std::vector<Program> steps;
+  for (int at = 0; at < 24; ++at) {
+    const Tensor corner = graph.variable("u" + text(at), f32, {65536}).slice(0, {0, 8192});
+    steps.push_back(assign(corner, exp(corner)));
+  }
+  graph.add_program("main", sequence(steps));
+  const Index cycles = estimate(graph).cycles;
+  load_mapping(graph, Scratch().file("dump.json", mapping_json(graph)));
+  BOOST_TEST(estimate(graph).cycles == cycles);
+}
+
+BOOST_AUTO_TEST_CASE(one_array_s_layout_does_not_decide_the_sum_of_another) {
+  const auto cycles_beside = [](Index block) {
+    Graph graph(Target::uniform(16));
+    for (const auto& [name, layout] : {std::pair("first", Layout::block_cyclic({block}, {2})),
+                                       std::pair("main", Layout::block_cyclic({64}, {16}))}) {
+      const Tensor x = graph.variable(name, f32, {65536});
+      const Tensor total = graph.variable(text(name) + " total", f32, {});
+      graph.map(x, layout);
+      graph.map(total, 0);
+      graph.add_program(name, assign(total, sum(x)));
+    }
+    return estimate(graph).cycles;
+  };
+  BOOST_TEST(cycles_beside(64) == cycles_beside(128));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

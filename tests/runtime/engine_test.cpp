@@ -49,6 +49,7 @@ BOOST_AUTO_TEST_CASE(a_number_fills_a_view_of_any_size) {
     engine.write(x.slice(0, {1}), 3);
     engine.write(x.slice(0, {2, 6, 2}), -1);
     CHECK_ERROR(engine.write(x, 300), "write", "300");
+    CHECK_ERROR(engine.write(x[0], {std::uint64_t{1} << 63}), "does not fit i64");
     check_tensor(engine, x.slice(0, {0, 6}), {0, 3, -1, 3, -1, 3});
     BOOST_CHECK_EQUAL(engine.item<int>(x[-1]), 3);
   });

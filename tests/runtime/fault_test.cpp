@@ -1,7 +1,11 @@
 // Faults that other compilers have shipped. Each must give the right value on every backend.
 #include <boost/test/unit_test.hpp>
 
+#include <fmt/core.h>
+
+#include <clocale>
 #include <locale>
+
 #include "tests/support/checks.hpp"
 
 using namespace tilewright;
@@ -15,8 +19,27 @@ struct DecimalComma : std::numpunct<char> {
   std::string do_grouping() const override { return "\3"; }
 };
 
+// C's too. Few machines have such a locale, so it is made here.
 struct InCommaLocale {
-  ~InCommaLocale() { std::locale::global(before); }
+  InCommaLocale() {
+    const auto letters = scratch.file("letters", "CHARMAP\n<U002C> \\x2c\nEND CHARMAP\n");
+    const auto rules = scratch.file("rules", "LC_NUMERIC\ndecimal_point \",\"\nEND LC_NUMERIC\n");
+    const std::string command =
+        fmt::format("localedef -c --quiet -f '{}' -i '{}' '{}'", letters.string(), rules.string(),
+                    (scratch / "comma").string());
+    std::ignore = std::system(command.c_str());  // it complains of the categories that are left out
+    BOOST_REQUIRE(std::setlocale(LC_NUMERIC, "comma") != nullptr);
+    BOOST_REQUIRE(std::to_string(0.5).starts_with("0,5"));
+  }
+  InCommaLocale(const InCommaLocale&) = delete;
+  InCommaLocale& operator=(const InCommaLocale&) = delete;
+  ~InCommaLocale() {
+    std::setlocale(LC_NUMERIC, "C");
+    std::locale::global(before);
+  }
+
+  Scratch scratch;
+  ChangedVariable locales{"LOCPATH", scratch / ""};
   std::locale before = std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
 };
 

@@ -56,6 +56,25 @@ BOOST_AUTO_TEST_CASE(control_flow) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_bad_index_ends_a_loop_and_reaches_no_callback) {
+  Graph graph;
+  const Tensor x = graph.variable("x", i32, {4}), at = graph.variable("at", i32, {});
+  const Tensor wide = graph.variable("wide", i32, {1 << 16});
+  const Program next = assign(at, at + 1);
+  graph.add_program("tiny", while_loop(take(x, at) < 1, next));
+  graph.add_program("wide", while_loop(take(x, at) < 1, {next, assign(wide, wide + at)}));
+  graph.add_program("streams", repeat(9, {to_host("found", take(x, at)), next}));
+  on_each(all_backends(), graph, [&](Engine& engine) {
+    int calls = 0;
+    engine.connect<int>("found", [&](std::span<int>) { ++calls; });
+    for (const char* program : {"tiny", "wide", "streams"}) {
+      engine.write(at, 0);
+      CHECK_ERROR(engine.run(program), "out of range");
+    }
+    BOOST_TEST(calls == 4);
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_condition_is_one_element_of_any_dtype) {
   Graph graph;
   const Tensor taken = graph.variable("taken", boolean, {});

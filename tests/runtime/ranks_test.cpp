@@ -135,6 +135,11 @@ BOOST_AUTO_TEST_CASE(one_ranks_exception_reaches_all_and_the_engine_goes_on) {
   CHECK_ERROR(engine.write(u, std::vector<float>(rank == 0 ? 99 : 100)), "100 elements, not 99");
   CHECK_ERROR(engine.run("main", rank), "ranks differ");
   CHECK_ERROR(engine.read<float>(u[rank]), "ranks differ");
+  engine.connect<float>("probe", [&](std::span<float>) {
+    if (rank == last) throw std::bad_alloc();
+  });
+  CHECK_ERROR(engine.run(), "out of host memory");
+  engine.connect<float>("probe", [](std::span<float>) {});
   engine.write(u, 0.0);
   engine.run();
   BOOST_TEST(engine.item<float>(u[0]) == 3);

@@ -170,6 +170,13 @@ BOOST_AUTO_TEST_CASE(a_bad_index_on_one_place_fails_everywhere_and_leaves_the_en
   check_tensor(engine, u, Values(60, 3));
 }
 
+BOOST_AUTO_TEST_CASE(a_bad_index_ends_a_loop) {
+  Graph graph;
+  const Tensor x = graph.variable("x", i32, {40}), at = graph.variable("at", i32, {});
+  graph.add_program("main", while_loop(take(x, at) < 1, assign(at, at + 7)));
+  CHECK_ERROR(Engine(graph, spread()).run(), "out of range");
+}
+
 BOOST_AUTO_TEST_CASE(ranks_write_and_read_their_own_boxes_and_one_gathers) {
   Graph graph(Target::uniform(places()));
   const Tensor u = graph.variable("u", f32, {7, 12});

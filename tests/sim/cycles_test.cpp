@@ -191,6 +191,7 @@ BOOST_AUTO_TEST_CASE(a_bad_figure_of_a_target_is_named) {
   CHECK_ERROR(toy_target(R"({"tile": {"vector_ops": {"f32": 0}}})"), "tile.vector_ops.f32");
   CHECK_ERROR(toy_target(R"({"tile": {"vector_ops": {"float": 1}}})"), "float", "dtype");
   CHECK_ERROR(toy_target(R"({"fabric": {"sync_cycles": -1}})"), "fabric.sync_cycles");
+  CHECK_ERROR(toy_target(R"({"tile": {"efficiency": 80}})"), "tile.efficiency", "percentage");
   CHECK_ERROR(toy_target(R"({"clock": 1})"), "clock");
   CHECK_ERROR(toy_grid(R"({"width": 5})"), "5 columns", "tiles_per_device");
   CHECK_ERROR(toy_grid(R"({"rows": [0, 2, 1, 3]})"), "fabric.rows", "rising");
