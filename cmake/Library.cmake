@@ -38,6 +38,8 @@ target_compile_options(tilewright PRIVATE -ffp-contract=off -fno-math-errno
                                           -fno-semantic-interposition)
 target_link_libraries(tilewright PRIVATE Boost::headers fmt::fmt nlohmann_json::nlohmann_json
                                          OpenCL::OpenCL TBB::tbb)
+# Or a program built without optimisation would lend the library its slow copies of inline functions.
+target_link_options(tilewright PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 # The simulator's inner loops need the vectoriser.
 set_source_files_properties(sim/batch_ops.cpp sim/batch_memory.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

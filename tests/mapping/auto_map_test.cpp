@@ -247,8 +247,9 @@ BOOST_AUTO_TEST_CASE(contractions_that_do_not_fit_whole_are_done_in_slices) {
     const Tensor c = graph.variable("c", f32, {m, n});
     if (trial % 3 == 0) graph.map(c, Layout::linear());
     graph.add_program("main", assign(c, matmul(a, b)));
-    BOOST_TEST_INFO_SCOPE(explain_mapping(graph));
-    sliced += mentions(explain_mapping(graph), "slices") ? 1 : 0;
+    const std::string explanation = explain_mapping(graph);
+    BOOST_TEST_INFO_SCOPE(explanation);
+    sliced += mentions(explanation, "slices") ? 1 : 0;
     check_against_reference(graph, {"a", "b", "c"});
   }
   BOOST_TEST(sliced >= 6);
@@ -357,7 +358,7 @@ BOOST_AUTO_TEST_CASE(a_dump_that_does_not_match_names_the_tensor_and_changes_not
   BOOST_CHECK(graph.tile_mapping(u) == std::vector<Intervals>({{}, {{0, 3}}, {{3, 8}}, {}}));
 }
 
-BOOST_AUTO_TEST_CASE(a_dump_loads_when_steps_leave_most_tiles_idle) {
+BOOST_AUTO_TEST_CASE(no_runner_up_is_infinite_when_steps_leave_most_tiles_idle) {
   Graph graph(Target::preset("wse-2"));
   std::vector<Program> steps;
   for (int at = 0; at < 24; ++at) {
@@ -365,9 +366,7 @@ BOOST_AUTO_TEST_CASE(a_dump_loads_when_steps_leave_most_tiles_idle) {
     steps.push_back(assign(corner, exp(corner)));
   }
   graph.add_program("main", sequence(steps));
-  const Index cycles = estimate(graph).cycles;
-  load_mapping(graph, Scratch().file("dump.json", mapping_json(graph)));
-  BOOST_TEST(estimate(graph).cycles == cycles);
+  BOOST_TEST(!mentions(explain_mapping(graph), "inf cycles"));
 }
 
 BOOST_AUTO_TEST_CASE(one_array_s_layout_does_not_decide_the_sum_of_another) {
