@@ -149,6 +149,7 @@ void SpreadPlan::exchange(std::size_t phase) {
   const Index before = traffic_.bytes_sent + traffic_.bytes_received;
   post_->send(phase, outboxes_);
   post_->receive(phase, inboxes_);
+  if (!crew_.options.overlap) wait_until([&] { return !post_->is_sending(); });
   if (!journal.is_recording()) return;
   journal.add_ending_now({fmt::format("exchange {}", phase), RunProfile::Kind::message, 0,
                           traffic_.bytes_sent + traffic_.bytes_received - before, start});
