@@ -272,6 +272,9 @@ __attribute__((always_inline))
 }
 
 std::string lane_storer(DType stored, Index lanes, Helpers& helpers, bool past_caches) {
+  std::string each;
+  for (Index lane = 0; lane < lanes; ++lane)
+    each += fmt::format(" p[at + {0} * stride] = x.s{0:x};", lane);
   helpers.insert(fmt::format(
       R"(__attribute__((noinline))
 void scatter_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
@@ -282,12 +285,14 @@ __attribute__((always_inline))
 void store_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
   if (stride == 1 && begin <= 0 && end >= {1}) {{
     *(global {2}*)(p + at) = x;
+  }} else if (begin <= 0 && end >= {1}) {{
+   {3}
   }} else if (begin < {1} && end > 0) {{
     scatter_{0}{1}(p, at, stride, begin, end, x);
   }}
 }}
 )",
-      stored_name(stored), lanes, unaligned_name(stored, lanes, helpers)));
+      stored_name(stored), lanes, unaligned_name(stored, lanes, helpers), each));
   if (!past_caches) return "store_" + stored_name(stored, lanes);
   helpers.insert(fmt::format(
       R"(static __attribute__((always_inline))
