@@ -6,6 +6,7 @@
 #include "codegen/share_work.hpp"
 #include "graph/error.hpp"
 #include "runtime/halo_depths.hpp"
+#include "runtime/opencl.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -25,11 +26,20 @@ std::vector<Shape> trade_words(Communicator& ranks, const std::vector<Shape>& to
   return from_each;
 }
 
+// A CPU device of one core would only take turns with the messages.
+bool gains_from_overlap(const DeviceOptions& options) {
+  return options.overlap && std::ranges::any_of(options.devices, [](int number) {
+           const DeviceTraits& device = open_device(number).traits;
+           return device.kind == DeviceKind::gpu || device.compute_units > 1;
+         });
+}
+
 }  // namespace
 
 SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
     : plan_(std::move(plan)),
       crew_(crew),
+      overlaps_(gains_from_overlap(crew.options)),
       depths_(resident ? Depths() : choose_depths(plan_, crew)) {
   const int count = static_cast<int>(crew.options.devices.size());
   std::vector<Share> shares;
@@ -44,7 +54,7 @@ SpreadPlan::SpreadPlan(Plan plan, Crew& crew, const SpreadPlan* resident)
                                               std::bind_front(trade_words, std::ref(crew.ranks)));
   for (int at = 0; at < count; ++at) {
     work_.push_back(work_of(plan_, std::move(shares[at]), at, crew.first_place() + at, routes,
-                            depths_, crew.options.overlap));
+                            depths_, overlaps_));
   }
   for (int at = 0; at < count; ++at) {
     devices_.push_back(
@@ -149,7 +159,7 @@ void SpreadPlan::exchange(std::size_t phase) {
   const Index before = traffic_.bytes_sent + traffic_.bytes_received;
   post_->send(phase, outboxes_);
   post_->receive(phase, inboxes_);
-  if (!crew_.options.overlap) wait_until([&] { return !post_->is_sending(); });
+  if (!overlaps_) wait_until([&] { return !post_->is_sending(); });
   if (!journal.is_recording()) return;
   journal.add_ending_now({fmt::format("exchange {}", phase), RunProfile::Kind::message, 0,
                           traffic_.bytes_sent + traffic_.bytes_received - before, start});

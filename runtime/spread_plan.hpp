@@ -44,6 +44,7 @@ class SpreadPlan final : StepRunner {
 
   Plan plan_;
   Crew& crew_;
+  bool overlaps_;
   Depths depths_;
   std::vector<PlaceWork> work_;  // [this rank's place]
   std::vector<std::unique_ptr<PlaceDevice>> devices_;
