@@ -32,7 +32,8 @@ void add_gates(const WhileLoop& loop, Code& code) {
   Launch& last = test.back();
   last.definition.insert(
       last.definition.rfind('}'),
-      fmt::format("  if (get_local_id(0) == 0) *gate = pass + a{}[0];\n",
+      fmt::format("{}  if (get_local_id(0) == 0) *gate = pass + a{}[0];\n",
+                  last.group_size > 1 ? "  barrier(CLK_GLOBAL_MEM_FENCE);\n" : "",
                   std::ranges::find(last.arrays, loop.condition) - last.arrays.begin()));
   code.gated_conditions.insert(loop.condition);
 }

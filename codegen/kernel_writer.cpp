@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "codegen/footprint.hpp"
 #include "graph/error.hpp"
 
 namespace tilewright::detail {
@@ -84,6 +85,29 @@ IndexExpr KernelWriter::counter(const std::string& name, Index extent) {
 IndexExpr KernelWriter::define(const std::string& name, Index extent, const std::string& text) {
   if (extent > 1) line(fmt::format("const {} {} = {};", index_type(extent), name, text));
   return counter(name, extent);
+}
+
+// From a size_t, NVIDIA's compiler works an int index out in the upper half of 64 bits. Its
+// assembler may then take two of them that differ by a constant for one.
+std::string KernelWriter::ptx_register(std::string_view name, Index extent) {
+  helpers().insert(fmt::format(R"(int {0}_x(void) {{
+  int x;
+  asm("mov.u32 %0, %%{0}.x;" : "=r"(x));
+  return x;
+}}
+)",
+                               name));
+  return fmt::format("{}_x() & {}", name, ceil_power(extent) - 1);
+}
+
+IndexExpr KernelWriter::group(Index groups) {
+  return define("group", groups,
+                has_ptx() ? ptx_register("ctaid", Index{1} << 31) : "get_group_id(0)");
+}
+
+IndexExpr KernelWriter::thread(Index group_size) {
+  return define("thread", group_size,
+                has_ptx() ? ptx_register("tid", group_size) : "get_local_id(0)");
 }
 
 IndexExpr KernelWriter::open_loop(std::string_view stem, Index extent) {

@@ -29,6 +29,8 @@ class KernelWriter {
   // ---- Indices ----
   IndexExpr counter(const std::string& name, Index extent);  // a variable that the caller declares
   IndexExpr define(const std::string& name, Index extent, const std::string& text);
+  IndexExpr group(Index groups);       // defines the number of this one
+  IndexExpr thread(Index group_size);  // and of this work-item within it
   IndexExpr open_loop(std::string_view stem, Index extent);
   // A whole loop whose passes may run in any order. `write_body` is called several times.
   void split_loop(std::string_view stem, Index extent,
@@ -78,6 +80,7 @@ class KernelWriter {
   Guard undecided(const Guard&);  // by the assumptions
   [[nodiscard]] Assumptions usual_outcomes(int loop) const;
   std::pair<std::string, std::string> passes_within(const Assumptions&, int loop, Index extent);
+  std::string ptx_register(std::string_view name, Index extent);
   std::string atom_text(const IndexExpr::Term&);
   [[nodiscard]] bool uses_lane(const Access&) const;
   std::pair<std::string, std::string> lane_range(const Guard&);

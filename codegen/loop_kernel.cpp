@@ -72,7 +72,7 @@ std::optional<LoopKernel> schedule_loop(const BlockLoop& loop, const std::vector
   literal.lifts_constants = false;
   KernelWriter writer(literal);
   writer.rereads_stores = true;
-  const IndexExpr thread = writer.define("thread", group, "get_local_id(0)");
+  const IndexExpr thread = writer.thread(group);
   const auto write_all = [&](const std::vector<Nest>& nests) {
     for (const Nest& nest : nests) {
       writer.in_block([&] { write_nest_in_group(nest, literal, thread, group, writer); });

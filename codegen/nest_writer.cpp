@@ -41,8 +41,8 @@ class NestKernel {
 
   Launch write(const PartialResults& partials) {
     const Index groups = row_groups() * tiling_.splits;
-    const IndexExpr group = writer_.define("group", groups, "get_group_id(0)");
-    write_group(group, writer_.define("thread", tiling_.group_size(), "get_local_id(0)"), partials);
+    const IndexExpr group = writer_.group(groups);
+    write_group(group, writer_.thread(tiling_.group_size()), partials);
     return writer_.finish(groups, tiling_.group_size());
   }
 

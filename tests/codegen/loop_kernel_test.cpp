@@ -48,6 +48,19 @@ BOOST_AUTO_TEST_CASE(long_loops_take_few_launches_and_give_the_reference_s_value
   }
 }
 
+// CI also runs this one under a race detector.
+BOOST_AUTO_TEST_CASE(a_test_that_a_group_sums) {
+  Graph graph;
+  const Tensor x = graph.variable("x", i32, {200});
+  graph.add_program("main", while_loop(sum(x) < 900, assign(x, x.reverse(0) + 1)));
+  for (const Index passes : {1, 2}) {
+    Engine engine(graph,
+                  {.schedule = {.form = DeviceKind::gpu, .all = {{"passes_per_launch", passes}}}});
+    engine.run();
+    check_tensor(engine, x, Values(200, 5));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_index_that_goes_out_of_range_is_reported) {
   Graph graph;
   const Tensor table = graph.variable("table", i32, {20}), at = graph.variable("at", i32, {1});

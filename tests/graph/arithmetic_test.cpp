@@ -226,6 +226,23 @@ BOOST_AUTO_TEST_CASE(negated_extremes_unsigned_widening_and_fmod_in_both_forms) 
   }
 }
 
+// NVIDIA's assembler once gave two of these stores one address.
+BOOST_AUTO_TEST_CASE(many_stores_at_fixed_distances) {
+  Graph graph;
+  const Tensor x = graph.variable("x", u8, {781}), flags = graph.variable("flags", u8, {6});
+  const Tensor table = graph.variable("table", i32, {538});
+  const Tensor six = where(cast(flags, boolean), table.slice(0, {379, 385}), cast(flags, i32));
+  const Tensor repeated = six.broadcast_to({28, 6}).flatten().slice(0, {1, 122});
+  graph.add_program("main", {assign(flags, 1), assign(table, cast(iota({538}, 0), i32) - 369)});
+  graph.add_program("stores", assign(x.slice(0, {420, {}, 3}), cast(repeated, u8)));
+  Values expected(781, 0);
+  for (Index at = 0; at < 121; ++at) expected[420 + 3 * at] = 10 + (at + 1) % 6;
+  Engine engine(graph, {.schedule = {.form = DeviceKind::gpu, .all = {{"vector_width", 16}}}});
+  engine.run();
+  engine.run("stores");
+  check_tensor(engine, x, expected);
+}
+
 BOOST_AUTO_TEST_CASE(booleans_and_where) {
   Batch batch;
   const Tensor a = batch.input(boolean, {0, 0, 1, 1}), b = batch.input(boolean, {0, 1, 0, 1});
