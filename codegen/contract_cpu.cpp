@@ -48,7 +48,8 @@ class CpuContraction {
     const Index share = ceil_div(slabs, blocking_.splits);
     const Shape groups = {contraction_.batch.size(), blocking_.splits,
                           ceil_div(sizes_[1], tile_[1]), ceil_div(sizes_[0], tile_[0])};
-    const Indices digits = unflatten(writer_.group(product(groups)), groups);
+    const Indices digits =
+        unflatten(writer_.define("group", product(groups), "get_group_id(0)"), groups);
     batch_ = digits[0];
     origin_ = {digits[3] * tile_[0], digits[2] * tile_[1]};
     if (blocking_.lanes > 1) lane_ = writer_.use_lanes(blocking_.lanes);

@@ -48,8 +48,8 @@ class GpuContraction {
 
  private:
   GroupPlace find_place() {
-    const IndexExpr group = writer_.group(groups_);
-    GroupPlace place{writer_.thread(blocking_.group_size()), {}, {}};
+    const IndexExpr group = writer_.define("group", groups_, "get_group_id(0)");
+    GroupPlace place{writer_.define("thread", blocking_.group_size(), "get_local_id(0)"), {}, {}};
     const int fast = tiles_[0] < tiles_[1] ? 0 : 1;
     Index band = std::gcd(tiles_[fast], widest_band);
     if (band < widest_band / 2) band = tiles_[fast];

@@ -29,6 +29,7 @@ class KernelWriter {
   // ---- Indices ----
   IndexExpr counter(const std::string& name, Index extent);  // a variable that the caller declares
   IndexExpr define(const std::string& name, Index extent, const std::string& text);
+  // Streams and products keep OpenCL's own calls: with these, some streams run at half the speed.
   IndexExpr group(Index groups);       // defines the number of this one
   IndexExpr thread(Index group_size);  // and of this work-item within it
   IndexExpr open_loop(std::string_view stem, Index extent);

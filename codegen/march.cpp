@@ -106,7 +106,7 @@ March::March(const Pipeline& pipeline, const Box& region, const PatchShape& shap
 }
 
 void March::begin() {
-  group_ = writer_.group(groups());
+  group_ = writer_.define("group", groups(), "get_group_id(0)");
   const Indices patch = unflatten(group_, patches_);
   const Shape sizes{shape_.planes, shape_.rows, shape_.columns};
   for (int axis = 0; axis < grid_rank; ++axis) {

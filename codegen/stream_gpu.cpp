@@ -227,7 +227,7 @@ class GpuStream {
 
   Launch write(Setting& setting, std::vector<Stage>& finishers) {
     march_.begin();
-    thread_ = writer_.thread(threads_.count());
+    thread_ = writer_.define("thread", threads_.count(), "get_local_id(0)");
     row_ = writer_.define("row", threads_.rows, writer_.text(thread_ / threads_.columns)) *
                shape_.rows_each +
            timing_.rim.low[axis_y];

@@ -19,9 +19,14 @@ if(TILEWRIGHT_SANITIZE MATCHES fuzzer)
   target_link_options(tilewright-fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 
+set(time_limit 600)
+if(TILEWRIGHT_SANITIZE)
+  set(time_limit 3600)
+endif()
 # CTest asks the binary for its suites each time it runs, so none can be forgotten.
 file(GENERATE OUTPUT suites-$<CONFIG>.cmake CONTENT "
 set(test_binary [[$<TARGET_FILE:tilewright-tests>]])
+set(time_limit ${time_limit})
 set(cache_folder [[${PROJECT_BINARY_DIR}/cache]])
 include([[${CMAKE_CURRENT_SOURCE_DIR}/support/AddSuites.cmake]])
 ")

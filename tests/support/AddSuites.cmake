@@ -10,6 +10,6 @@ string(REGEX MATCHALL "\n[A-Za-z0-9_]+\\*" suites "\n${listing}")
 foreach(suite IN LISTS suites)
   string(REGEX REPLACE "[\n*]" "" suite "${suite}")
   add_test(${suite} ${test_binary} --run_test=${suite})
-  set_tests_properties(${suite} PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED:" ENVIRONMENT
+  set_tests_properties(${suite} PROPERTIES TIMEOUT ${time_limit} SKIP_REGULAR_EXPRESSION "SKIPPED:" ENVIRONMENT
                        "TILEWRIGHT_CACHE=${cache_folder}/kernels;POCL_CACHE_DIR=${cache_folder}/pocl")
 endforeach()
