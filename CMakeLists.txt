@@ -22,6 +22,10 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initial
                     $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>)
 # In a unity build GCC takes each source file for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# GCC 13 sees an overrun that is not there in fmt 9's big integers.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  add_compile_options(-Wno-array-bounds -Wno-stringop-overflow)
+endif()
 # Clang blames std::stable_sort's callers for what libstdc++ 12 uses inside it.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 

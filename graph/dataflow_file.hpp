@@ -20,7 +20,7 @@ std::vector<NodePtr> read_dataflow(const JsonField& file, Dataflow&);
 NodePtr read_node(const JsonField&, const std::vector<NodePtr>& earlier, std::uint64_t graph);
 
 template <class Row>
-const Row& earlier_row(const JsonField& number, const std::vector<Row>& rows) {
+Row earlier_row(const JsonField& number, const std::vector<Row>& rows) {
   if (rows.empty()) number.refuse("this refers to an earlier row, but there is none");
   return rows[number.integer(0, std::ssize(rows) - 1)];
 }

@@ -56,7 +56,7 @@ Program read_statement(const JsonField& row, const std::vector<NodePtr>& nodes,
 
 void read_views(const JsonField& views, const std::vector<NodePtr>& nodes, Dataflow& dataflow) {
   for (const auto& [name, number] : views.members()) {
-    const NodePtr& view = earlier_row(number, nodes);
+    const NodePtr view = earlier_row(number, nodes);
     const auto named = dataflow.named.find(name);
     if (named == dataflow.named.end())
       number.refuse(fmt::format("no variable is named '{}'", name));
@@ -72,7 +72,7 @@ std::vector<NodePtr> read_dataflow(const JsonField& file, Dataflow& dataflow) {
   for (const JsonField& row : file["nodes"].items()) {
     nodes.push_back(read_node(row, nodes, dataflow.id));
     if (row["op"].string() != "variable") continue;
-    const std::string& name = row["name"].string();
+    const std::string name = row["name"].string();
     if (!dataflow.named.emplace(name, nodes.back()).second) {
       row.refuse(fmt::format("the name '{}' is taken", name));
     }
@@ -84,7 +84,8 @@ std::vector<NodePtr> read_dataflow(const JsonField& file, Dataflow& dataflow) {
     statements.push_back(read_statement(row, nodes, statements));
   }
   for (const auto& [name, number] : file["programs"].members()) {
-    dataflow.programs.emplace(name, Internals::node(earlier_row(number, statements)));
+    const Program program = earlier_row(number, statements);
+    dataflow.programs.emplace(name, Internals::node(program));
   }
   return nodes;
 }

@@ -28,7 +28,7 @@ void read_mappings(const JsonField& mappings, const std::vector<NodePtr>& nodes,
                    MappedGraph& graph) {
   for (const JsonField& row : mappings.items()) {
     row.allow_only({"node", "layout"});
-    const NodePtr& storage = earlier_row(row["node"], nodes);
+    const NodePtr storage = earlier_row(row["node"], nodes);
     if (!storage->is_storage()) row["node"].refuse("only a variable or a constant can be mapped");
     const auto* variable = storage->as<Variable>();
     const LayoutSubject subject{variable ? variable->name : "a constant", storage->shape,
