@@ -10,8 +10,9 @@
 
 namespace tilewright::detail {
 
-constexpr Index cache_line = 64;  // bytes, on a CPU
-constexpr Index warp = 32;        // work-items that a GPU runs in step
+constexpr Index cache_line = 64;                 // bytes, on a CPU
+constexpr Index warp = 32;                       // work-items that a GPU runs in step
+constexpr std::size_t most_kernel_arrays = 112;  // within 1,024 bytes of arguments
 
 // The size, a multiple of `unit`, of even pieces that are no larger than about `most`.
 inline Index even_piece(Index whole, Index most, Index unit = 1) {

@@ -10,7 +10,7 @@ namespace {
 
 constexpr Index usual_passes = 1024;  // a driver may end a kernel that runs for seconds
 constexpr Index least_passes = 16;    // that repay the building of one more kernel
-constexpr std::size_t most_loop_nests = 24, most_loop_arrays = 112;
+constexpr std::size_t most_loop_nests = 24;
 
 Nest copying_nest(int from, int to, const std::vector<Buffer>& arrays) {
   Nest nest{{product(arrays[to].shape) * parts_of(arrays[to])}, {false}, false, {}, {}, false};
@@ -58,7 +58,7 @@ std::optional<LoopKernel> schedule_loop(const BlockLoop& loop, const std::vector
     }
   }
   for (const Nest& nest : *body) written.merge(nest.written());
-  if (test->size() + body->size() > most_loop_nests || used.size() > most_loop_arrays)
+  if (test->size() + body->size() > most_loop_nests || used.size() > most_kernel_arrays)
     return std::nullopt;
   Index passes = setting.chooser_for(written).choose(
       "passes_per_launch", has_test || loop.times >= least_passes ? usual_passes : 1);

@@ -10,8 +10,7 @@ namespace tilewright::detail {
 namespace {
 
 constexpr std::size_t max_stages = 256;
-constexpr std::size_t max_streamed_arrays = 112;  // within 1,024 bytes of kernel arguments
-constexpr double cached_bytes = 32 << 20;         // a smaller step is not bound by memory
+constexpr double cached_bytes = 32 << 20;  // a smaller step is not bound by memory
 constexpr Index least_points = Index{1} << 16;
 constexpr Index usual_most_steps = 4;
 constexpr Index sector_points = 8;  // points of z that two kernels should not share
@@ -163,7 +162,7 @@ class Streamer {
           std::min(ceil_div(request.window.end[axis_z], 4) * 4, sweep_.grid[axis_z]);
       std::optional<Pipeline> local = regions.size() == 1 ? plan.whole : pipeline(request);
       if (!local || local->fields.empty() || local->wraps != request.wraps ||
-          arrays_used(*local) > max_streamed_arrays)
+          arrays_used(*local) > most_kernel_arrays)
         return std::nullopt;
       if (!plan.parts.empty()) local->scalar_outputs.clear();  // one kernel stores them
       StreamPart part{std::move(*local), region};

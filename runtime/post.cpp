@@ -88,7 +88,6 @@ void Post::connect(Exchange& exchange, const Route& route, std::size_t phase,
       exchange.sends[turn].push_back(
           ranks_.sending(std::span(sending_areas_[turn]).subspan(start, message.bytes), rank));
     }
-    exchange.is_mutual = exchange.is_mutual && route.from.contains(rank);
     exchange.traffic.messages_sent += 1;
     exchange.traffic.bytes_sent += message.bytes;
     start += message.bytes;
@@ -134,8 +133,6 @@ void Post::receive(std::size_t phase, std::span<const MailboxView* const> inboxe
   wait_until([&] {
     return are_done(exchange.receives) && (!exchange.gather || exchange.gather->is_done());
   });
-  // The others are waiting too. Once a CPU device has the core, a message would barely move.
-  if (exchange.is_mutual) wait_until([&] { return are_done(exchange.sends[turn_]); });
   for (const Copy& copy : exchange.received) {
     const auto& [parcel, region, dtype] = copy;
     if (std::byte* to = copy.region_in(inboxes)) {

@@ -42,7 +42,6 @@ class Post {
     std::array<Requests, 2> sends;
     Requests receives;
     std::unique_ptr<Request> gather;
-    bool is_mutual = true;  // every rank that gets a message also sends one here
     Traffic traffic;
   };
 

@@ -159,6 +159,7 @@ void SpreadPlan::exchange(std::size_t phase) {
   const Index before = traffic_.bytes_sent + traffic_.bytes_received;
   post_->send(phase, outboxes_);
   post_->receive(phase, inboxes_);
+  // Once a CPU device has the core, a message would barely move.
   if (!overlaps_) wait_until([&] { return !post_->is_sending(); });
   if (!journal.is_recording()) return;
   journal.add_ending_now({fmt::format("exchange {}", phase), RunProfile::Kind::message, 0,
