@@ -92,7 +92,7 @@ struct Launch {
   std::vector<int> arrays;
   std::set<int> written;
   std::vector<TypedScalar> numbers;
-  bool may_fault = false;
+  bool may_fault = false, has_barriers = false;
   bool is_gated = false;        // see gate.hpp
   std::map<int, Shape> tables;  // the contents of scratch arrays that never change
   Index bytes = 0;              // that it must move; 0 if that is all of its arrays

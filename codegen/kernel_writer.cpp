@@ -27,6 +27,11 @@ void KernelWriter::line(const std::string& text) {
   code_.append(2 * scopes_.size(), ' ').append(text).append("\n");
 }
 
+void KernelWriter::barrier(std::string_view fences) {
+  line(fmt::format("barrier({});", fences));
+  launch_.has_barriers = true;
+}
+
 void KernelWriter::open(const std::string& heading) {
   line(heading.empty() ? "{" : heading + " {");
   scopes_.emplace_back();
@@ -70,6 +75,10 @@ Launch KernelWriter::finish(Index groups, Index group_size) {
   }
   if (launch_.may_fault) add("global int* fault");
   launch_.definition = "(" + parameters + ") {\n";
+  // No item leaves here, but PoCL 7 cannot tell. That keeps it from adding barriers to the loops
+  // below, which it then compiles wrongly or not at all.
+  if (group_size == 1 && !launch_.has_barriers)
+    launch_.definition += "  if (get_local_id(0) > 0) return;\n";
   for (const std::string& declaration : top_) launch_.definition += "  " + declaration + "\n";
   launch_.definition += code_ + "}\n";
   launch_.groups = groups;

@@ -21,7 +21,7 @@ class KernelWriter {
   void open(const std::string& heading);  // a block, whose values are forgotten when it closes
   void close();
   void in_block(const std::function<void()>& write);  // which ends its lanes and open blocks
-  void barrier() { line("barrier(CLK_LOCAL_MEM_FENCE);"); }
+  void barrier(std::string_view fences = "CLK_LOCAL_MEM_FENCE");
   void declare_at_top(const std::string& declaration) { top_.insert(declaration); }
   std::string fresh_name(std::string_view stem);
   Launch finish(Index groups, Index group_size);

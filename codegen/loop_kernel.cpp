@@ -76,7 +76,7 @@ std::optional<LoopKernel> schedule_loop(const BlockLoop& loop, const std::vector
   const auto write_all = [&](const std::vector<Nest>& nests) {
     for (const Nest& nest : nests) {
       writer.in_block([&] { write_nest_in_group(nest, literal, thread, group, writer); });
-      if (group > 1) writer.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);");
+      if (group > 1) writer.barrier("CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE");
     }
   };
   writer.open_loop("pass", passes);

@@ -284,7 +284,7 @@ class NestKernel {
     const bool overwrites_a_load = std::ranges::any_of(stores, [&](const Store& store) {
       return std::ranges::count(loads, store.access.buffer, &Access::buffer) > 0;
     });
-    if (overwrites_a_load && team_.members > 1) writer_.line("barrier(CLK_GLOBAL_MEM_FENCE);");
+    if (overwrites_a_load && team_.members > 1) writer_.barrier("CLK_GLOBAL_MEM_FENCE");
     writer_.store(stores);
   }
 
