@@ -20,6 +20,7 @@ namespace {
 // The OpenCL calls below stand between the library and the driver, and follow these.
 constexpr std::size_t plenty = std::numeric_limits<std::size_t>::max();
 std::size_t kernel_group_limit = plenty, largest_allocation = plenty;
+Index launches_before_failure = -1;  // negative: none fails
 std::atomic<int> builds_from_source = 0;
 std::map<cl_device_info, std::string> device_texts;
 
@@ -56,6 +57,7 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
                               cl_event* event) {
   static const auto real = REAL(clEnqueueNDRangeKernel);
   if (group != nullptr && *group > kernel_group_limit) return CL_INVALID_WORK_GROUP_SIZE;
+  if (launches_before_failure >= 0 && launches_before_failure-- == 0) return CL_OUT_OF_RESOURCES;
   return real(queue, kernel, axes, offset, items, group, waits, awaited, event);
 }
 
@@ -179,6 +181,33 @@ BOOST_AUTO_TEST_CASE(memory_that_runs_out_is_an_error_and_the_device_goes_on) {
   CHECK_ERROR(engine.read<float>(stack({x, x * 2})), "ran out of memory");
   engine.run();
   check_tensor(engine, x, Values(1000, 4));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+// tests/mpi also runs this suite under mpirun, where only the last rank's device fails.
+BOOST_AUTO_TEST_SUITE(failing_launches)
+
+BOOST_AUTO_TEST_CASE(are_an_error_on_every_rank_and_the_engine_goes_on) {
+  Graph graph;
+  const Tensor u = graph.variable("u", i32, {96, 256}), passes = graph.variable("passes", i32, {});
+  const Program step = assign(u, shift(u, {1, 0}) - shift(u, {-1, 1}) + 1);
+  graph.add_program(
+      "main",
+      {assign(u, iota({96, 256}, 0)), assign(passes, 0), repeat(5, step),
+       while_loop(passes < 3, {assign(u, u + max(u) % 5), step, assign(passes, passes + 1)})});
+  Engine reference(graph, {.backend = Backend::reference});
+  reference.run();
+  Options options = options_for(Backend::opencl);
+  options.schedule.all = {{"steps_per_pass", 2}, {"passes_per_launch", 1}};
+  Engine engine(graph, options);
+  for (Index launch = 0; launch < 16; ++launch) {
+    if (options.ranks.rank() == options.ranks.size() - 1) launches_before_failure = launch;
+    CHECK_ERROR(engine.run(), "clEnqueueNDRangeKernel");
+    launches_before_failure = -1;
+    engine.run();
+    check_tensor(engine, u, read(reference, u));
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -55,6 +55,21 @@ BOOST_AUTO_TEST_CASE(a_winner_is_kept_until_it_is_damaged_or_more_time_is_given)
   BOOST_TEST(!searches(1));
 }
 
+BOOST_AUTO_TEST_CASE(a_kernel_of_several_steps_is_searched_and_keeps_its_result) {
+  Graph stencil;
+  const Tensor u = stencil.variable("u", i32, {24, 20, 32});
+  stencil.add_program("main", repeat(9, assign(u, shift(u, {1, 0, 0}) - shift(u, {0, -1, 1}) + 1)));
+  std::string news;
+  Engine engine(stencil, {.tune = true,
+                          .schedule = {.all = {{"steps_per_pass", 2}}},
+                          .tune_seconds = 2,
+                          .on_progress = [&](std::string_view line) { news += line; }});
+  Engine reference(stencil, {.backend = Backend::reference});
+  for (Engine* one : {&engine, &reference}) one->run();
+  BOOST_TEST(news.find("'u': the usual choices take") != std::string::npos, news);
+  check_tensor(engine, u, read(reference, u));
+}
+
 BOOST_AUTO_TEST_CASE(a_callback_can_end_the_search) {
   const auto give_up = [](std::string_view) { throw Error("enough"); };
   CHECK_ERROR(Engine(graph, {.tune = true, .on_progress = give_up}), "enough");
