@@ -37,11 +37,6 @@ NodePtr checked_indices(std::string_view op, const Tensor& source, const Tensor&
   return node_of(op, converted(indices, i64));
 }
 
-Shape taken_shape(Shape source, const Shape& indices, int axis) {
-  source.insert(source.erase(source.begin() + axis), indices.begin(), indices.end());
-  return source;
-}
-
 Tensor scattered(std::string_view op, Tensor base, const Tensor& indices, const Tensor& values,
                  int axis, bool adds) {
   axis = checked_axis(op, axis, node_of(op, base)->shape);

@@ -17,6 +17,7 @@ Index checked_add(std::string_view op, Index, Index);
 Index checked_multiply(std::string_view op, Index, Index);
 
 Shape broadcast_shapes(std::string_view op, const Shape&, const Shape&);
+Shape taken_shape(Shape source, const Shape& indices, int axis);
 Tensor broadcast(std::string_view op, const Tensor&, const Shape&);
 
 // An Error unless they are views of variables that, together, hold no element twice.

@@ -195,20 +195,17 @@ class NodeReader {
     return reduce;
   }
 
-  [[nodiscard]] Shape taken_shape(int axis) const {
+  [[nodiscard]] Shape indexed_shape(int axis) const {
     expect_input(1, i64, inputs_[1]->shape);
     if (inputs_[0]->shape[axis] == 0 && inputs_[1]->size() > 0)
       row_["axis"].refuse("this axis is empty, so no index is in range");
-    Shape shape = inputs_[0]->shape;
-    shape.insert(shape.erase(shape.begin() + axis), inputs_[1]->shape.begin(),
-                 inputs_[1]->shape.end());
-    return shape;
+    return taken_shape(inputs_[0]->shape, inputs_[1]->shape, axis);
   }
 
   [[nodiscard]] Take read_take() const {
     has(2, {"axis"});
     const int axis = axis_of(row_["axis"], inputs_[0]->shape);
-    expect_result(inputs_[0]->dtype, taken_shape(axis));
+    expect_result(inputs_[0]->dtype, indexed_shape(axis));
     return {axis};
   }
 
@@ -216,7 +213,7 @@ class NodeReader {
     has(3, {"axis"});
     expect_result(inputs_[0]->dtype, inputs_[0]->shape);
     const int axis = axis_of(row_["axis"], shape_);
-    expect_input(2, dtype_, taken_shape(axis));
+    expect_input(2, dtype_, indexed_shape(axis));
     return {axis, op_ == "scatter_add"};
   }
 

@@ -42,6 +42,11 @@ Index checked_multiply(std::string_view op, Index a, Index b) {
   return total;
 }
 
+Shape taken_shape(Shape source, const Shape& indices, int axis) {
+  source.insert(source.erase(source.begin() + axis), indices.begin(), indices.end());
+  return source;
+}
+
 Shape broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
   Shape both = a.size() >= b.size() ? a : b;
   const Shape& shorter = a.size() >= b.size() ? b : a;

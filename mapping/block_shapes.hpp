@@ -17,4 +17,7 @@ double halo_of(const Shape&, const Shape& grid, const std::vector<double>& reach
 // The grid for which the longest block's elements, plus its halo, are fewest. Outer axes win ties.
 Shape least_surface_grid(const Shape&, Index places, const std::vector<double>& reach);
 
+// At most `places` blocks with nearly the lowest peak, and of those the least surface.
+Distribution even_blocks(const Shape&, Index places);
+
 }  // namespace tilewright::detail

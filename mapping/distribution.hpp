@@ -117,7 +117,4 @@ class Distribution {
   std::shared_ptr<const Rule> rule_;
 };
 
-// At most `places` blocks with nearly the lowest peak, and of those the least surface.
-Distribution even_blocks(const Shape&, Index places);
-
 }  // namespace tilewright::detail

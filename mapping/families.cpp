@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "mapping/alignment.hpp"
-#include "mapping/excerpt.hpp"
 
 namespace tilewright::detail {
 namespace {

@@ -8,7 +8,6 @@
 
 #include "mapping/alignment.hpp"
 #include "mapping/block_shapes.hpp"
-#include "mapping/excerpt.hpp"
 #include "mapping/family_layouts.hpp"
 #include "mapping/pins.hpp"
 #include "mapping/split_reduction.hpp"

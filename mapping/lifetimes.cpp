@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "mapping/excerpt.hpp"
-
 namespace tilewright::detail {
 namespace {
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "mapping/alignment.hpp"
-#include "mapping/excerpt.hpp"
 #include "mapping/families.hpp"
 #include "mapping/lifetimes.hpp"
 #include "mapping/local_stage.hpp"

@@ -8,6 +8,20 @@
 namespace tilewright::detail {
 namespace {
 
+// The partial results that the phase combines on every place.
+std::vector<int> gathered_buffers(const Plan& plan, const Phase& phase) {
+  std::vector<int> buffers;
+  for (const PlacedStage& placed : phase) {
+    if (!placed.lead.is_replicated()) continue;
+    for (const Value& value : placed.stage.body) {
+      if (value.op == Op::load && plan.is_partial(value.access.buffer)) {
+        buffers.push_back(value.access.buffer);
+      }
+    }
+  }
+  return buffers;
+}
+
 class Router {
  public:
   Router(const Plan& plan, const RankPlaces& ranks, int rank, const std::vector<Share>& shares)
@@ -135,19 +149,6 @@ std::vector<Route> routes_of(const Plan& plan, const RankPlaces& ranks, int rank
     }
   }
   return std::move(router).finish(all_to_all);
-}
-
-std::vector<int> gathered_buffers(const Plan& plan, const Phase& phase) {
-  std::vector<int> buffers;
-  for (const PlacedStage& placed : phase) {
-    if (!placed.lead.is_replicated()) continue;
-    for (const Value& value : placed.stage.body) {
-      if (value.op == Op::load && plan.is_partial(value.access.buffer)) {
-        buffers.push_back(value.access.buffer);
-      }
-    }
-  }
-  return buffers;
 }
 
 }  // namespace tilewright::detail

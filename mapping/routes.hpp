@@ -44,7 +44,4 @@ using AllToAll = std::function<std::vector<Shape>(const std::vector<Shape>&)>;
 std::vector<Route> routes_of(const Plan&, const RankPlaces&, int rank,
                              const std::vector<Share>& shares, const AllToAll&);
 
-// The partial results that the phase combines on every place.
-std::vector<int> gathered_buffers(const Plan&, const Phase&);
-
 }  // namespace tilewright::detail

@@ -4,7 +4,6 @@
 
 #include "mapping/alignment.hpp"
 #include "mapping/demand.hpp"
-#include "mapping/excerpt.hpp"
 #include "mapping/local_stage.hpp"
 #include "mapping/phases.hpp"
 #include "mapping/split_reduction.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "mapping/alignment.hpp"
+#include "mapping/block_shapes.hpp"
 
 namespace tilewright::detail {
 namespace {
