@@ -8,6 +8,7 @@
 
 #include "mapping/alignment.hpp"
 #include "mapping/block_shapes.hpp"
+#include "mapping/busy_corner.hpp"
 #include "mapping/family_layouts.hpp"
 #include "mapping/pins.hpp"
 #include "mapping/split_reduction.hpp"
@@ -81,6 +82,7 @@ class LayoutSearch {
   Found run() && {
     if (std::ranges::count(is_free_, true) == 0) return {pinned_, planner_.plan(pinned_)};
     start();
+    move_to_busy_corners();
     for (Score before{.overflow = -1}; best_->plan.score != before && !is_spent();) {
       before = best_->plan.score;
       move_families();
@@ -230,6 +232,22 @@ class LayoutSearch {
     consider(std::move(ranked));
   }
 
+  // Together, since arrays whose corners are used in step gain nothing one by one.
+  void move_to_busy_corners() {
+    std::vector<Proposal> proposals;
+    for (int buffer = 0; buffer < std::ssize(buffers_); ++buffer) {
+      if (!is_free_[buffer]) continue;
+      const std::vector<Distribution> layouts =
+          layouts_for_busy_corner(buffer, planner_.lowered(), planner_.weights(), hardware_);
+      for (std::size_t rank = 0; rank < layouts.size(); ++rank) {
+        if (rank == proposals.size()) proposals.push_back({best_->layouts});
+        put(proposals[rank], buffer, layouts[rank],
+            "cyclic, which spreads the part of it that is used most");
+      }
+    }
+    for (Proposal& proposal : proposals) consider(std::move(proposal));
+  }
+
   void move_families() {
     for (std::size_t rank = 0, more = 1; more > 0; ++rank) {
       more = 0;
@@ -264,10 +282,7 @@ class LayoutSearch {
     for (int buffer = 0; buffer < std::ssize(buffers_) && !is_spent(); ++buffer) {
       if (!is_free_[buffer]) continue;
       const Shape& shape = buffers_[buffer].shape;
-      const auto peak = [](const Shape& block, const Shape&) {
-        return static_cast<double>(product(block));
-      };
-      std::vector<Distribution> layouts = tilings({shape, 1, 256, peak, 4}, hardware_);
+      std::vector<Distribution> layouts = even_tilings(shape, hardware_);
       if (can_afford_linear()) layouts.push_back(Distribution::linear(shape, 1, hardware_.tiles()));
       for (const Distribution& layout : layouts) {
         Proposal proposal{best_->layouts};

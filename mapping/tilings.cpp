@@ -184,6 +184,13 @@ std::vector<Distribution> tilings(const TilingRequest& request, const Hardware& 
   return Tiler(request, hardware).run();
 }
 
+std::vector<Distribution> even_tilings(const Shape& shape, const Hardware& hardware) {
+  const auto peak = [](const Shape& block, const Shape&) {
+    return static_cast<double>(product(block));
+  };
+  return tilings({shape, 1, 256, peak, 4}, hardware);
+}
+
 Index parts_on_a_chip(const GridAxis& axis, const Hardware& hardware) {
   const Index inner = axis.group > 0 ? axis.group : axis.parts;
   const auto fitting = [&](Index count, Index stride) {

@@ -20,6 +20,9 @@ struct TilingRequest {
 // blocks.
 std::vector<Distribution> tilings(const TilingRequest&, const Hardware&);
 
+// A few of those with the smallest blocks.
+std::vector<Distribution> even_tilings(const Shape&, const Hardware&);
+
 // How many consecutive parts of the axis lie on one chip.
 Index parts_on_a_chip(const GridAxis&, const Hardware&);
 

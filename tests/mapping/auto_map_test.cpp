@@ -156,6 +156,18 @@ BOOST_AUTO_TEST_CASE(the_rim_of_a_pinned_interior_stays_beside_it) {
   BOOST_TEST(estimate(graph).exchange_bytes == 8 * 51 * 4);
 }
 
+BOOST_AUTO_TEST_CASE(a_window_that_takes_all_the_work_is_spread_over_the_tiles) {
+  Graph graph(small_chip(16));
+  const Tensor u = graph.variable("u", f32, {384, 384}), v = graph.variable("v", f32, {384, 384});
+  const auto window = [](const Tensor& whole) { return whole.slice({{96, 192}, {192, 288}}); };
+  graph.add_program("main", repeat(3, {assign(window(v), laplacian(window(u))),
+                                       assign(window(u), window(v) - window(u))}));
+  check_against_reference(graph, {"u", "v"});
+  const Index automatic = estimate(graph).cycles;
+  for (const Tensor& whole : {u, v}) graph.map(whole, Layout::block_cyclic({24, 24}, {4, 4}));
+  BOOST_TEST(automatic <= estimate(graph).cycles * 105 / 100);
+}
+
 BOOST_AUTO_TEST_CASE(components_that_mix_stay_on_one_tile) {
   const auto cycles = [](const std::optional<Layout>& layout) {
     Graph graph(Target::preset("ipu-mk2"));
