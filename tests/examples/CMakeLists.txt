@@ -9,5 +9,5 @@ endif()
 foreach(example fdtd fdfd cnn)
   add_test(NAME ${example} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${example}_test.sh
                                    $<TARGET_FILE:tilewright-${example}> ${launcher})
-  set_tests_properties(${example} PROPERTIES TIMEOUT 600 ENVIRONMENT "${program_environment}")
+  set_tests_properties(${example} PROPERTIES TIMEOUT 600 ENVIRONMENT "${job_environment}")
 endforeach()

@@ -10,10 +10,6 @@ trap 'echo "failed on line $LINENO: $BASH_COMMAND" >&2' ERR
 cd "$scratch"
 cp "$here/busy_scene.json" scene.json
 
-# Open MPI stays on this machine, and runs as root and with more ranks than cores.
-export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
-export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-
 has_ranks() {
   ((${#launcher[@]})) && return
   echo "built without MPI: several ranks are not tested"
