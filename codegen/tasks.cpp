@@ -26,7 +26,7 @@ class Grouper {
     while (begin < end) {
       auto outcome = try_stream(routine, begin, end, false);
       if (auto* streamed = std::get_if<Stream>(&outcome)) {
-        std::ranges::move(streamed->launches, std::back_inserter(tasks));
+        for (Launch& launch : streamed->launches) tasks.emplace_back(std::move(launch));
         for (const Stage& stage : streamed->finishers) fuse_or_append(tasks, stage, setting_);
         return;
       }
