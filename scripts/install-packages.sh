@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs whichever of the Debian 12 or Ubuntu 24.04 packages that Tilewright needs are missing.
+# Installs whichever of the Debian or Ubuntu packages that Tilewright needs are missing.
 # Further packages may be named as arguments. TILEWRIGHT_NO_INSTALL=1 leaves the machine alone.
 set -euo pipefail
 
