@@ -35,7 +35,8 @@ class Scene {
   }
 
   // Every variable must end with the reference's bits.
-  void check(const Program& main, const std::vector<Options>& each = {spread()}) {
+  void check(const Program& main,
+             const std::vector<Options>& each = {spread(), {.backend = Backend::simulator}}) {
     graph.add_program("main", main);
     Engine reference = run({.backend = Backend::reference});
     for (const Options& options : each) {
