@@ -26,8 +26,9 @@ struct DeviceTraits {
   Index local_bytes = 49152;
   Index spare_bytes = std::numeric_limits<Index>::max();  // that a plan may fill to run faster
   bool has_ptx = false;                                   // NVIDIA's compiler takes inline PTX
-  int compute_capability = 0;                             // NVIDIA's, times ten
-  Index vector_bytes = 32;                                // of a CPU's registers
+  bool is_pocl = false;
+  int compute_capability = 0;  // NVIDIA's, times ten
+  Index vector_bytes = 32;     // of a CPU's registers
 
   // Hopper runs kernels with far more local memory than its driver reports.
   [[nodiscard]] Index usable_local_bytes() const {

@@ -243,6 +243,9 @@ void KernelWriter::emit_value(int at) {
     for (std::size_t k = 0; k < operands.size() && value.operands[k] >= 0; ++k) {
       operands[k] = lanes > 1 ? vector_text(value.operands[k]) : text(value.operands[k]);
       last = body[value.operands[k]].type;
+      // Given a NaN or a huge number that its compiler can see, PoCL's library is undefined.
+      if (setting_.device.is_pocl && is_math_function(value.op) && value.op != Op::sqrt)
+        operands[k] = opaque_text(last, lanes, operands[k], helpers());
     }
     declare(at, op_text(value, last, lanes, operands, has_ptx(), helpers()));
   }

@@ -49,18 +49,6 @@ std::string ptx_extreme(Op op, DType type, Helpers& helpers) {
   return name;
 }
 
-// PoCL 7 may drop a whole kernel in which it can tell that fmod gets a NaN.
-std::string guarded_fmod(DType type, Helpers& helpers) {
-  const std::string name = fmt::format("fmod_{}", name_of(type));
-  helpers.insert(fmt::format(R"({0} {1}({0} x, {0} y) {{
-  if (!isfinite(x) || !(fabs(y) > 0)) return NAN;
-  return isinf(y) ? x : fmod(x, y);
-}}
-)",
-                             register_name(type), name));
-  return name;
-}
-
 std::string_view symbol_of(Op op) {
   switch (op) {
     case Op::add:
@@ -177,6 +165,12 @@ std::string narrowed_text(DType stored, Index lanes, const std::string& value, H
                     stored == boolean && lanes > 1 ? "-" + value : value);
 }
 
+std::string opaque_text(DType type, Index lanes, const std::string& value, Helpers& helpers) {
+  const std::string name = register_name(type, lanes);
+  return call(helpers, "opaque_" + name, name, name,
+              fmt::format("volatile {} kept = x;\n  return kept;", name), value);
+}
+
 std::string op_text(const Value& value, DType operand, Index lanes,
                     const std::array<std::string, 3>& operands, bool has_ptx, Helpers& helpers) {
   const auto& [a, b, c] = operands;
@@ -234,9 +228,7 @@ std::string op_text(const Value& value, DType operand, Index lanes,
     }
     case Op::fmod:
       // With AVX-512, PoCL's fmod of a double8 is wrong, or never returns.
-      return fmt::format("{}({}, {})",
-                         lanewise(guarded_fmod(value.type, helpers), value.type, lanes, helpers), a,
-                         b);
+      return fmt::format("{}({}, {})", lanewise("fmod", value.type, lanes, helpers), a, b);
     default:
       if (!is_math_function(value.op)) break;
       return fmt::format("{}({}{}{})", name_of(value.op), a, b.empty() ? "" : ", ", b);

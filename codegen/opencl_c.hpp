@@ -19,6 +19,9 @@ std::string broadcast_text(DType, Index lanes, const std::string& scalar);
 std::string widened_text(DType stored, Index lanes, const std::string& raw, Helpers&);
 std::string narrowed_text(DType stored, Index lanes, const std::string& value, Helpers&);
 
+// The same value, of which the driver's compiler can tell nothing.
+std::string opaque_text(DType, Index lanes, const std::string& value, Helpers&);
+
 // `operand` is the type of the last operand. The operands are names or literals.
 std::string op_text(const Value&, DType operand, Index lanes,
                     const std::array<std::string, 3>& operands, bool has_ptx, Helpers&);

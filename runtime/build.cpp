@@ -43,7 +43,7 @@ std::optional<Index> lowered_limit(const OpenClDevice& device, const Build& buil
 // PoCL has a cache of its own. Asked for a binary, it compiles every kernel for any group size, and
 // at the first launch it compiles the kernel again.
 DiskCache cache_for(const OpenClDevice& device) {
-  return device.about.platform == "Portable Computing Language" ? DiskCache("") : DiskCache();
+  return device.traits.is_pocl ? DiskCache("") : DiskCache();
 }
 
 void check_dtypes(const OpenClDevice& device, const Work& work) {

@@ -56,6 +56,7 @@ OpenClDevice describe(const cl::Device& handle) {
                      .spare_bytes =
                          static_cast<Index>(handle.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>() / 10 * 9),
                      .has_ptx = has_ptx,
+                     .is_pocl = platform_name == "Portable Computing Language",
                      .compute_capability = has_ptx ? compute_capability(handle) : 0,
                      .vector_bytes = std::clamp<Index>(
                          Index{4} * handle.getInfo<CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT>(), 16, 64)},

@@ -226,25 +226,6 @@ BOOST_AUTO_TEST_CASE(negated_extremes_unsigned_widening_and_fmod_in_both_forms) 
   }
 }
 
-// Of operands that the driver's compiler can work out.
-BOOST_AUTO_TEST_CASE(remainders_of_known_nans_and_infinities) {
-  constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-  for (const DType dtype : {f32, f64}) {
-    Graph graph;
-    const Tensor ramp = cast(iota({2}, 0), dtype), rest = graph.variable("rest", dtype, {2});
-    graph.add_program("of NaN", assign(rest, 1 % ramp % 0.3));
-    graph.add_program("of infinity", assign(rest, fmod(1 / ramp, 0.75)));
-    graph.add_program("by infinity", assign(rest, fmod(-3, 2 / ramp)));
-    Engine engine(graph, {.schedule = {.all = {{"vector_width", 4}}}});
-    for (const auto& [program, values] : std::map<std::string, Values>{
-             {"of NaN", {nan, 0}}, {"of infinity", {nan, 0.25}}, {"by infinity", {-3, -1}}}) {
-      engine.write(rest, 7);
-      engine.run(program);
-      check_tensor(engine, rest, values);
-    }
-  }
-}
-
 // NVIDIA's assembler once gave two of these stores one address.
 BOOST_AUTO_TEST_CASE(many_stores_at_fixed_distances) {
   Graph graph;

@@ -95,6 +95,27 @@ BOOST_AUTO_TEST_CASE(exact_functions) {
   batch.check();
 }
 
+BOOST_AUTO_TEST_CASE(of_extremes_that_a_driver_s_compiler_can_work_out) {
+  Graph graph;
+  std::vector<Tensor> results;
+  for (const DType dtype : {f32, f64}) {
+    const Tensor ramp = cast(iota({4}, 0), dtype);
+    const Tensor x = (ramp - 1) / (ramp * (ramp - 1) * (ramp - 2)) * 1e30;  // inf, NaN, inf, huge
+    for (const Tensor& formula : {rint(x), floor(x), exp(x), 1 % ramp % 0.3}) {
+      results.push_back(graph.variable(text(results.size()), dtype, {4}));
+      graph.add_program(text(results.size() - 1), assign(results.back(), formula));
+    }
+  }
+  Engine reference(graph, {.backend = Backend::reference});
+  for (const Index width : {1, 4}) {
+    Engine engine(graph, {.schedule = {.all = {{"vector_width", width}}}});
+    for (std::size_t at = 0; at < results.size(); ++at) {
+      for (Engine* one : {&engine, &reference}) one->run(text(at));
+      check_tensor(engine, results[at], read(reference, results[at]));
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(of_integers) {
   Batch batch;
   const Tensor n = batch.input(i32, {0, 4, -9, INT32_MAX});

@@ -81,7 +81,7 @@ namespace {
 struct PlayedDevice {
   PlayedDevice() {
     // On PoCL the library would leave caching to the driver.
-    device.about.platform += ", played";
+    device.traits.is_pocl = false;
     graph.add_program("main", assign(x, x + 2));
   }
   PlayedDevice(const PlayedDevice&) = delete;
@@ -118,7 +118,7 @@ std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder)
 BOOST_FIXTURE_TEST_SUITE(lesser_devices, PlayedDevice)
 
 BOOST_AUTO_TEST_CASE(kernels_whose_own_group_limit_is_under_the_devices) {
-  device.about.platform = real.about.platform;
+  device.traits.is_pocl = real.traits.is_pocl;
   device.traits.has_ptx = false;
   constexpr Index n = 128;
   const Tensor u = graph.variable("u", f32, {n, n}), v = graph.variable("v", f32, {n, n});
@@ -164,7 +164,7 @@ BOOST_AUTO_TEST_CASE(a_device_without_f64_says_what_to_choose) {
 }
 
 BOOST_AUTO_TEST_CASE(memory_that_runs_out_is_an_error_and_the_device_goes_on) {
-  device.about.platform = real.about.platform;
+  device.traits.is_pocl = real.traits.is_pocl;
   device.largest_buffer = 3000;
   CHECK_ERROR(Engine(graph), "'x'", "largest buffer", "3000", "split it");
   device.largest_buffer = real.largest_buffer;
