@@ -42,9 +42,9 @@ set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES
 set(program_environment TILEWRIGHT_CACHE=${PROJECT_BINARY_DIR}/cache/kernels
                         POCL_CACHE_DIR=${PROJECT_BINARY_DIR}/cache/pocl)
 # Jobs on this machine alone: shared memory, and as many ranks as asked whatever the cores.
-# Open MPI 5 takes its launcher's settings from PRTE_.
+# Open MPI 5's launcher has PRTE_ settings, and refuses to start if it is held to the loopback.
 set(job_environment ${program_environment}
-    OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo PRTE_MCA_oob_tcp_if_include=lo
+    OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
     OMPI_MCA_hwloc_base_binding_policy=none OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)
 add_test(NAME two-devices COMMAND tilewright-tests -t random_programs/opencl -t random_stencils/opencl)
