@@ -9,6 +9,7 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index widest_access = 16;  // bytes
+constexpr Index bytes_ahead = 2048;
 
 std::string lane_numbers(Index lanes) {
   std::string list = "0";
@@ -181,6 +182,11 @@ void KernelWriter::emit_loads(const Run& run, const std::vector<int>& loads) {
   const auto& [array, index, guard] = run.first;
   const DType dtype = setting_.arrays[array].dtype;
   if (varies(first)) {
+    if (const Index stride = index[0].coefficient(lane_);
+        prefetched_arrays.contains(array) && stride == parts_of(setting_.arrays[array])) {
+      const IndexExpr start = index[0] - IndexExpr::loop(lane_, lanes_) * stride;
+      prefetch({array, {start + bytes_ahead / size_of(part_of(dtype))}, {}});
+    }
     const std::string raw = fmt::format("{}({})", lane_loader(dtype, lanes_, helpers()),
                                         lane_arguments(run.first, false));
     declare(first, widened_text(dtype, lanes_, raw, helpers()));

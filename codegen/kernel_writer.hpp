@@ -12,9 +12,10 @@ class KernelWriter {
   explicit KernelWriter(const Setting& setting) : setting_(setting) {}
 
   Body body;
-  bool has_wide_indices = false;  // even where 32 bits would do
-  std::set<int> uncached_arrays;  // whole vectors go to these past a CPU's caches
-  bool rereads_stores = false;    // of other work-items, after a barrier
+  bool has_wide_indices = false;    // even where 32 bits would do
+  std::set<int> uncached_arrays;    // whole vectors go to these past a CPU's caches
+  std::set<int> prefetched_arrays;  // a contiguous vector load of these asks for what lies ahead
+  bool rereads_stores = false;      // of other work-items, after a barrier
 
   // ---- Structure ----
   void line(const std::string&);

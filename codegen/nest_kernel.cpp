@@ -47,6 +47,17 @@ std::set<int> uncached_arrays(const Nest& nest, const Setting& setting, Chooser&
   return arrays;
 }
 
+// With much arithmetic between its loads, a core would otherwise keep too few of them under way.
+std::set<int> prefetched_arrays(const Nest& nest, const Setting& setting) {
+  constexpr Index largest_near = 4 << 20;  // bytes
+  std::set<int> arrays;
+  for (const Footprint& footprint : footprints_of(nest, setting.arrays)) {
+    if (footprint.load >= 0 && !footprint.has_data && footprint.bytes(nest.extents) > largest_near)
+      arrays.insert(footprint.access.buffer);
+  }
+  return arrays;
+}
+
 PartialResults partial_results(const Nest& nest, const Tiling& tiling, Setting& setting,
                                Chooser& chooser) {
   if (tiling.splits == 1) return {};
@@ -88,7 +99,10 @@ Launches launches_of(const Nest& nest, Setting& setting, Chooser& chooser) {
 
   Tiler tiler(nest, setting, chooser);
   const Tiling tiling = is_gpu ? tiler.for_gpu() : tiler.for_cpu();
-  if (tiling.lane_loop >= 0) writer.uncached_arrays = uncached_arrays(nest, setting, chooser);
+  if (tiling.lane_loop >= 0) {
+    writer.uncached_arrays = uncached_arrays(nest, setting, chooser);
+    writer.prefetched_arrays = prefetched_arrays(nest, setting);
+  }
   const PartialResults partials = partial_results(nest, tiling, setting, chooser);
 
   Launches launches;

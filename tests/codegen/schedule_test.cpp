@@ -120,4 +120,20 @@ BOOST_AUTO_TEST_CASE(atomics_add_what_a_tree_adds) {
   check_tensor(engine, totals, read(reference, totals));
 }
 
+BOOST_AUTO_TEST_CASE(a_cpu_fetches_ahead_in_large_arrays_only) {
+  for (const Index size : {1'001, 1'200'001}) {
+    Graph own;
+    const Tensor x = own.variable("x", i32, {size}), at = own.variable("at", i64, {});
+    own.add_program("fill", assign(x, iota({size}, 0)));
+    own.add_program("main", assign(at, argmax(x, 0)));
+    const Schedule schedule{.form = DeviceKind::cpu};
+    BOOST_TEST((opencl_source(own, schedule).find("fetch_ahead") != std::string::npos) ==
+               (size > 1'001));
+    Engine engine(own, {.schedule = schedule});
+    engine.run("fill");
+    engine.run();
+    BOOST_TEST(engine.item<Index>(at) == size - 1);
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
