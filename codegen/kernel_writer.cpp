@@ -144,13 +144,25 @@ std::string KernelWriter::atom_text(const IndexExpr::Term& term) {
       return found->second;
     }
   }
-  // Dividends are never negative, and unsigned division by a constant is the cheaper.
-  const std::string dividend = text(atom.dividend);
+  const std::string division = division_text(atom);
   const std::string name = fresh_name("i");
-  line(fmt::format("const {} {} = (u{})({}) {} {}u;", index_type(atom.bounds.max), name,
-                   index_type(atom.dividend.bounds().max), dividend,
-                   atom.kind == Atom::Kind::quotient ? '/' : '%', atom.divisor));
+  line(fmt::format("const {} {} = {};", index_type(atom.bounds.max), name, division));
   return scopes_.back().divisions[key] = name;
+}
+
+// Dividends are never negative, and unsigned division by a constant is the cheaper.
+std::string KernelWriter::division_text(const Atom& atom) {
+  const bool is_quotient = atom.kind == Atom::Kind::quotient;
+  const std::string dividend =
+      fmt::format("(u{})({})", index_type(atom.dividend.bounds().max), text(atom.dividend));
+  if (!has_ptx() || ceil_power(atom.divisor) == atom.divisor)
+    return fmt::format("{} {} {}u", dividend, is_quotient ? '/' : '%', atom.divisor);
+  // NVIDIA's compiler divides in 8 or 16 bits where it can, and a loop's addresses may then wrap in
+  // them. A multiple of the divisor makes the dividend too large for that.
+  const Index multiple = ceil_div(1 << 16, atom.divisor);
+  const std::string raised = fmt::format("({} + {}u)", dividend, multiple * atom.divisor);
+  return is_quotient ? fmt::format("{} / {}u - {}u", raised, atom.divisor, multiple)
+                     : fmt::format("{} % {}u", raised, atom.divisor);
 }
 
 std::string KernelWriter::text(const IndexExpr& expr) {

@@ -84,6 +84,7 @@ class KernelWriter {
   std::pair<std::string, std::string> passes_within(const Assumptions&, int loop, Index extent);
   std::string ptx_register(std::string_view name, Index extent);
   std::string atom_text(const IndexExpr::Term&);
+  std::string division_text(const Atom&);
   [[nodiscard]] bool uses_lane(const Access&) const;
   std::pair<std::string, std::string> lane_range(const Guard&);
   std::string lane_arguments(const Access&, bool writes);
