@@ -258,7 +258,8 @@ bool can_be_lanes(const Nest& nest, int loop) {
   std::vector<bool> varies(nest.body.size());
   for (const int at : nest.live_values()) {
     const Value& value = nest.body[at];
-    bool uses = uses_loop(value.access, loop);
+    // Each lane keeps its own result of a reduction, even where all are the same.
+    bool uses = uses_loop(value.access, loop) || (value.op == Op::reduce && !nest.is_reduced[loop]);
     for_each_input(value, [&](int input) { uses = uses || varies[input]; });
     if (divides_loop(value.access, loop) || (uses && value.op == Op::checked)) return false;
     varies[at] = uses;

@@ -120,6 +120,19 @@ BOOST_AUTO_TEST_CASE(atomics_add_what_a_tree_adds) {
   check_tensor(engine, totals, read(reference, totals));
 }
 
+// A fused reduction has a result in every lane, though all are the same.
+BOOST_AUTO_TEST_CASE(a_cpu_takes_at_a_position_that_a_reduction_finds) {
+  const Tensor table = field({4}), x = field({5}), y = field({5});
+  const Tensor positions = graph.variable("positions", i64, {3});
+  graph.add_program("main", assign(y, x * take(table, max(positions.broadcast_to({5, 3}), {1}))));
+  Engine engine(graph, {.schedule = {.form = DeviceKind::cpu}});
+  write(engine, table, {10, 20, 30, 40});
+  write(engine, x, {1, 2, 3, 4, 5});
+  write(engine, positions, {0, 2, 1});
+  engine.run();
+  check_tensor(engine, y, {30, 60, 90, 120, 150});
+}
+
 BOOST_AUTO_TEST_CASE(a_cpu_fetches_ahead_in_large_arrays_only) {
   for (const Index size : {1'001, 1'200'001}) {
     Graph own;
