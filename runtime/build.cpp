@@ -59,12 +59,18 @@ void check_dtypes(const OpenClDevice& device, const Work& work) {
   }
 }
 
-cl::Program build_program(const OpenClDevice& device, const std::string& source, bool exact) {
+std::string build_options(const OpenClDevice& device, const Schedule& schedule, bool exact) {
+  std::string options = "-w";
+  if (!exact) options += " -cl-mad-enable";
+  if (exact && device.rounds_division) options += " -cl-fp32-correctly-rounded-divide-sqrt";
+  // NVIDIA's optimiser has several faults with vectors and with long loops over them.
+  if (device.traits.has_ptx && schedule.form == DeviceKind::cpu) options += " -cl-opt-disable";
+  return options;
+}
+
+cl::Program build_program(const OpenClDevice& device, const std::string& source,
+                          const std::string& options) {
   const DiskCache cache = cache_for(device);
-  const std::string options =
-      std::string("-w") + (!exact                   ? " -cl-mad-enable"
-                           : device.rounds_division ? " -cl-fp32-correctly-rounded-divide-sqrt"
-                                                    : "");
   const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}", device.about.platform,
                                       device.about.name, device.about.driver, options, source);
   if (const std::optional<std::string> binary = cache.find(key)) {
@@ -97,7 +103,8 @@ Build build(const OpenClDevice& device, const Work& work, const Schedule& schedu
     Build built{generate(work, traits, schedule, exact), {}};
     if (built.code.kernels == 0) return built;
     if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(built.code.source.c_str(), stderr);
-    built.program = build_program(device, built.code.source, exact);
+    built.program =
+        build_program(device, built.code.source, build_options(device, schedule, exact));
     const std::optional<Index> limit = lowered_limit(device, built);
     if (!limit) return built;
     invariant(*limit < traits.max_group);

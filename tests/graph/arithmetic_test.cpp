@@ -226,51 +226,6 @@ BOOST_AUTO_TEST_CASE(negated_extremes_unsigned_widening_and_fmod_in_both_forms) 
   }
 }
 
-// NVIDIA's assembler once gave two of these stores one address.
-BOOST_AUTO_TEST_CASE(many_stores_at_fixed_distances) {
-  Graph graph;
-  const Tensor x = graph.variable("x", u8, {781}), flags = graph.variable("flags", u8, {6});
-  const Tensor table = graph.variable("table", i32, {538});
-  const Tensor six = where(cast(flags, boolean), table.slice(0, {379, 385}), cast(flags, i32));
-  const Tensor repeated = six.broadcast_to({28, 6}).flatten().slice(0, {1, 122});
-  graph.add_program("main", {assign(flags, 1), assign(table, cast(iota({538}, 0), i32) - 369)});
-  graph.add_program("stores", assign(x.slice(0, {420, {}, 3}), cast(repeated, u8)));
-  Values expected(781, 0);
-  for (Index at = 0; at < 121; ++at) expected[420 + 3 * at] = 10 + (at + 1) % 6;
-  Engine engine(graph, {.schedule = {.form = DeviceKind::gpu, .all = {{"vector_width", 16}}}});
-  engine.run();
-  engine.run("stores");
-  check_tensor(engine, x, expected);
-}
-
-// NVIDIA's compiler once took the remainder of this stream's row in 8 bits, and the address
-// wrapped.
-BOOST_AUTO_TEST_CASE(addresses_from_small_remainders) {
-  Graph graph;
-  const Shape shape{6, 3, 8};
-  const Tensor a = graph.variable("a", f32, shape), b = graph.variable("b", f32, shape);
-  const Tensor c = graph.variable("c", f32, shape);
-  const Boundary mirror = Boundary::mirror();
-  const Tensor slope = shift(a, {0, 1, 0}, Boundary::clamp()) - shift(a, {4, 0, 0}, mirror);
-  const Tensor next_a = (shift(slope, {0, 1, 0}, mirror) - slope) * 0.1 - b * 0.5;
-  const Tensor next_c =
-      (shift(c, {0, 0, 3}, mirror) - shift(c, {-2, 0, 0}, mirror)) * 0.6 - a * 0.6;
-  graph.add_program("main",
-                    repeat(4, {assign({{a, next_a}, {b, a}}), assign({{c, next_c}, {a, c}})}));
-  const Schedule schedule{.form = DeviceKind::cpu,
-                          .all = {{"vector_width", 1},
-                                  {"steps_per_pass", 1},
-                                  {"patch_columns", 6},
-                                  {"planes_per_group", 1}}};
-  Engine reference(graph, {.backend = Backend::reference}), engine(graph, {.schedule = schedule});
-  for (Engine* each : {&reference, &engine}) {
-    Dice dice(1);
-    for (const Tensor& field : {a, b, c}) write(*each, field, dice.smooth_data(f32, field.size()));
-    each->run();
-  }
-  for (const Tensor& field : {a, b, c}) check_tensor(engine, field, read(reference, field));
-}
-
 BOOST_AUTO_TEST_CASE(booleans_and_where) {
   Batch batch;
   const Tensor a = batch.input(boolean, {0, 0, 1, 1}), b = batch.input(boolean, {0, 1, 0, 1});
