@@ -217,6 +217,10 @@ void Distribution::for_each_owner(const Box& box, const VisitOwner& visit) const
   }
 }
 
+Index Distribution::listed_boxes() const {
+  return std::holds_alternative<Listed>(rule_->owners) ? std::ssize(rule_->list().boxes()) : 0;
+}
+
 std::vector<OwnedBox> Distribution::boxes() const {
   if (std::holds_alternative<Listed>(rule_->owners)) return rule_->list().boxes();
   std::vector<OwnedBox> all;

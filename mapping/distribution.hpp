@@ -96,6 +96,7 @@ class Distribution {
   // Cuts `box` into parts that each lie within one of their owner's boxes. Replicas: place 0's.
   void for_each_owner(const Box& box, const std::function<void(Index place, const Box&)>&) const;
   [[nodiscard]] std::vector<OwnedBox> boxes() const;  // all of them
+  [[nodiscard]] Index listed_boxes() const;           // 0 for a rule
   [[nodiscard]] OwnedRun run_at(Index offset) const;
   [[nodiscard]] Spread spread() const;
 

@@ -1,5 +1,7 @@
 #include "mapping/meter.hpp"
 
+#include <algorithm>
+
 namespace tilewright::detail {
 
 PlanCost Meter::cost(const Plan& plan) {
@@ -8,6 +10,12 @@ PlanCost Meter::cost(const Plan& plan) {
                    per_class_value = 0.3;
   const auto tiles = static_cast<double>(plan.places);
   PlanCost cost = model_.cost(plan);
+  // The rates above allow for a few boxes on each tile. A mapped view may leave thousands.
+  constexpr double few_boxes = 8, per_box = 5;
+  for (const Distribution& layout : plan.distributions) {
+    const auto boxes = static_cast<double>(layout ? layout.listed_boxes() : 0);
+    work_ += std::max(0.0, boxes - few_boxes * tiles) * per_box;
+  }
   for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
       double values = 0;

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "mapping/tile_plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/dice.hpp"
 
@@ -131,6 +132,18 @@ BOOST_AUTO_TEST_CASE(the_plan_is_the_same_each_time_and_with_or_without_auto_map
     auto_map(mapped);
     BOOST_TEST(plan_text(mapped) == plan_text(small_graph(seed)));
   }
+}
+
+// Else the search would try as many plans of such an array as of one in a few blocks.
+BOOST_AUTO_TEST_CASE(every_fragment_of_a_pin_counts_against_the_budget) {
+  constexpr Index fragments = 2000;
+  Graph graph(small_chip(7));
+  const Tensor x = graph.variable("x", f32, {fragments / 4, 20});
+  graph.map(x.flatten(), Layout::block_cyclic({5}, {7}));
+  graph.add_program("main", assign(x, x + 1));
+  detail::Meter meter(detail::hardware_of(graph.target()));
+  meter.cost(detail::plan_on_tiles(graph).plan);
+  BOOST_TEST(meter.work() > fragments);
 }
 
 BOOST_AUTO_TEST_CASE(a_pin_spreads_through_views_and_temporaries) {

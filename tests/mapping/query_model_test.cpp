@@ -11,7 +11,7 @@ using namespace tilewright::testing;
 
 namespace {
 
-constexpr Index unmapped = -1;
+constexpr Index no_tile = -1;
 
 void append(Intervals& intervals, Index position) {
   if (intervals.empty() || intervals.back().end != position)
@@ -20,7 +20,7 @@ void append(Intervals& intervals, Index position) {
 }
 
 Shape owners_in(const std::vector<Intervals>& mapping, Index size) {
-  Shape owners(size, unmapped);
+  Shape owners(size, no_tile);
   for (Index tile = 0; tile < std::ssize(mapping); ++tile) {
     for (const auto& [begin, end] : mapping[tile]) {
       for (Index i = begin; i < end; ++i) owners.at(i) = tile;
@@ -52,7 +52,7 @@ class Model {
       Shape numbers(variable.size());
       std::iota(numbers.begin(), numbers.end(), std::ssize(owner_));
       engine_->write(variable, numbers);
-      owner_.resize(owner_.size() + numbers.size() + 1, unmapped);
+      owner_.resize(owner_.size() + numbers.size() + 1, no_tile);
     }
   }
 
@@ -79,7 +79,7 @@ class Model {
     std::vector<Intervals> mapping(tiles);
     Index position = 0;
     for (const Index element : engine_->read<Index>(x)) {
-      if (owner_[element] != unmapped) append(mapping[owner_[element]], position);
+      if (owner_[element] != no_tile) append(mapping[owner_[element]], position);
       ++position;
     }
     return mapping;
@@ -97,7 +97,7 @@ class Model {
     Shape last(tiles, -2);
     for (const auto& [element, position] : storage_order(x)) {
       const Index tile = owner_[element];
-      if (tile == unmapped) continue;
+      if (tile == no_tile) continue;
       if (element > last[tile] + 1) regions[tile].emplace_back();
       append(regions[tile].back(), position);
       last[tile] = element;
@@ -195,7 +195,7 @@ BOOST_AUTO_TEST_CASE(auto_map_fills_the_gaps_and_moves_nothing) {
     const Shape before = owners_in(model.tile_mapping(view), view.size());
     const Shape after = owners_in(model.graph.tile_mapping(view), view.size());
     const auto kept = [](Index was, Index is) {
-      return is != unmapped && (was == unmapped || was == is);
+      return is != no_tile && (was == no_tile || was == is);
     };
     BOOST_CHECK_MESSAGE(std::ranges::equal(before, after, kept), "seed " << seed);
   }
