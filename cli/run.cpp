@@ -14,7 +14,7 @@ struct RunFlags {
   GraphFlags graph;
   DeviceFlags device;
   std::vector<std::string> inputs, outputs, weights;
-  std::string backend = "opencl", program = "main", trace;
+  std::string backend = "opencl", program = "main", trace, load, save;
   tw::Index times = 1;
   bool tune = false, profile = false, blocking = false, json = false;
 
@@ -22,6 +22,8 @@ struct RunFlags {
     return graph.flags_and(device.flags_and(
         {{"--in", &inputs, "NAME=FILE.npy: load a variable first; the rest are zeros"},
          {"--out", &outputs, "NAME=FILE.npy: save a variable afterwards"},
+         {"--load", &load, "Load variables from a safetensors file, before any --in"},
+         {"--save", &save, "Save all variables to a safetensors file afterwards"},
          {"--backend", &backend, "What runs it", {"opencl", "simulator", "reference"}},
          {"--program", &program, "Which program"},
          {"--times", &times, "How many times"},
@@ -86,16 +88,18 @@ void run(const RunFlags& flags) {
   const std::vector<ArrayFile> inputs = array_files(graph, "--in", flags.inputs);
   const std::vector<ArrayFile> outputs = array_files(graph, "--out", flags.outputs);
   check_each_loaded_once(inputs);
-  std::vector<std::string> paths = {flags.trace};
+  std::vector<std::string> paths = {flags.trace, flags.save};
   for (const ArrayFile& output : outputs) paths.push_back(output.path);
   std::FILE* const out = prepare_outputs(paths, options.ranks);
 
   tw::Engine engine(graph, options);
+  if (!flags.load.empty()) engine.load(flags.load);
   for (const ArrayFile& input : inputs) engine.load(input.tensor, input.path);
   const auto start = std::chrono::steady_clock::now();
   engine.run(flags.program, flags.times);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   for (const ArrayFile& output : outputs) engine.save(output.tensor, output.path);
+  if (!flags.save.empty()) engine.save(flags.save);
 
   if (!is_first) return;
   const tw::RunProfile profile = options.profile ? engine.profile() : tw::RunProfile();

@@ -112,6 +112,7 @@ std::unique_ptr<Executor> make_executor(const Graph& graph, const Options& optio
 EngineState::EngineState(const Graph& source, const Options& options)
     : graph(dataflow_of(source).id),
       variables(dataflow_of(source).variables.begin(), dataflow_of(source).variables.end()),
+      named(dataflow_of(source).named),
       programs(dataflow_of(source).programs),
       connections(dataflow_of(source)),
       ranks(own_communicator(options.ranks)) {

@@ -1,17 +1,13 @@
-// Moving values between an engine and the host's memory or files.
-#include <sys/stat.h>
-
+// Moving values between an engine and the host's memory.
 #include <algorithm>
 #include <array>
 #include <utility>
 
 #include <tilewright/engine.hpp>
 #include <tilewright/ops.hpp>
-#include "graph/base/files.hpp"
 #include "graph/base/narrowing.hpp"
 #include "graph/builders/build.hpp"
 #include "graph/builders/weak_formula.hpp"
-#include "graph/io/npy.hpp"
 #include "graph/node/evaluate.hpp"
 #include "graph/node/strips.hpp"
 #include "runtime/comm/agreement.hpp"
@@ -29,15 +25,9 @@ constexpr Index largest_host_fill = Index{1} << 20;
 
 constexpr std::string_view different_values =
     "the values that they give; give all the same, or use write_local for a rank's own part";
-constexpr std::string_view different_files =
-    "the contents of the file that they load; give all the same file";
 
 std::size_t bytes_of(const Node& node, DType dtype) {
   return static_cast<std::size_t>(node.size() * size_of(dtype));
-}
-
-const std::byte* as_elements(const std::string& bytes) {
-  return reinterpret_cast<const std::byte*>(bytes.data());
 }
 
 // For a program with one stream.
@@ -51,8 +41,32 @@ void run_once(Executor& executor, const Program& program,
   executor.run_once(Internals::node(program), streams_to(std::move(on_stream)));
 }
 
-// `values` have the view's dtype.
-void upload(Executor& executor, const NodePtr& view, const std::byte* values) {
+// The node of a tensor that every rank has named, and that can be read as `type`.
+NodePtr agreed_source(const EngineCall& engine, const Tensor& tensor, HostType type) {
+  NodePtr node = engine.readable(tensor);
+  check_conversion(engine.op(), node->dtype, type.dtype,
+                   "ask for the tensor's kind, or cast it first");
+  check_same_tensor(*engine->ranks, engine.op(), node);
+  return node;
+}
+
+// A C++ number as it is in a formula.
+Tensor weak_number_of(HostType type, const void* number) {
+  constexpr std::array widest_of_kind = {boolean, i64, f64, c128};
+  const DType dtype = widest_of_kind[static_cast<std::size_t>(kind_of(type.dtype))];
+  const Imported value("write", number, type, {}, dtype);
+  return literal(load_scalar(dtype, value.bytes().data()), dtype, {}, true);
+}
+
+}  // namespace
+
+NodePtr detail::agreed_destination(const EngineCall& engine, const Tensor& view) {
+  NodePtr node = engine.writable(view);
+  check_same_tensor(*engine->ranks, engine.op(), node);
+  return node;
+}
+
+void detail::upload(Executor& executor, const NodePtr& view, const std::byte* values) {
   if (view->size() == 0) return;
   if (const std::optional<StoredBox> stored = as_stored_box(view)) {
     return executor.write(*stored->storage, stored->box, values);
@@ -61,9 +75,8 @@ void upload(Executor& executor, const NodePtr& view, const std::byte* values) {
            [&](std::span<std::byte> bytes) { std::copy_n(values, bytes.size(), bytes.data()); });
 }
 
-// To every rank, or to `root` alone; then the others give no `values`.
-void download(const EngineCall& engine, const NodePtr& node, HostType to, std::byte* values,
-              std::optional<int> root = {}) {
+void detail::download(const EngineCall& engine, const NodePtr& node, HostType to, std::byte* values,
+                      std::optional<int> root) {
   Executor& executor = *engine->executor;
   if (node->size() == 0) return;
   const auto deliver = [&](const std::byte* bytes, DType dtype) {
@@ -91,89 +104,6 @@ void download(const EngineCall& engine, const NodePtr& node, HostType to, std::b
   read_into(unconverted.data());
   deliver(unconverted.data(), node->dtype);
 }
-
-// The node of a tensor that every rank has named, and that can be read as `type`.
-NodePtr agreed_source(const EngineCall& engine, const Tensor& tensor, HostType type) {
-  NodePtr node = engine.readable(tensor);
-  check_conversion(engine.op(), node->dtype, type.dtype,
-                   "ask for the tensor's kind, or cast it first");
-  check_same_tensor(*engine->ranks, engine.op(), node);
-  return node;
-}
-
-NodePtr agreed_destination(const EngineCall& engine, const Tensor& view) {
-  NodePtr node = engine.writable(view);
-  check_same_tensor(*engine->ranks, engine.op(), node);
-  return node;
-}
-
-// A C++ number as it is in a formula.
-Tensor weak_number_of(HostType type, const void* number) {
-  constexpr std::array widest_of_kind = {boolean, i64, f64, c128};
-  const DType dtype = widest_of_kind[static_cast<std::size_t>(kind_of(type.dtype))];
-  const Imported value("write", number, type, {}, dtype);
-  return literal(load_scalar(dtype, value.bytes().data()), dtype, {}, true);
-}
-
-// Whether the node is a box of a variable, axis for axis.
-bool is_slice(const NodePtr& node) {
-  const auto stored = is_view_of_variables(node) ? as_stored_box(node) : std::nullopt;
-  return stored && stored->box.extents() == node->shape;
-}
-
-NodePtr slice_of(const NodePtr& node, const Box& box) {
-  return node_of("slice", tensor_of(node).slice(ranges_of(box)));
-}
-
-// Ranks that see one file need not read it to know that. Copies of it are compared in full.
-void check_same_file(Communicator& ranks, const std::filesystem::path& path, NpyFile& file) {
-  struct stat about = {};
-  if (::stat(path.c_str(), &about) != 0) fail("load: {} has gone", path.string());
-  const Shape identity = {static_cast<Index>(about.st_ino),
-                          about.st_size,
-                          about.st_mtim.tv_sec,
-                          about.st_mtim.tv_nsec,
-                          about.st_ctim.tv_sec,
-                          about.st_ctim.tv_nsec};
-  if (ranks.all_equal("load", purpose_of("file"), Digest().add(identity).value())) return;
-  Digest digest;
-  digest.add(name_of(file.dtype()));
-  for (const Box& piece : file.pieces()) digest.add(text(piece)).add(file.read(piece));
-  check_same(ranks, "load", different_files, digest);
-}
-
-// Reads only the pieces of the file in which this rank has a part.
-void load_local_pieces(const EngineCall& engine, std::string_view op, const NodePtr& view,
-                       NpyFile& file) {
-  Executor& executor = *engine->executor;
-  const std::vector<Box> owned = executor.local_boxes(*as_stored_box(view).value().storage);
-  std::vector<Box> pieces = file.pieces();
-  std::erase_if(pieces, [&](const Box& piece) {
-    const Box stored = as_stored_box(slice_of(view, piece)).value().box;
-    return std::ranges::none_of(owned, [&](const Box& box) { return intersects(box, stored); });
-  });
-  if (const Limits limits = limits_of(view->dtype); !limits.contains(limits_of(file.dtype()))) {
-    for (const Box& piece : pieces) {
-      check_narrowing(op, as_elements(file.read(piece)), file.dtype(), piece, limits);
-    }
-  }
-  engine->ranks->checked_max("load", purpose_of("values"));  // so that a refusal changes nothing
-  for (const Box& piece : pieces) {
-    const std::string bytes = file.read(piece);
-    const Imported values(op, bytes.data(), host_type_of(file.dtype()), piece, view->dtype);
-    upload(executor, slice_of(view, piece), values.bytes().data());
-  }
-}
-
-// A variable goes piece by piece, so that nobody holds all of it. A formula is computed once.
-std::vector<NodePtr> pieces_to_save(const NodePtr& node) {
-  if (node->size() == 0 || !is_slice(node)) return {node};
-  std::vector<NodePtr> pieces;
-  for (const Box& box : row_major_pieces(node->shape)) pieces.push_back(slice_of(node, box));
-  return pieces;
-}
-
-}  // namespace
 
 void detail::check_count(std::string_view op, const Node& node, std::size_t count) {
   if (count == static_cast<std::size_t>(node.size())) return;
@@ -265,60 +195,6 @@ Engine::Callback Engine::guarded(std::string_view stream, HostType type, OnValue
     }
     if (!is_to_host) check_same_bytes(ranks, op, different_values, bytes);
   };
-}
-
-void Engine::load(const Tensor& view, const std::filesystem::path& npy) {
-  const EngineCall engine("load", node_);
-  engine.on_all_ranks([&] {
-    const NodePtr node = agreed_destination(engine, view);
-    Communicator& ranks = *engine->ranks;
-    const std::string op = "load: " + npy.string();
-    const auto check = [&](DType dtype, const Shape& shape) {
-      if (shape != node->shape) {
-        fail("{} has shape {} and the tensor {}; reshape one of them", op, text(shape),
-             text(node->shape));
-      }
-      check_conversion(op, dtype, node->dtype, "convert the array with astype");
-    };
-    // The header is checked first, so that a wrong file is refused at once, however large.
-    if (std::error_code unknown; is_regular_file(npy, unknown)) {
-      NpyFile file(npy);
-      check(file.dtype(), file.shape());
-      if (ranks.size() > 1 && is_slice(node)) {
-        check_same_file(ranks, npy, file);
-        return load_local_pieces(engine, op, node, file);
-      }
-      check_host_memory("load", *node, host_type_of(file.dtype()));
-    }
-    const NpyArray array = parse_npy(read_file("load", npy), npy.string());
-    check(array.dtype, array.shape);
-    const Imported values(op, array.bytes.data(), host_type_of(array.dtype),
-                          Box::whole(node->shape), node->dtype);
-    check_same_bytes(ranks, "load", different_files, values.bytes());
-    upload(*engine->executor, node, values.bytes().data());
-  });
-}
-
-void Engine::save(const Tensor& view_or_formula, const std::filesystem::path& npy) {
-  const EngineCall engine("save", node_);
-  engine.on_all_ranks([&] {
-    const NodePtr node = engine.readable(view_or_formula);
-    check_same_tensor(*engine->ranks, "save", node);
-    const HostType type = host_type_of(node->dtype == bf16 ? f32 : node->dtype);
-    // Rank 0 writes, so the ranks need no file system in common.
-    std::optional<AtomicFile> file;
-    if (engine->ranks->rank() == 0) file.emplace("save", npy);
-    std::string header = npy_header(type.dtype, node->shape);
-    for (const NodePtr& piece : pieces_to_save(node)) {
-      if (file) check_host_memory("save", *piece, type);
-      std::string bytes(file ? bytes_of(*piece, type.dtype) : 0, '\0');
-      download(engine, piece, type, file ? reinterpret_cast<std::byte*>(bytes.data()) : nullptr, 0);
-      if (!file) continue;
-      file->write(std::exchange(header, {}));
-      file->write(bytes);
-    }
-    if (file) file->commit();
-  });
 }
 
 }  // namespace tilewright

@@ -19,6 +19,7 @@ struct EngineState {
 
   std::uint64_t graph;
   std::unordered_set<NodePtr> variables;  // those that the graph had when it was compiled
+  std::map<std::string, NodePtr, std::less<>> named;  // as in Dataflow
   std::map<std::string, StatementPtr, std::less<>> programs;
   Connections connections;
   std::shared_ptr<Communicator> ranks;  // the engine's own
@@ -62,6 +63,14 @@ class EngineCall {
   std::string_view op_;
   EngineState* state_;
 };
+
+// The node of a view that every rank has named, and that can be written.
+NodePtr agreed_destination(const EngineCall&, const Tensor& view);
+// `values` have the view's dtype.
+void upload(Executor&, const NodePtr& view, const std::byte* values);
+// To every rank, or to `root` alone; then the others give no `values`.
+void download(const EngineCall&, const NodePtr&, HostType to, std::byte* values,
+              std::optional<int> root = {});
 
 void check_count(std::string_view op, const Node&, std::size_t host_values);
 std::vector<Range> ranges_of(const Box&);

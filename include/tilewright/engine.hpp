@@ -13,6 +13,7 @@ namespace tilewright {
 namespace detail {
 class Communicator;
 struct EngineState;
+struct Untyped;
 
 // A C++ number type. Integers of 16 bits, unsigned ones of 64 and long double have no dtype of
 // their own, and pass through the nearest one.
@@ -155,6 +156,10 @@ class Engine {
   // Arrays as NumPy's .npy files. The file's shape must be the view's. bf16 is saved as f32.
   void load(const Tensor& view, const std::filesystem::path& npy);
   void save(const Tensor& view_or_formula, const std::filesystem::path& npy);
+  // Weights and checkpoints. Each array goes into the variable of its name, or none does; variables
+  // that the file lacks keep their values. A rank reads only its own share.
+  void load(const std::filesystem::path& safetensors);
+  void save(const std::filesystem::path& safetensors);  // every variable
 
   // engine.connect<float>("probe", [](std::span<float> values) { ... })
   template <Number T>
@@ -224,6 +229,7 @@ class Engine {
   void connect_bytes(std::string_view stream, DType, Callback);
 
   friend detail::Internals;
+  friend detail::Untyped;
   std::unique_ptr<detail::EngineState> node_;
 };
 

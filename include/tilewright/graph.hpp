@@ -24,7 +24,9 @@ class Graph {
 
   Tensor variable(std::string name, DType, Shape);  // starts as zeros
   [[nodiscard]] Tensor find(std::string_view name) const;
+  [[nodiscard]] std::vector<Tensor> variables() const;  // as `find` gives them, oldest first
   void add_program(std::string name, Program);
+  [[nodiscard]] std::vector<std::string> program_names() const;  // sorted
 
   // Mapping is optional: the compiler places what is left. A later call overrides an earlier one.
   void map(const Tensor& view, Index tile);

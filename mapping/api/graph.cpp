@@ -157,6 +157,22 @@ Tensor Graph::find(std::string_view name) const {
        named.size() > most_listed ? fmt::format(" and {} more", named.size() - listed) : "");
 }
 
+std::vector<Tensor> Graph::variables() const {
+  const Dataflow& dataflow = dataflow_of(*this);
+  std::vector<Tensor> found;
+  found.reserve(dataflow.variables.size());
+  for (const NodePtr& variable : dataflow.variables) {
+    found.push_back(find(variable->as<Variable>()->name));
+  }
+  return found;
+}
+
+std::vector<std::string> Graph::program_names() const {
+  std::vector<std::string> names;
+  for (const auto& [name, program] : dataflow_of(*this).programs) names.push_back(name);
+  return names;
+}
+
 void Graph::add_program(std::string name, Program program) {
   detail::check_name("add_program", name);
   Dataflow& dataflow = state_of(*this).dataflow;

@@ -41,6 +41,11 @@ for backend in reference simulator opencl; do
   cmp b.npy total-after-main.npy
   rm a.npy b.npy
 done
+prints Ran run graph.json --backend simulator --in u=u.npy --program double --save state
+prints Ran run graph.json --backend reference --load state --save state --program double
+prints Ran run graph.json --backend reference --load state --program double --out u=a.npy
+cmp a.npy u-times-8.npy
+rm a.npy
 cp u.npy 'in = place.npy'
 prints_json seconds run --in 'u=in = place.npy' graph.json --out 'u=in = place.npy' \
   --program double --times 3

@@ -8,6 +8,7 @@
 
 #include <tilewright/tilewright.hpp>
 #include "graph/io/npy.hpp"
+#include "graph/io/safetensors.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -46,6 +47,13 @@ void try_npy(std::string_view bytes) {
   for (const detail::Box& piece : file.pieces()) (void)file.read(piece);
 }
 
+void try_safetensors(std::string_view bytes) {
+  const detail::SafetensorsFile file(file_holding(bytes));
+  for (const detail::SafeArray& array : file.arrays()) {
+    (void)file.read(array, detail::Box::whole(array.shape));
+  }
+}
+
 // The length of the text picks the operands.
 void try_einsum(std::string_view bytes) {
   static const std::vector<std::vector<Shape>> choices = {{{3, 3}},
@@ -64,8 +72,13 @@ void try_einsum(std::string_view bytes) {
 
 bool accepts(std::string_view reader, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> readers = {
-      {"graph", try_graph},       {"target", try_target}, {"mapping", try_mapping},
-      {"schedule", try_schedule}, {"npy", try_npy},       {"einsum", try_einsum}};
+      {"graph", try_graph},
+      {"target", try_target},
+      {"mapping", try_mapping},
+      {"schedule", try_schedule},
+      {"npy", try_npy},
+      {"einsum", try_einsum},
+      {"safetensors", try_safetensors}};
   try {
     readers.at(reader)(bytes);
     return true;

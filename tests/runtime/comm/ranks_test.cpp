@@ -225,6 +225,39 @@ BOOST_AUTO_TEST_CASE(copies_of_a_file_load_and_different_files_do_not) {
   BOOST_TEST(engine.item<int>(u[-1]) == 3);
 }
 
+BOOST_AUTO_TEST_CASE(a_checkpoint_loads_by_shares_or_not_at_all) {
+  const Shape shape = {5, 4 * (last + 1) + 1};
+  const Tensor numbers = iota(shape, 0) * 20 + iota(shape, 1);
+  const Scratch scratch;  // each rank has its own
+  const auto file_ending_in = [&](int value) {
+    Graph other;
+    const Tensor u = other.variable("u", i32, shape),
+                 turned = other.variable("turned", i8, {shape[1], 5});
+    other.add_program("main", {assign(u, numbers), assign(turned, numbers.transpose()),
+                               assign(u[-1][-1], value)});
+    Engine alone(other, {.backend = Backend::reference});
+    alone.run();
+    alone.save(scratch / "in");
+    return scratch / "in";
+  };
+  const Tensor u = graph.variable("u", i8, shape);
+  graph.map(u, Layout::blocks({1, last + 1}));
+  const Tensor turned = graph.clone("turned", u.transpose(), i8);
+  Engine engine(graph, options);
+  CHECK_ERROR(engine.load(file_ending_in(rank)), "ranks differ", "file");
+  CHECK_ERROR(engine.load(file_ending_in(300)), "'u'", "300 at [4, ", "i8");
+  BOOST_TEST(!engine.item<bool>(any(u) | any(turned)));
+  engine.load(file_ending_in(80 + static_cast<int>(shape[1]) - 1));
+  BOOST_TEST(engine.item<bool>(all(equal(u, numbers) & equal(turned.transpose(), numbers))));
+
+  engine.save(scratch / "out");
+  BOOST_TEST(std::filesystem::exists(scratch / "out") == (rank == 0));
+  if (rank != 0) return;
+  Engine alone(graph, {.backend = Backend::reference});
+  alone.load(scratch / "out");
+  BOOST_TEST(alone.item<bool>(all(equal(u, numbers) & equal(turned.transpose(), numbers))));
+}
+
 BOOST_AUTO_TEST_CASE(local_writes_may_differ_except_in_a_variable_that_all_ranks_copy) {
   const Tensor u = graph.variable("u", i32, {last + 1}), own = graph.variable("own", i32, {30});
   const Tensor copied = graph.variable("copied", i32, {2});
