@@ -1,12 +1,15 @@
 #include "runtime/opencl_executor.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <unordered_map>
 #include <utility>
 
 #include "codegen/shard_module.hpp"
+#include "graph/base/interrupt.hpp"
 #include "mapping/devices/places.hpp"
 #include "runtime/host/host_program_cache.hpp"
+#include "runtime/opencl/pacer.hpp"
 #include "runtime/tune/tuner.hpp"
 
 namespace tilewright::detail {
@@ -19,13 +22,15 @@ class SingleDevicePlan final : public DevicePlan {
                    const std::vector<Memory>& variables)
       : DevicePlan(plan_for_one_device(dataflow)),
         executable_(make_executable(device, queue, module_of(plan(), options.tiles_of), options,
-                                    variables)) {
+                                    variables)),
+        pacer_(queue) {
     finish_loading();
   }
 
   void run(const std::string& program, Index times, const Streams& streams,
            std::optional<int>) override {
     streams_ = &streams;
+    pacer_.begin_run();
     try {
       run_steps(plan().programs.at(program), times);
     } catch (...) {
@@ -46,8 +51,19 @@ class SingleDevicePlan final : public DevicePlan {
   [[nodiscard]] const Memory& memory(int buffer) const { return executable_.memory(buffer); }
 
  private:
-  void run_block(int block) override { executable_.run(block); }
-  void repeat_block(int block, Index times) override { executable_.run(block, times); }
+  void run_block(int block) override { repeat_block(block, 1); }
+
+  void repeat_block(int block, Index times) override {
+    if (!is_interruptible()) return executable_.run(block, times);
+    const Index per_launch = executable_.passes_per_launch(block);
+    while (times > 0) {
+      const Index passes = std::min(times, ceil_div(pacer_.stride(block), per_launch) * per_launch);
+      executable_.run(block, passes);
+      pacer_.enqueued(block, passes);
+      times -= passes;
+      if (times > 0) check_interrupt();
+    }
+  }
 
   bool is_true(int buffer) override { return executable_.holds(buffer); }
 
@@ -64,6 +80,7 @@ class SingleDevicePlan final : public DevicePlan {
   }
 
   Executable executable_;
+  Pacer pacer_;
   const Streams* streams_ = nullptr;
 };
 

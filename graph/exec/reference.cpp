@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/base/error.hpp"
+#include "graph/base/interrupt.hpp"
 #include "graph/exec/executor.hpp"
 #include "graph/node/evaluate.hpp"
 
@@ -103,6 +104,7 @@ class Reference final : public Executor {
   void execute(const StatementPtr& program, Index times, const Streams& streams) {
     const std::vector<const Statement*> steps = flatten(program);
     for (Index pass = 0; pass < times && !steps.empty(); ++pass) {
+      if (pass > 0) check_interrupt();
       for (const Statement* step : steps) execute(*step, streams);
     }
   }
@@ -117,7 +119,7 @@ class Reference final : public Executor {
         execute(step.children[0], step.times, streams);
         break;
       case while_loop:
-        while (holds(step.tensor)) execute(step.children[0], 1, streams);
+        for (; holds(step.tensor); check_interrupt()) execute(step.children[0], 1, streams);
         break;
       case if_else:
         execute(step.children[holds(step.tensor) ? 0 : 1], 1, streams);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/base/interrupt.hpp"
 #include "graph/lower/lower.hpp"
 
 namespace tilewright::detail {
@@ -38,7 +39,10 @@ std::vector<const Subprogram*> callees_first(const Subprograms& subprograms) {
 }
 
 void StepRunner::repeat_block(int block, Index times) {
-  for (Index pass = 0; pass < times; ++pass) run_block(block);
+  for (Index pass = 0; pass < times; ++pass) {
+    if (pass > 0) check_interrupt();
+    run_block(block);
+  }
 }
 
 void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
@@ -66,7 +70,11 @@ void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
     Loop& loop = loops.back();
     if (loop.next == loop.steps->size()) {
       loop.next = 0;
-      if (--loop.passes == 0) loops.pop_back();
+      if (--loop.passes == 0) {
+        loops.pop_back();
+      } else {
+        check_interrupt();
+      }
       continue;
     }
     const Step& step = (*loop.steps)[loop.next++];
@@ -81,6 +89,7 @@ void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
         enter(step.callee->steps, step.times);
         break;
       case Step::Kind::while_loop:
+        check_interrupt();
         if (!holds(step)) break;
         --loop.next;  // the test comes again after the body
         enter(step.body, 1);

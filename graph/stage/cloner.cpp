@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/base/interrupt.hpp"
+
 namespace tilewright::detail {
 
 std::vector<int> needed_values(const std::vector<Value>& values, std::vector<int> roots,
@@ -27,6 +29,7 @@ std::vector<int> needed_values(const std::vector<Value>& values, std::vector<int
 
 int Cloner::operator()(int value) {
   if (const auto found = moved_.find(value); found != moved_.end()) return found->second;
+  check_interrupt();  // every pass over stages comes by here, so compiling can be stopped
   for (const int at :
        needed_values(from_, {value}, [&](int old) { return moved_.contains(old); })) {
     Value copy = from_[at];

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "graph/base/error.hpp"
+#include "graph/base/interrupt.hpp"
 
 namespace tilewright::detail {
 
@@ -98,6 +99,7 @@ void DistributedPlan::repeat_block(int block, Index times) {
         device.repeat(shard.phases[loop.step].rest, steps);
       });
       times -= steps;
+      check_interrupt();
     }
   }
   StepRunner::repeat_block(block, times);
@@ -105,12 +107,15 @@ void DistributedPlan::repeat_block(int block, Index times) {
 
 // The devices get a launch each in turn, since the host waits for one that is given too many.
 void DistributedPlan::repeat_locally(std::size_t phase, Index times) {
-  Index stride = 0;
+  Index stride = 0, round = 1;  // after a round, all devices have made the same passes
   on_devices([&](PlaceDevice& device, const ShardProgram& shard) {
     const int routine = shard.phases[phase].interior;
-    if (routine >= 0) stride = std::gcd(stride, device.passes_per_launch(routine));
+    if (routine < 0) return;
+    stride = std::gcd(stride, device.passes_per_launch(routine));
+    round = std::lcm(round, device.passes_per_launch(routine));
   });
   for (Index left = times; stride > 0 && left > 0; left -= stride) {
+    if (left < times && (times - left) % round == 0) check_interrupt();
     on_devices([&](PlaceDevice& device, const ShardProgram& shard) {
       const int routine = shard.phases[phase].interior;
       const Index passes = device.passes_per_launch(routine);
