@@ -8,6 +8,10 @@ set_target_properties(tilewright-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_
 
 install(TARGETS tilewright EXPORT Tilewright)
 install(TARGETS tilewright-cli)
+if(TILEWRIGHT_MPI)
+  set_target_properties(tilewright-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS tilewright-mpi LIBRARY NAMELINK_SKIP)
+endif()
 install(DIRECTORY include/tilewright TYPE INCLUDE)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright)

@@ -27,8 +27,8 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page.inc CONTENT "R\"page(
 add_library(tilewright SHARED)
 add_folders(tilewright mapping codegen graph runtime sim ops)
 add_library(Tilewright::tilewright ALIAS tilewright)
-set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION}
-                                            SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set(library_version VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set_target_properties(tilewright PROPERTIES ${library_version})
 target_compile_features(tilewright PUBLIC cxx_std_20)
 target_include_directories(
   tilewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
@@ -37,23 +37,21 @@ target_include_directories(
 target_compile_options(tilewright PRIVATE -ffp-contract=off -fno-math-errno
                                           -fno-semantic-interposition)
 target_link_libraries(tilewright PRIVATE Boost::headers fmt::fmt nlohmann_json::nlohmann_json
-                                         OpenCL::OpenCL TBB::tbb)
+                                         OpenCL::OpenCL TBB::tbb ${CMAKE_DL_LIBS})
 # Or a program built without optimisation would lend the library its slow copies of inline functions.
 target_link_options(tilewright PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 # The simulator's inner loops need the vectoriser.
 set_source_files_properties(sim/exec/batch_ops.cpp sim/exec/batch_memory.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
+# The library loads this one from its own folder when ranks are asked for, so it runs without MPI.
 if(TILEWRIGHT_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
-  add_library(tilewright-mpi OBJECT runtime/comm/mpi/calls.cpp runtime/comm/mpi/channel.cpp
-                                    runtime/comm/mpi/mpi_communicator.cpp)
-  set_target_properties(tilewright-mpi PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  file(GLOB mpi_sources CONFIGURE_DEPENDS runtime/comm/mpi/*.cpp)
+  add_library(tilewright-mpi SHARED ${mpi_sources} runtime/comm/wait.cpp)
+  set_target_properties(tilewright-mpi PROPERTIES ${library_version})
   target_compile_features(tilewright-mpi PRIVATE cxx_std_20)
   target_include_directories(tilewright-mpi PRIVATE ${PROJECT_SOURCE_DIR} include)
   target_link_libraries(tilewright-mpi PRIVATE fmt::fmt MPI::MPI_CXX)
-  target_sources(tilewright PRIVATE $<TARGET_OBJECTS:tilewright-mpi>)
-  target_link_libraries(tilewright PRIVATE ${MPI_CXX_LIBRARIES})
-else()
-  target_sources(tilewright PRIVATE runtime/comm/mpi/absent.cpp)
+  add_dependencies(tilewright tilewright-mpi)
 endif()

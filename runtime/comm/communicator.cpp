@@ -1,10 +1,9 @@
 #include "runtime/comm/communicator.hpp"
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
+#include <optional>
 
 #include "graph/base/error.hpp"
+#include "graph/base/interrupt.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -43,23 +42,6 @@ std::string message_of(const std::exception_ptr& failure) {
 
 std::shared_ptr<Communicator> lone_communicator() { return std::make_shared<LoneCommunicator>(); }
 
-void wait_until(const std::function<bool()>& is_done) {
-  using namespace std::chrono_literals;
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point last_progress = Clock::now();
-  for (Clock::time_point before = last_progress; !is_done(); before = Clock::now()) {
-    // MPI may pass a long message in pieces, a few to each poll. Such a poll takes longer.
-    const Clock::time_point now = Clock::now();
-    if (now - before > 5us) last_progress = now;
-    const Clock::duration waited = now - last_progress;
-    if (waited > 1ms) {
-      std::this_thread::sleep_for(std::min<Clock::duration>(waited / 8, 1ms));
-    } else if (waited > 20us) {
-      std::this_thread::yield();
-    }
-  }
-}
-
 void complete(Request& request) {
   request.start();
   wait_until([&] { return request.is_done(); });
@@ -79,6 +61,9 @@ void within_memory(std::string_view op, const std::function<void()>& action) {
 
 void run_collectively(Communicator& ranks, std::string_view op,
                       const std::function<void()>& action) {
+  // A rank that stopped alone would leave the others waiting for its messages.
+  std::optional<InterruptScope> uninterrupted;
+  if (ranks.size() > 1) uninterrupted.emplace(nullptr);
   try {
     within_memory(op, action);
   } catch (const SharedError&) {

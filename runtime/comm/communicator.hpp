@@ -57,8 +57,6 @@ class Communicator {
 };
 
 std::shared_ptr<Communicator> lone_communicator();  // this process alone; it needs no MPI
-// Starts MPI if nobody has.
-std::shared_ptr<Communicator> world_communicator();
 
 // Polls, and soon sleeps between polls: a CPU device may need this very core.
 void wait_until(const std::function<bool()>& is_done);

@@ -3,10 +3,19 @@
 #include "graph/node/node.hpp"
 #include "runtime/comm/communicator.hpp"
 #include "runtime/comm/launcher.hpp"
+#include "runtime/comm/mpi_plugin.hpp"
 
 namespace tilewright {
 
-Ranks Ranks::world() { return detail::Internals::wrap<Ranks>(detail::world_communicator()); }
+Ranks Ranks::world() {
+  const auto world = detail::mpi_plugin("Ranks::world").world();
+  detail::check_launcher(world->size());
+  return detail::Internals::wrap<Ranks>(world);
+}
+
+Ranks detail::ranks_of_handle(std::span<const std::byte> mpi_comm) {
+  return Internals::wrap<Ranks>(mpi_plugin("ranks_of").duplicate(mpi_comm));
+}
 
 Ranks Ranks::launched() {
   const std::optional<detail::Launcher> launcher = detail::find_launcher();

@@ -1,8 +1,8 @@
-#include <tilewright/mpi.hpp>
+#include <algorithm>
+
 #include "graph/base/error.hpp"
-#include "graph/node/node.hpp"
-#include "runtime/comm/launcher.hpp"
 #include "runtime/comm/mpi/channel.hpp"
+#include "runtime/comm/mpi_plugin.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -119,22 +119,22 @@ class MpiCommunicator final : public Communicator {
   int rank_on_node_;
 };
 
-}  // namespace
-
 std::shared_ptr<Communicator> world_communicator() {
   if (mpi::is_finalized()) fail("Ranks::world: MPI has been finalised, and cannot start again");
   static const std::shared_ptr<Communicator> world = [] {
     mpi::start();
     return std::make_shared<MpiCommunicator>(MPI_COMM_WORLD);
   }();
-  check_launcher(world->size());
   return world;
 }
 
-}  // namespace tilewright::detail
-
-tilewright::Ranks tilewright::ranks_of(MPI_Comm communicator) {
-  using namespace detail;
+std::shared_ptr<Communicator> duplicate_of(std::span<const std::byte> handle) {
+  MPI_Comm communicator = MPI_COMM_NULL;
+  const std::span place = std::as_writable_bytes(std::span(&communicator, 1));
+  if (handle.size() != place.size()) {
+    fail("ranks_of: the communicator is another MPI's; build Tilewright with the MPI that you use");
+  }
+  std::ranges::copy(handle, place.begin());
   if (!mpi::is_initialized() || mpi::is_finalized()) {
     fail("ranks_of: MPI is not running; call this between MPI_Init and MPI_Finalize");
   }
@@ -142,5 +142,14 @@ tilewright::Ranks tilewright::ranks_of(MPI_Comm communicator) {
   int joins_two_groups = 0;
   call(MPI_Comm_test_inter, communicator, &joins_two_groups);
   if (joins_two_groups != 0) fail("ranks_of: merge an intercommunicator with MPI_Intercomm_merge");
-  return Internals::wrap<Ranks>(std::make_shared<MpiCommunicator>(communicator));
+  return std::make_shared<MpiCommunicator>(communicator);
 }
+
+}  // namespace
+
+const MpiPlugin* tilewright_mpi_plugin() {
+  static constexpr MpiPlugin plugin = {world_communicator, duplicate_of};
+  return &plugin;
+}
+
+}  // namespace tilewright::detail
