@@ -1,0 +1,164 @@
+// The functions of ops.hpp.
+#include "python/bindings/bindings.hpp"
+
+namespace tilewright::python {
+namespace {
+
+void bind_joining(nb::module_& module) {
+  nb::class_<Boundary>(module, "Boundary", "What lies past the ends of an axis.")
+      .def_static("constant", &Boundary::constant, "value"_a, "v v | a b c | v v")
+      .def_static("periodic", &Boundary::periodic, "b c | a b c | a b")
+      .def_static("clamp", &Boundary::clamp, "a a | a b c | c c")
+      .def_static("mirror", &Boundary::mirror, "c b | a b c | b a");
+  const auto zeros = "boundary"_a.sig("Boundary.constant(0)") = Boundary::constant(0);
+
+  module.def("concat", concat, "parts"_a, "axis"_a = 0, "Joins tensors along one of their axes.");
+  module.def("stack", stack, "parts"_a, "axis"_a = 0, "Joins tensors along a new axis.");
+  module.def("pad", pad, "x"_a, "widths"_a, zeros, "Extends each axis by (before, after).");
+  module.def("shift", shift, "x"_a, "offsets"_a, zeros, "result[i] = x[i + offsets].");
+}
+
+void bind_sources(nb::module_& module) {
+  const auto given = [](nb::handle dtype) {
+    return dtype.is_none() ? std::nullopt : std::optional(dtype_from(dtype));
+  };
+  module.def(
+      "constant",
+      [given](const ArrayLike& values, const DTypeLike& dtype) {
+        if (!dtype.is_none() && !names_a_dtype(dtype)) throw nb::next_overload();
+        return constant_from(values, {}, given(dtype));
+      },
+      "values"_a, "dtype"_a = nb::none(), "A copy of an array, which is kept in the graph.");
+  module.def(
+      "constant",
+      [given](const Shape& shape, const ArrayLike& values, const DTypeLike& dtype) {
+        return constant_from(values, shape, given(dtype));
+      },
+      "shape"_a, "row_major"_a, "dtype"_a = nb::none(), "The same, in a shape of its own.");
+  module.def("full", full, "dtype"_a, "shape"_a, "scalar"_a, "One value in every element.");
+  module.def("iota", iota, "shape"_a, "axis"_a, "Each element's index on `axis`, as i64.");
+  module.def("uniform", uniform, "dtype"_a, "shape"_a, "seed"_a, "Random numbers in [0, 1).");
+}
+
+void bind_elementwise(nb::module_& module) {
+  const auto unary = [&](const char* name, Tensor (*op)(const Tensor&), const char* doc) {
+    module.def(name, op, "x"_a, doc);
+  };
+  const auto binary = [&](const char* name, Tensor (*op)(const Tensor&, const Tensor&),
+                          const char* doc) { module.def(name, op, "a"_a, "b"_a, doc); };
+  binary("equal", equal, "a == b.");
+  binary("not_equal", not_equal, "a != b.");
+  binary("minimum", minimum, "The smaller of each pair. NaN wins.");
+  binary("maximum", maximum, "The larger of each pair. NaN wins.");
+  binary("pow", pow, "a ** b.");
+  binary("atan2", atan2, "The angle of the point (b, a).");
+  binary("hypot", hypot, "sqrt(a * a + b * b), without overflow.");
+  binary("fmod", fmod, "The remainder of a / b, with a's sign.");
+  binary("copysign", copysign, "a's magnitude with b's sign.");
+  binary("dot", dot, "The inner product of two vectors, not conjugated.");
+  binary("matmul", matmul, "a @ b, batched as in NumPy.");
+
+  unary("logical_not", [](const Tensor& x) { return !x; }, "Whether each element is zero.");
+  unary("abs", abs, "The magnitude.");
+  unary("sqrt", sqrt, "The square root.");
+  unary("cbrt", cbrt, "The cube root.");
+  unary("exp", exp, "e ** x.");
+  unary("exp2", exp2, "2 ** x.");
+  unary("expm1", expm1, "exp(x) - 1, accurate near 0.");
+  unary("log", log, "The natural logarithm.");
+  unary("log2", log2, "The logarithm to base 2.");
+  unary("log10", log10, "The logarithm to base 10.");
+  unary("log1p", log1p, "log(1 + x), accurate near 0.");
+  unary("sin", sin, "The sine.");
+  unary("cos", cos, "The cosine.");
+  unary("tan", tan, "The tangent.");
+  unary("asin", asin, "The inverse sine.");
+  unary("acos", acos, "The inverse cosine.");
+  unary("atan", atan, "The inverse tangent.");
+  unary("sinh", sinh, "The hyperbolic sine.");
+  unary("cosh", cosh, "The hyperbolic cosine.");
+  unary("tanh", tanh, "The hyperbolic tangent.");
+  unary("asinh", asinh, "The inverse hyperbolic sine.");
+  unary("acosh", acosh, "The inverse hyperbolic cosine.");
+  unary("atanh", atanh, "The inverse hyperbolic tangent.");
+  unary("erf", erf, "The error function.");
+  unary("erfc", erfc, "1 - erf(x), accurate for large x.");
+  unary("floor", floor, "Rounds down.");
+  unary("ceil", ceil, "Rounds up.");
+  unary("trunc", trunc, "Rounds toward zero.");
+  unary("round", round, "Rounds ties away from zero, as C does. NumPy's round is `rint`.");
+  unary("rint", rint, "Rounds ties to even.");
+  unary("isnan", isnan, "Whether each element is NaN.");
+  unary("isinf", isinf, "Whether each element is infinite.");
+  unary("isfinite", isfinite, "Whether each element is neither infinite nor NaN.");
+  unary("real", real, "The real part.");
+  unary("imag", imag, "The imaginary part.");
+  unary("conj", conj, "The complex conjugate.");
+
+  module.def("make_complex", make_complex, "real"_a, "imag"_a, "real + imag * 1j.");
+  module.def("where", where, "condition"_a, "a"_a, "b"_a, "a where the condition holds, else b.");
+  module.def("cast", cast, "x"_a, "dtype"_a, "Converts each element. Reals saturate as integers.");
+}
+
+void bind_reductions(nb::module_& module) {
+  // Each is also a method, and takes NumPy's keywords beside its own.
+  const auto reduction = [&]<class List>(const char* name, Tensor (*over_all)(const Tensor&),
+                                         Tensor (*over)(const Tensor&, List, bool),
+                                         const std::string& what) {
+    const auto reduce = [=](const Tensor& x, const std::optional<Axes>& axes, bool keep_dims,
+                            const std::optional<Axes>& axis, bool keepdims) {
+      if (axes && axis) fail("{}: give axes or axis, not both", name);
+      if (axes || axis) return over(x, axes ? *axes : *axis, keep_dims || keepdims);
+      return keep_dims || keepdims ? over_all(x).reshape(Shape(x.ndim(), 1)) : over_all(x);
+    };
+    const std::string doc = what + " over `axes`, or over all. `axis` and `keepdims` are synonyms.";
+    const auto define = [&](auto scope, auto... first) {
+      scope.def(name, reduce, first..., "axes"_a = nb::none(), "keep_dims"_a = false, nb::kw_only(),
+                "axis"_a = nb::none(), "keepdims"_a = false, doc.c_str());
+    };
+    define(module, "x"_a);
+    define(nb::borrow<nb::class_<Tensor>>(nb::type<Tensor>()));
+  };
+  reduction("sum", sum, sum, "The sum");
+  reduction("prod", prod, prod, "The product");
+  reduction("mean", mean, mean, "The mean");
+  reduction("min", min, min, "The smallest element");
+  reduction("max", max, max, "The largest element");
+  reduction("any", any, any, "Whether any element is true,");
+  reduction("all", all, all, "Whether every element is true,");
+
+  module.def("argmin", argmin, "x"_a, "axis"_a, "The first position of the smallest, as i64.");
+  module.def("argmax", argmax, "x"_a, "axis"_a, "The first position of the largest, as i64.");
+  module.def("softmax", softmax, "x"_a, "axis"_a = -1, "exp(x) over its sum along `axis`.");
+  module.def("einsum", einsum, "spec"_a, "operands"_a, "A contraction in NumPy's notation.");
+  module.def(
+      "einsum",
+      [](std::string_view spec, const nb::args& given) {
+        std::vector<Tensor> operands;
+        if (!nb::try_cast(given, operands)) throw nb::next_overload();
+        return einsum(spec, operands);
+      },
+      "spec"_a, "operands"_a, "The same, with the operands one by one.");
+}
+
+void bind_indexing_by_data(nb::module_& module) {
+  using Scatter = Tensor (*)(const Tensor&, const Tensor&, const Tensor&, int);
+  module.def("take", nb::overload_cast<const Tensor&, const Tensor&, int>(take), "x"_a, "indices"_a,
+             "axis"_a = 0, "Replaces `axis` by the indices' axes. No index may be negative.");
+  module.def("scatter", static_cast<Scatter>(scatter), "base"_a, "indices"_a, "values"_a,
+             "axis"_a = 0, "`base` with the values put at the indices. The last one wins.");
+  module.def("scatter_add", static_cast<Scatter>(scatter_add), "base"_a, "indices"_a, "values"_a,
+             "axis"_a = 0, "`base` with the values added at the indices.");
+}
+
+}  // namespace
+
+void bind_ops(nb::module_& module) {
+  bind_joining(module);
+  bind_sources(module);
+  bind_elementwise(module);
+  bind_reductions(module);
+  bind_indexing_by_data(module);
+}
+
+}  // namespace tilewright::python
