@@ -25,4 +25,5 @@ endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 
 nanobind_add_stub(tilewright-python MODULE tilewright._core OUTPUT ${package}/_core.pyi
-                  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core INCLUDE_PRIVATE)
+                  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core INCLUDE_PRIVATE
+                  PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub-patterns.txt)

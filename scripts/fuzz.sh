@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# fuzz.sh READER [SECONDS]: fuzzes graph, target, mapping, schedule, npy or einsum under sanitizers.
+# fuzz.sh READER [SECONDS]: fuzzes graph, target, mapping, schedule, npy, safetensors or einsum.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-reader=${1:?name a reader: graph, target, mapping, schedule, npy or einsum}
+reader=${1:?name a reader: graph, target, mapping, schedule, npy, safetensors or einsum}
 export BUILD_DIR=${BUILD_DIR:-$root/build-fuzz}
 
 "$root/scripts/install-packages.sh" clang-19 libclang-rt-19-dev

@@ -81,6 +81,12 @@ struct HandleCaster : Converted<T>, nb::detail::type_caster_base_tag {
   }
 };
 
+// The `self` of such a class's `__init__`. nanobind knows a constructor by that argument's name.
+template <class T>
+struct Unmade {
+  T* place;
+};
+
 inline bool is_operand(nb::handle value) { return is_python_number(value) || is_array(value); }
 inline bool is_list_or_tuple(nb::handle value) {
   return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
@@ -154,6 +160,18 @@ struct type_caster<tw::Program>
   static constexpr auto Name = io_name("tilewright.types.ProgramLike", "tilewright._core.Program");
 };
 
+template <class T>
+struct type_caster<tw::python::Unmade<T>> {
+  NB_TYPE_CASTER(tw::python::Unmade<T>, const_name<T>())
+
+  bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
+    type_caster_base<T> bound;
+    if (source.is_none() || !bound.from_python(source, flags, cleanup)) return false;
+    value.place = bound.operator T*();
+    return true;
+  }
+};
+
 template <>
 struct type_caster<tw::DType> : tw::python::Converted<tw::DType> {
   static constexpr auto Name = io_name("tilewright.types.DTypeLike", "tilewright._core.DType");
@@ -208,7 +226,7 @@ struct type_caster<tw::Graph> : type_caster_base<tw::Graph> {
 
 template <>
 struct type_caster<tw::Range> {
-  NB_TYPE_CASTER(tw::Range, const_name("builtins.slice"))
+  NB_TYPE_CASTER(tw::Range, const_name("tilewright.types.Range"))
 
   bool from_python(handle source, std::uint32_t, cleanup_list*) noexcept {
     std::optional<tw::Index> step;

@@ -275,6 +275,10 @@ void bind_engine(nb::module_& module) {
       .def("item", item_of, "one_element"_a, "A tensor of one element as a Python number.")
       .def("load", on_engine<void, const Tensor&, Path>(&Engine::load), "view"_a, "npy"_a,
            "Fills a view from a .npy file.")
+      .def("load", on_engine<void, Path>(&Engine::load), "safetensors"_a,
+           "Puts each array of a safetensors file into the variable of its name.")
+      .def("save", on_engine<void, Path>(&Engine::save), "safetensors"_a,
+           "Writes every variable to a safetensors file.")
       .def("save", on_engine<void, const Tensor&, Path>(&Engine::save), "tensor"_a, "npy"_a,
            "Writes a view or a formula as a .npy file.")
       .def("connect", connect_stream, "stream"_a, "callback"_a,

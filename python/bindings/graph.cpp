@@ -59,6 +59,8 @@ void bind_graph(nb::module_& module) {
       .def("target", &Graph::target, nb::rv_policy::copy, "The machine that it is mapped on.")
       .def("variable", &Graph::variable, "name"_a, "dtype"_a, "shape"_a, "A new array of zeros.")
       .def("find", &Graph::find, "name"_a, "The variable of that name.")
+      .def("variables", &Graph::variables, "As `find` gives them, oldest first.")
+      .def("program_names", &Graph::program_names, "In alphabetical order.")
       .def("add_program", &Graph::add_program, "name"_a, "program"_a,
            "Names a program for `Engine.run` and `estimate`.")
       .def("map", nb::overload_cast<const Tensor&, Index>(&Graph::map), "view"_a, "tile"_a,

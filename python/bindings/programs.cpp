@@ -28,7 +28,10 @@ void bind_programs(nb::module_& module) {
   nb::class_<Program>(module, "Program",
                       "Assignments under control flow. Wherever one is wanted, a list of them "
                       "stands for their sequence.")
-      .def(nb::init<const Program&>(), "steps"_a = nb::tuple(), "The steps in order.")
+      .def(
+          "__init__",
+          [](Unmade<Program> self, const Program& steps) { new (self.place) Program(steps); },
+          "steps"_a = nb::tuple(), "The steps in order.")
       .def("__repr__", printed<Program>);
 
   module.def("assign", nb::overload_cast<const Tensor&, const Tensor&>(assign), "destination"_a,

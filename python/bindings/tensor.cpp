@@ -101,16 +101,22 @@ void bind_views(nb::class_<Tensor>& tensor) {
           [](const Tensor& x, const nb::args& shape) {
             return x.reshape(spread_or_not<Shape>("reshape", shape));
           },
-          "shape"_a, "The same elements in another shape. One -1 is inferred.")
+          "shape"_a,
+          nb::sig("def reshape(self, *shape: int | collections.abc.Sequence[int]) -> Tensor"),
+          "The same elements in another shape. One -1 is inferred.")
       .def("flatten", &Tensor::flatten, "The elements on one axis, in row-major order.")
       .def("expand_dims", &Tensor::expand_dims, "axis"_a, "With a new axis of one element.")
-      .def("permute", permute, "axes"_a, "With the axes in this order.")
+      .def("permute", permute, "axes"_a,
+           nb::sig("def permute(self, *axes: int | collections.abc.Sequence[int]) -> Tensor"),
+           "With the axes in this order.")
       .def(
           "transpose",
           [permute](const Tensor& x, const nb::args& axes) {
             return axes.size() == 0 ? x.transpose() : permute(x, axes);
           },
-          "axes"_a, "With the axes reversed, or in the given order.")
+          "axes"_a,
+          nb::sig("def transpose(self, *axes: int | collections.abc.Sequence[int]) -> Tensor"),
+          "With the axes reversed, or in the given order.")
       .def_prop_ro("T", &Tensor::transpose, "With the axes reversed.")
       .def("reverse", &Tensor::reverse, "axis"_a, "With one axis backward.")
       .def("broadcast_to", &Tensor::broadcast_to, "shape"_a, "Repeated to fill a shape.");
@@ -163,8 +169,10 @@ void bind_tensor(nb::module_& module) {
       "A variable, a view or a formula. It holds no values: it is evaluated each time that an "
       "assignment which uses it runs. Indexing, operators and broadcasting are NumPy's.");
   tensor
-      .def(nb::init<const Tensor&>(), "value"_a,
-           "A Python number, which adopts the type of what it meets, or an array as a constant.")
+      .def(
+          "__init__", [](Unmade<Tensor> x, const Tensor& value) { new (x.place) Tensor(value); },
+          "value"_a,
+          "A Python number, which adopts the type of what it meets, or an array as a constant.")
       .def_prop_ro(
           "shape",
           [](const Tensor& x) {

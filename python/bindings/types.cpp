@@ -58,9 +58,9 @@ void bind_dtypes(nb::module_& module) {
 }  // namespace
 
 void bind_types(nb::module_& module) {
-  PyObject* const error = PyErr_NewExceptionWithDoc(
-      "tilewright.Error", "A mistake in a call, or a device's failure. The call changed nothing.",
-      PyExc_RuntimeError, nullptr);
+  PyObject* const error =
+      PyErr_NewExceptionWithDoc("tilewright.Error", "A mistake in a call, or a device's failure.",
+                                PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(error);
   nb::register_exception_translator(translate, error);
   bind_dtypes(module);

@@ -15,6 +15,7 @@ class SupportsDLPack(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
+Range: TypeAlias = slice
 Array: TypeAlias = npt.NDArray[Any]
 ArrayLike: TypeAlias = npt.ArrayLike | SupportsDLPack
 DTypeLike: TypeAlias = DType | np.dtype[Any] | type | str
