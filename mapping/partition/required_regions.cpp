@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/base/error.hpp"
+#include "graph/base/interrupt.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -33,6 +34,7 @@ class RegionFinder {
       : plan_(plan), place_(place), limit_(limit), sampler_(sampler) {}
 
   void add(int position, const PlacedStage& placed) {
+    check_interrupt();  // every search comes by here, for each plan that it costs
     const Stage& stage = placed.stage;
     const int buffer = stage.store.buffer;
     placed_ = &placed;

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <set>
 
+#include "graph/base/interrupt.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -89,9 +91,16 @@ Tally LoadedPlan::run(const std::vector<Step>& steps, Index times, const Streams
 
 void LoadedPlan::run_block(int block) {
   tally_.counts.count(block);
-  for (const PhaseCode& phase : blocks_[block]) {
+  const auto stores_a_variable = [&](const PlacedStage& placed) {
+    return plan_.buffers[placed.stage.store.buffer].storage != nullptr;
+  };
+  // A network is one long block, which can be left until it has changed a variable.
+  bool may_stop = is_interruptible();
+  for (std::size_t at = 0; const PhaseCode& phase : blocks_[block]) {
     if (phase.exchanges) exchange(phase);
     compute(phase);
+    may_stop = may_stop && std::ranges::none_of(plan_.blocks[block][at++], stores_a_variable);
+    if (may_stop) check_interrupt();
   }
 }
 
