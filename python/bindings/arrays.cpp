@@ -127,7 +127,7 @@ nb::object python_number(DType dtype, const std::byte* bytes) {
 
 void bind_arrays(nb::module_& module) {
   // NumPy cannot take bf16 through DLPack.
-  module.def("_bits_of_bf16", [](nb::handle source) -> nb::object {
+  module.def("_bits_of_bf16", [](nb::handle source) -> Anything {
     constexpr nb::dlpack::dtype bfloat = {static_cast<int>(nb::dlpack::dtype_code::Bfloat), 16, 1};
     const auto bits_of = [&]<class... Access>(nb::ndarray<nb::device::cpu, Access...> array) {
       if (!nb::try_cast(source, array, false) || array.dtype() != bfloat) return nb::object();
@@ -138,7 +138,7 @@ void bind_arrays(nb::module_& module) {
     };
     nb::object bits = bits_of(nb::ndarray<nb::device::cpu>());
     if (!bits.is_valid()) bits = bits_of(nb::ndarray<nb::device::cpu, nb::ro>());
-    return bits.is_valid() ? bits : nb::none();
+    return bits.is_valid() ? bits : nb::object(nb::none());
   });
 }
 

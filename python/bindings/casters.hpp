@@ -13,9 +13,12 @@
 #include <nanobind/stl/vector.h>
 
 #include <exception>
+#include <functional>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include <tilewright/tilewright.hpp>
 #include "python/bindings/arrays.hpp"
@@ -45,9 +48,10 @@ class Converted {
   explicit operator T&() { return *operator T*(); }
 
  protected:
-  bool convert(T (*from)(nb::handle), nb::handle source) noexcept {
+  bool convert(bool (*accepts)(nb::handle), T (*from)(nb::handle), nb::handle source) noexcept {
     instance_ = nullptr;
     try {
+      if (!accepts(source)) return false;
       value_ = from(source);
     } catch (const std::exception&) {
       failure_ = std::current_exception();
@@ -73,8 +77,7 @@ struct HandleCaster : Converted<T>, nb::detail::type_caster_base_tag {
       this->instance_ = bound.operator T*();
       return true;
     }
-    return (flags & nb::detail::cast_flags::convert) != 0 && accepts(source) &&
-           this->convert(from, source);
+    return (flags & nb::detail::cast_flags::convert) != 0 && this->convert(accepts, from, source);
   }
   static nb::handle from_cpp(T value, nb::rv_policy, nb::detail::cleanup_list* cleanup) noexcept {
     return Bound::from_cpp(std::move(value), nb::rv_policy::move, cleanup);
@@ -87,14 +90,35 @@ struct Unmade {
   T* place;
 };
 
+// How a callback's signature and its Error name a type.
+template <class T>
+constexpr auto name_as_result = nb::detail::const_name("tilewright._core.Tensor");
+template <>
+inline constexpr auto name_as_result<std::vector<Tensor>> =
+    nb::detail::const_name("list[tilewright._core.Tensor]");
+template <class T>
+constexpr const char* wanted = std::is_same_v<T, Program>  ? "a Program"
+                               : std::is_same_v<T, Tensor> ? "a Tensor"
+                                                           : "a list of tensors";
+
 inline bool is_operand(nb::handle value) { return is_python_number(value) || is_array(value); }
 inline bool is_list_or_tuple(nb::handle value) {
   return nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value);
 }
 
+// Converting an item may run Python, and so let another thread change the list. This reads a copy.
+template <class T>
+struct ListCaster : nb::detail::list_caster<std::vector<T>, T> {
+  bool from_python(nb::handle source, std::uint32_t flags,
+                   nb::detail::cleanup_list* cleanup) noexcept {
+    const nb::object items = PyList_Check(source.ptr()) ? nb::tuple(source) : nb::borrow(source);
+    return nb::detail::list_caster<std::vector<T>, T>::from_python(items, flags, cleanup);
+  }
+};
+
 // Shapes and axes: as in NumPy, one integer stands for a list of one.
 template <class T>
-struct IntegersCaster : nb::detail::list_caster<std::vector<T>, T> {
+struct IntegersCaster : ListCaster<T> {
   static constexpr auto Name =
       nb::detail::io_name("int | collections.abc.Sequence[int]", "list[int]");
 
@@ -105,7 +129,7 @@ struct IntegersCaster : nb::detail::list_caster<std::vector<T>, T> {
       this->value = {one.value};
       return true;
     }
-    return nb::detail::list_caster<std::vector<T>, T>::from_python(source, flags, cleanup);
+    return ListCaster<T>::from_python(source, flags, cleanup);
   }
 };
 
@@ -177,11 +201,11 @@ struct type_caster<tw::DType> : tw::python::Converted<tw::DType> {
   static constexpr auto Name = io_name("tilewright.types.DTypeLike", "tilewright._core.DType");
 
   bool from_python(handle source, std::uint32_t, cleanup_list*) noexcept {
-    if (isinstance(source, members().type)) {
+    if (source.type().is(members().type)) {
       value_ = static_cast<tw::DType>(PyLong_AsLong(getattr(source, "_value_").ptr()));
       return true;
     }
-    return tw::python::names_a_dtype(source) && convert(tw::python::dtype_from, source);
+    return convert(tw::python::names_a_dtype, tw::python::dtype_from, source);
   }
   static handle from_cpp(tw::DType dtype, rv_policy, cleanup_list*) noexcept {
     return members().by_value[static_cast<std::size_t>(dtype)].inc_ref();
@@ -199,9 +223,39 @@ struct type_caster<tw::DType> : tw::python::Converted<tw::DType> {
 };
 
 template <>
+struct type_caster<std::vector<tw::Tensor>> : tw::python::ListCaster<tw::Tensor> {
+  // A tensor or an array is a sequence too, but nobody means its rows.
+  bool from_python(handle source, std::uint32_t flags, cleanup_list* cleanup) noexcept {
+    return tw::python::is_list_or_tuple(source) && ListCaster::from_python(source, flags, cleanup);
+  }
+};
+template <class Second>
+struct type_caster<std::vector<std::pair<tw::Tensor, Second>>>
+    : tw::python::ListCaster<std::pair<tw::Tensor, Second>> {};
+template <>
 struct type_caster<tw::Shape> : tw::python::IntegersCaster<tw::Index> {};
 template <>
 struct type_caster<tw::Axes> : tw::python::IntegersCaster<int> {};
+
+// For callbacks that the library calls before it returns, and with the GIL held.
+template <class Result, class... Arguments>
+struct type_caster<std::function<Result(Arguments...)>> {
+  NB_TYPE_CASTER(std::function<Result(Arguments...)>,
+                 const_name("collections.abc.Callable[[") +
+                     concat(tw::python::name_as_result<std::decay_t<Arguments>>...) +
+                     const_name("], ") + make_caster<Result>::Name + const_name("]"))
+
+  bool from_python(handle source, std::uint32_t, cleanup_list*) noexcept {
+    if (PyCallable_Check(source.ptr()) == 0) return false;
+    value = [source](Arguments... arguments) {
+      const object returned = tw::python::call(source, arguments...);
+      if (Result result; try_cast(returned, result)) return result;
+      throw tw::Error(std::string("a callback returned a ") + inst_name(returned).c_str() +
+                      "; return " + tw::python::wanted<Result>);
+    };
+    return true;
+  }
+};
 
 // Every function that takes a graph holds a GraphUse until it returns.
 template <>

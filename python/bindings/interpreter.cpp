@@ -6,13 +6,14 @@
 
 #include <chrono>
 #include <optional>
-#include <string>
 #include <thread>
 
 namespace tilewright::python {
 namespace {
 
 using namespace std::chrono_literals;
+
+nb::handle package;  // kept for good: at exit, sys.modules is emptied before objects are destroyed
 
 // The GIL guards both.
 int threads_in_library = 0;
@@ -84,13 +85,11 @@ nb::object call_with(nb::handle function, const nb::tuple& arguments) {
   return nb::steal(result);
 }
 
-nb::object helper(const char* module, const char* name) {
-  // The package has imported its modules, so no Python code runs here.
-  const nb::handle modules = PyImport_GetModuleDict();
-  return modules[(std::string("tilewright.") + module).c_str()].attr(name);
-}
+nb::object helper(const char* module, const char* name) { return package.attr(module).attr(name); }
 
-void watch_for_exit() {
+void join_interpreter() {
+  package = nb::module_::import_("tilewright").release();
+
   // Drivers unload at exit, and would pull their code from under a thread that is still in it.
   const auto stop_other_threads = [] {
     exiting_thread = std::this_thread::get_id();

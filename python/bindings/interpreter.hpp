@@ -54,7 +54,7 @@ nb::object call(nb::handle function, Arguments&&... arguments) {
 // Something that one of the package's own Python modules defines.
 nb::object helper(const char* module, const char* name);
 
-// Makes the interpreter, at its exit, stop the calls of daemon threads and wait for them.
-void watch_for_exit();
+// Finds the package, and makes the interpreter stop the calls of daemon threads at its exit.
+void join_interpreter();
 
 }  // namespace tilewright::python

@@ -4,7 +4,7 @@ NB_MODULE(_core, module) {
   using namespace tilewright::python;
   // Objects that a daemon thread or a traceback still holds at exit are no fault.
   nb::set_leak_warnings(false);
-  watch_for_exit();
+  join_interpreter();
   module.doc() = "The compiled part of Tilewright. Use its names through the package.";
   module.attr("_version") = TILEWRIGHT_VERSION;
   bind_types(module);

@@ -5,6 +5,7 @@ namespace tilewright::python {
 namespace {
 
 void bind_joining(nb::module_& module) {
+  using Widths = std::vector<std::pair<Index, Index>>;
   nb::class_<Boundary>(module, "Boundary", "What lies past the ends of an axis.")
       .def_static("constant", &Boundary::constant, "value"_a, "v v | a b c | v v")
       .def_static("periodic", &Boundary::periodic, "b c | a b c | a b")
@@ -14,8 +15,10 @@ void bind_joining(nb::module_& module) {
 
   module.def("concat", concat, "parts"_a, "axis"_a = 0, "Joins tensors along one of their axes.");
   module.def("stack", stack, "parts"_a, "axis"_a = 0, "Joins tensors along a new axis.");
-  module.def("pad", pad, "x"_a, "widths"_a, zeros, "Extends each axis by (before, after).");
-  module.def("shift", shift, "x"_a, "offsets"_a, zeros, "result[i] = x[i + offsets].");
+  module.def("pad", nb::overload_cast<const Tensor&, const Widths&, Boundary>(pad), "x"_a,
+             "widths"_a, zeros, "Extends each axis by (before, after).");
+  module.def("shift", nb::overload_cast<const Tensor&, const Shape&, Boundary>(shift), "x"_a,
+             "offsets"_a, zeros, "result[i] = x[i + offsets].");
 }
 
 void bind_sources(nb::module_& module) {

@@ -61,9 +61,9 @@ void bind_operators(nb::class_<Tensor>& tensor) {
   one_way("ge", applied<std::greater_equal<>>);
   tensor
       .def("__eq__", equal, nb::is_operator(),
-           nb::sig("def __eq__(self, other: object, /) -> Tensor  # type: ignore[override]"))
+           nb::sig("def __eq__(self, other: object, /) -> Tensor"))
       .def("__ne__", not_equal, nb::is_operator(),
-           nb::sig("def __ne__(self, other: object, /) -> Tensor  # type: ignore[override]"))
+           nb::sig("def __ne__(self, other: object, /) -> Tensor"))
       .def("__hash__", [](nb::handle x) { return std::hash<PyObject*>()(x.ptr()); })
       .def("__neg__", [](const Tensor& x) { return -x; })
       .def("__pos__", [](const Tensor& x) { return x; })

@@ -86,7 +86,7 @@ def _shared_with(op: str, values: Any) -> Array | None:
                 raise Error(
                     f"{op}: DLPack cannot share the array ({refusal}); give one on the CPU"
                 ) from None
-            return bits.view(ml_dtypes.bfloat16)
+            return bits.view(_IN_NUMPY["bf16"])
     try:
         return np.asarray(memoryview(values))
     except (TypeError, ValueError):
