@@ -16,3 +16,7 @@ target_link_libraries(tilewright-mapping-bench PRIVATE tilewright-examples tilew
 add_executable(tilewright-growth-bench growth/main.cpp growth/cases.cpp)
 target_link_libraries(tilewright-growth-bench PRIVATE tilewright-examples tilewright-command)
 target_compile_options(tilewright-growth-bench PRIVATE -O1)
+
+add_executable(tilewright-calls-bench calls/main.cpp timing.cpp)
+target_link_libraries(tilewright-calls-bench PRIVATE tilewright)
+target_include_directories(tilewright-calls-bench PRIVATE ${PROJECT_SOURCE_DIR})
