@@ -4,7 +4,7 @@ project(Tilewright VERSION 0.1.0 LANGUAGES CXX
 
 option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_EXAMPLES "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
-option(TILEWRIGHT_MPI "Run across MPI ranks" ON)
+option(TILEWRIGHT_MPI "Run across MPI ranks: ON, OFF or IF_FOUND" ON)
 option(TILEWRIGHT_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TILEWRIGHT_UNITY "Compile the files of a folder together, which is far quicker from scratch" ON)
 option(TILEWRIGHT_WERROR "Treat warnings as errors" OFF)
@@ -39,7 +39,8 @@ include(cmake/Folders.cmake)
 include(cmake/Library.cmake)
 add_subdirectory(cli)
 include(cmake/Install.cmake)
-if(TILEWRIGHT_PYTHON)
+if(TILEWRIGHT_PYTHON AND NOT TILEWRIGHT_SANITIZE)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
   add_subdirectory(python)
 endif()
 

@@ -5,11 +5,12 @@ include(CMakePackageConfigHelpers)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE bin_to_lib)
 set_target_properties(tilewright-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set_target_properties(tilewright PROPERTIES INSTALL_RPATH $ORIGIN)  # for what a wheel carries
 
 install(TARGETS tilewright EXPORT Tilewright)
 install(TARGETS tilewright-cli)
 if(TILEWRIGHT_MPI)
-  set_target_properties(tilewright-mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(tilewright-mpi PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tilewright-mpi LIBRARY NAMELINK_SKIP)
 endif()
 install(DIRECTORY include/tilewright TYPE INCLUDE)

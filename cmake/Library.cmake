@@ -44,8 +44,12 @@ target_link_options(tilewright PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-
 set_source_files_properties(sim/exec/batch_ops.cpp sim/exec/batch_memory.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 # The library loads this one from its own folder when ranks are asked for, so it runs without MPI.
+set(MPI_CXX_SKIP_MPICXX ON)
+if(TILEWRIGHT_MPI STREQUAL IF_FOUND)
+  find_package(MPI COMPONENTS CXX)
+  set(TILEWRIGHT_MPI ${MPI_CXX_FOUND})
+endif()
 if(TILEWRIGHT_MPI)
-  set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
   file(GLOB mpi_sources CONFIGURE_DEPENDS runtime/comm/mpi/*.cpp)
   add_library(tilewright-mpi SHARED ${mpi_sources} runtime/comm/wait.cpp)

@@ -1,5 +1,4 @@
 # The Python package. <build>/python can be imported as it stands.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind 3.1 CONFIG REQUIRED)
@@ -27,3 +26,5 @@ file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 nanobind_add_stub(tilewright-python MODULE tilewright._core OUTPUT ${package}/_core.pyi
                   PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR} DEPENDS _core INCLUDE_PRIVATE
                   PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub-patterns.txt)
+
+include(Wheel.cmake)

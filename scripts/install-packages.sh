@@ -5,7 +5,7 @@ set -euo pipefail
 
 packages=(g++ cmake ninja-build pkgconf libboost-dev libboost-test-dev libcli11-dev libfmt-dev
   libtbb-dev nlohmann-json3-dev ocl-icd-opencl-dev opencl-clhpp-headers pocl-opencl-icd
-  libopenmpi-dev openmpi-bin libpng-dev zlib1g-dev "$@")
+  libopenmpi-dev openmpi-bin libpng-dev zlib1g-dev python3-dev python3-venv "$@")
 
 [[ -z ${TILEWRIGHT_NO_INSTALL:-} ]] || exit 0
 if ! command -v apt-get >/dev/null; then
