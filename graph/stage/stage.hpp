@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "graph/node/annotation.hpp"
 #include "graph/node/node.hpp"
 #include "graph/stage/index_expr.hpp"
 
@@ -14,7 +15,8 @@ struct Buffer {
   std::string name;
   DType dtype = f32;
   Shape shape;
-  NodePtr storage;  // its variable or constant; null for a temporary
+  NodePtr storage;             // its variable or constant; null for a temporary
+  Annotation annotation = {};  // of the formula that a temporary holds
 };
 
 // Where the guard fails the index may lie outside the buffer: a load gives 0, a store does nothing.
@@ -61,6 +63,8 @@ struct Stage {
   std::vector<int> results;  // one value, or the two parts of a complex one
   std::optional<Op> combiner;
   bool accumulates = false;  // the reduced value is combined with the element already stored
+  std::vector<std::string> names = {};  // of the formulas in it; reports charge it to the first
+  std::optional<TileRange> tiles = {};  // to which `on_tiles` keeps it
 
   [[nodiscard]] bool has_serial_loops() const { return std::cmp_less(parallel, extents.size()); }
 };
@@ -77,6 +81,7 @@ Access rewrite(const Access&, const std::function<IndexExpr(const Atom&)>& repla
 void drop_unused_values(Stage&);  // a `checked` counts as used, since it may raise the fault
 
 Scalar identity_of(Op combiner, DType);
+std::string label_of(const Buffer&);  // its name, and that of the formula that it holds
 std::string text(const Access&, const std::vector<Buffer>&);
 std::string text(const Value&, const std::vector<Buffer>&);
 std::string text(const Stage&, const std::vector<Buffer>&);

@@ -2,17 +2,11 @@
 #include <ostream>
 
 #include "graph/base/error.hpp"
+#include "graph/node/annotation.hpp"
 #include "mapping/api/mapped_graph.hpp"
 
 namespace tilewright {
 namespace detail {
-
-struct LayoutRule {
-  enum class Kind { linear, blocks, block_cyclic };
-  Kind kind;
-  Index first_tile = 0, grain = 1, min_per_tile = 1;
-  Shape grid = {}, block = {};
-};
 
 namespace {
 

@@ -72,6 +72,8 @@ std::string tensor_json(const Buffer& buffer, const Distribution& tiles, const R
                                         {"kind", role_names()[static_cast<int>(role_of(buffer))]},
                                         {"dtype", name_of(buffer.dtype)},
                                         {"shape", buffer.shape}});
+  if (!buffer.annotation.name.empty())
+    out += ", " + json_members({{"formula", buffer.annotation.name}});
   out += ",\n     \"why\": " + json_line(reason_json(reason)) + ",";
   if (tiles.grid() || tiles.linear_rule()) out += "\n     \"layout\": " + layout_json(tiles) + ",";
   // There may be millions of intervals, which hold only integers, so they go straight to text.
@@ -196,7 +198,7 @@ void load_mapping(Graph& graph, const std::filesystem::path& json) {
   }
   std::map<NodePtr, Distribution> loaded;
   for (const JsonField& row : file["tensors"].items()) {
-    row.allow_only({"name", "kind", "dtype", "shape", "why", "layout", "tiles"});
+    row.allow_only({"name", "kind", "dtype", "shape", "formula", "why", "layout", "tiles"});
     const auto role = static_cast<Role>(row["kind"].one_of(role_names()));
     if (role == Role::temporary) continue;  // they follow from the others
     const LayoutSubject subject{row["name"].string(), row["shape"].integers(),
