@@ -10,8 +10,10 @@ add_executable(tilewright-ranks-bench ranks/main.cpp)
 target_link_libraries(tilewright-ranks-bench PRIVATE tilewright-examples tilewright-command)
 target_compile_options(tilewright-ranks-bench PRIVATE -O0)
 
-add_executable(tilewright-mapping-bench mapping/main.cpp timing.cpp)
-target_link_libraries(tilewright-mapping-bench PRIVATE tilewright-examples tilewright-command)
+file(GLOB mapping_sources CONFIGURE_DEPENDS mapping/*.cpp)
+add_executable(tilewright-mapping-bench ${mapping_sources} timing.cpp)
+target_link_libraries(tilewright-mapping-bench PRIVATE tilewright-examples tilewright-command
+                                                       nlohmann_json::nlohmann_json)
 
 add_executable(tilewright-growth-bench growth/main.cpp growth/cases.cpp)
 target_link_libraries(tilewright-growth-bench PRIVATE tilewright-examples tilewright-command)
