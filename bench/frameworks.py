@@ -103,6 +103,12 @@ class NumPy:
     def take(self, table: Array, rows: Array) -> Array:
         return self.xp.take(table, rows, axis=0)
 
+    def sort(self, x: Array, positions: bool) -> Array:
+        return (self.xp.argsort if positions else self.xp.sort)(x, stable=True)
+
+    def csr(self, starts: Array, columns: Array, entries: Array) -> Array:
+        raise Unsupported
+
     def convolve(self, direction: str, a: Array, b: Array, shape: Shape, **conv: int) -> Array:
         raise Unsupported
 
@@ -222,6 +228,13 @@ class Torch(NumPy):
 
     def take(self, table: Array, rows: Array) -> Array:
         return table.index_select(0, rows)
+
+    def sort(self, x: Array, positions: bool) -> Array:
+        return x.sort(stable=True)[positions]
+
+    def csr(self, starts: Array, columns: Array, entries: Array) -> Array:
+        arrays = map(self.from_host, (starts, columns, entries))
+        return self.xp.sparse_csr_tensor(*arrays, [len(starts) - 1] * 2)
 
     def convolve(self, direction: str, a: Array, b: Array, shape: Shape, **conv: int) -> Array:
         if direction == "input-grad":

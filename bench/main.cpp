@@ -18,7 +18,8 @@ struct SuitePart {
 constexpr SuitePart suite_parts[] = {
     {"core", core_cases},       {"memory", memory_cases},        {"memory", latency_cases},
     {"memory", random_cases},   {"stencil", stencil_cases},      {"stencil", maxwell_cases},
-    {"contract", matmul_cases}, {"contract", convolution_cases},
+    {"contract", matmul_cases}, {"contract", convolution_cases}, {"lines", loop_cases},
+    {"lines", order_cases},     {"lines", fourier_cases},
 };
 
 struct Flags {

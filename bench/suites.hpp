@@ -19,6 +19,9 @@ Cases stencil_cases();
 Cases maxwell_cases();
 Cases matmul_cases();
 Cases convolution_cases();
+Cases loop_cases();
+Cases order_cases();
+Cases fourier_cases();
 
 // The Yee update in a metal box, which two suites run.
 void yee_case(Trial&, tw::DType, const Shape& cells, bool with_source);

@@ -56,6 +56,12 @@ Shape Trial::sized(const Shape& for_gpu, int axes, const Shape& for_cpu) const {
   return shape;
 }
 
+Index Trial::draw(Index least, Index most) {
+  const std::string key = fmt::format("{} {} {}", setup_.conditions.seed, record.name, draws_++);
+  std::seed_seq seed(key.begin(), key.end());
+  return least + static_cast<Index>(std::mt19937_64(seed)() % (most - least + 1));
+}
+
 void Trial::peers_run(std::string workload, std::string arguments) {
   record.workload = std::move(workload);
   record.arguments = std::move(arguments);

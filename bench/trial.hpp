@@ -39,6 +39,8 @@ class Trial {
   // The shape to use here: --scale shrinks or stretches its first `axes` axes. A CPU starts from
   // `for_cpu`, or else from an eighth of the elements.
   [[nodiscard]] Shape sized(const Shape& for_gpu, int axes = 1, const Shape& for_cpu = {}) const;
+  // A number from `least` to `most`, by the seed, the case and the numbers drawn before.
+  Index draw(Index least, Index most);
   void peers_run(std::string workload, std::string arguments = "");
 
   // ---- Building. Each input and output counts once towards record.bytes.
@@ -66,7 +68,7 @@ class Trial {
  private:
   const Setup& setup_;
   std::vector<tw::Program> preparations_;
-  int outputs_ = 0;
+  int outputs_ = 0, draws_ = 0;
   std::optional<tw::Engine> engine_;
 };
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from frameworks import Array, Arrays, Shape, Step
 from frameworks import NumPy as Framework
 
@@ -80,6 +82,38 @@ def adam(fw: Framework, p: Array, m: Array, v: Array, g: Array) -> Work:
         return p - 1e-3 * m / (fw.xp.sqrt(v) + 1e-8), m, v
 
     return Work(step, (p, m, abs(v), g), updates=3)
+
+
+def cumsum(fw: Framework, *inputs: Array, axis: int) -> Work:
+    return Work(lambda x: (x.cumsum(axis),), inputs)
+
+
+def sort(fw: Framework, *inputs: Array, positions: bool) -> Work:
+    return Work(lambda x: (fw.sort(x, positions),), inputs)
+
+
+def fourier(fw: Framework, *inputs: Array, real: bool, axes: Shape) -> Work:
+    transform = fw.xp.fft.rfftn if real else fw.xp.fft.fftn
+    return Work(lambda x: (transform(x, None, tuple(axes)),), inputs)
+
+
+def sparse_product(fw: Framework, x: Array, side: int = 0, longest: int = 0) -> Work:
+    """By a Laplacian on a cube with this side, or by random rows of up to `longest` entries."""
+    generator = np.random.default_rng(1)
+    rows = len(x)
+    if side:
+        cell = np.arange(rows, dtype=np.int32)[:, None]
+        strides = np.array([side * side, side, 1, 1, 1, side, side * side], np.int32)
+        signs = np.array([-1, -1, -1, 0, 1, 1, 1], np.int32)
+        moved = cell // strides % side + signs
+        inside = (moved >= 0) & (moved < side)
+        lengths, columns = inside.sum(1), (cell + signs * strides)[inside]
+    else:
+        lengths = generator.integers(0, longest + 1, rows)
+        columns = generator.integers(0, rows, lengths.sum(), np.int32)
+    starts = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
+    matrix = fw.csr(starts, columns, generator.random(len(columns), np.float32))
+    return Work(lambda vector: (matrix @ vector,), (x,))
 
 
 def tiny_steps(fw: Framework, *inputs: Array, steps: int) -> Work:

@@ -4,6 +4,7 @@
 
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "graph/base/error.hpp"
+#include "graph/stage/carried.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -37,7 +38,7 @@ std::optional<std::vector<Nest>> nests_of(const Tasks& tasks, const std::vector<
 bool is_tiny(const Nest& nest) {
   const Index points = product(nest.extents);
   return points <= 16384 && points * std::ssize(nest.live_values()) <= (1 << 18) &&
-         (!nest.in_order || nest.volume(true) <= 32);
+         (!nest.in_order || nest.volume(true) <= 32) && !has_loops(nest.body.values());
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ MemoryPlan plan_memory(const DeviceCode& code, const Module& module) {
   for (const auto& routine : code.routines) {
     for (const Launch& launch : routine) {
       for (const auto& [table, contents] : launch.tables) {
-        allocate(table);
+        if (plan.allocation_of[table] < 0) allocate(table);
         last_use[table] = nullptr;
       }
     }

@@ -1,5 +1,6 @@
 // pad and shift: slices of a tensor, joined with what the boundary puts beside them.
 #include <algorithm>
+#include <bit>
 
 #include "graph/builders/weak_formula.hpp"
 #include "ops/window.hpp"
@@ -78,12 +79,49 @@ Tensor detail::stretch(std::string_view op, const Tensor& x, int axis, Index beg
   return cyclic({x, x.slice(axis, {1, -1}).reverse(axis)}, axis, begin, length);
 }
 
+namespace {
+
+bool are_alike(const Boundary& a, const Boundary& b) {
+  return Internals::kind(a) == Internals::kind(b) &&
+         std::bit_cast<Index>(Internals::value(a)) == std::bit_cast<Index>(Internals::value(b));
+}
+
+Tensor two_sided_stretch(std::string_view op, const Tensor& x, int axis, Index begin, Index length,
+                         const Sides& sides) {
+  if (begin >= 0 || are_alike(sides.before, sides.after))
+    return stretch(op, x, axis, begin, length, sides.after);
+  const Index inside = std::min(begin + length, x.shape()[axis]);  // where the far side starts
+  if (inside == begin + length) return stretch(op, x, axis, begin, length, sides.before);
+  return concat({stretch(op, x, axis, begin, inside - begin, sides.before),
+                 stretch(op, x, axis, inside, begin + length - inside, sides.after)},
+                axis);
+}
+
+void check_one_for_each_axis(std::string_view op, const Shape& shape,
+                             const std::vector<Sides>& sides) {
+  if (sides.size() == shape.size()) return;
+  fail("{}: the shape {} needs boundaries for {} axes, not {}", op, text(shape), shape.size(),
+       sides.size());
+}
+
+}  // namespace
+
 Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& widths, Boundary boundary) {
+  return pad(x, widths, std::vector<Sides>(node_of("pad", x)->shape.size(), boundary));
+}
+
+Tensor shift(const Tensor& x, const std::vector<Index>& offsets, Boundary boundary) {
+  return shift(x, offsets, std::vector<Sides>(node_of("shift", x)->shape.size(), boundary));
+}
+
+Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& widths,
+           const std::vector<Sides>& sides) {
   const Shape& shape = node_of("pad", x)->shape;
   if (widths.size() != shape.size()) {
     fail("pad: the shape {} needs {} pairs of widths, not {}", text(shape), shape.size(),
          widths.size());
   }
+  check_one_for_each_axis("pad", shape, sides);
   Tensor padded = x;
   for (int axis = 0; const auto& [before, after] : widths) {
     if (before < 0 || after < 0) {
@@ -91,19 +129,21 @@ Tensor pad(const Tensor& x, const std::vector<std::pair<Index, Index>>& widths, 
            after, axis);
     }
     const Index length = checked_add("pad", checked_add("pad", before, after), shape[axis]);
-    padded = stretch("pad", padded, axis++, -before, length, boundary);
+    padded = two_sided_stretch("pad", padded, axis, -before, length, sides[axis]);
+    ++axis;
   }
   return padded;
 }
 
-Tensor shift(const Tensor& x, const std::vector<Index>& offsets, Boundary boundary) {
+Tensor shift(const Tensor& x, const std::vector<Index>& offsets, const std::vector<Sides>& sides) {
   const Shape& shape = node_of("shift", x)->shape;
   if (offsets.size() != shape.size()) {
     fail("shift: the shape {} needs {} offsets, not {}", text(shape), shape.size(), text(offsets));
   }
+  check_one_for_each_axis("shift", shape, sides);
   Tensor shifted = x;
   for (int axis = 0; axis < x.ndim(); ++axis) {
-    shifted = stretch("shift", shifted, axis, offsets[axis], shape[axis], boundary);
+    shifted = two_sided_stretch("shift", shifted, axis, offsets[axis], shape[axis], sides[axis]);
   }
   return shifted;
 }

@@ -6,12 +6,14 @@
 #include <utility>
 
 #include "graph/builders/build.hpp"
+#include "graph/node/loop_body.hpp"
 #include "mapping/api/mapped_graph.hpp"
 #include "mapping/devices/places.hpp"
 #include "runtime/distributed/distributed_executor.hpp"
 #include "runtime/engine_state.hpp"
 #include "runtime/opencl/buffer_too_large.hpp"
 #include "runtime/opencl/copy_rate.hpp"
+#include "runtime/opencl/users_queue.hpp"
 #include "runtime/opencl_executor.hpp"
 #include "sim/simulator.hpp"
 
@@ -79,8 +81,9 @@ std::unique_ptr<Executor> make_for_devices(const Graph& graph, const Options& gi
   if (!(given.tune_seconds >= 0 && given.tune_seconds <= a_year)) {
     fail("Engine: cannot tune for {} seconds; give a finite time of 0 or more", given.tune_seconds);
   }
-  const DeviceOptions options{given, profiler, tiles_to_follow(graph, given.schedule),
-                              ranks.size() > 1 || given.devices.size() > 1};
+  DeviceOptions options{given, profiler, tiles_to_follow(graph, given.schedule),
+                        ranks.size() > 1 || given.devices.size() > 1};
+  if (given.queue != nullptr) options.users_device = device_of_queue(given);
   std::unique_ptr<Executor> executor = make_in_boxes(graph, options, ranks);
   if (options.schedule.kernels.empty()) return executor;
   // A choice may suit the shards of only some ranks.
@@ -139,6 +142,7 @@ EngineCall::EngineCall(std::string_view op, const std::unique_ptr<EngineState>& 
 
 NodePtr EngineCall::readable(const Tensor& tensor) const {
   const NodePtr& node = node_of(op_, tensor);
+  check_closed(op_, *node);
   for (const NodePtr& used : in_order({&node, 1})) {
     const auto* variable = used->as<Variable>();
     if (!variable || state_->variables.contains(used)) continue;
@@ -162,7 +166,8 @@ using detail::EngineCall;
 using detail::fail;
 
 Engine::Engine(const Graph& graph, Options options)
-    : node_(std::make_unique<detail::EngineState>(graph, options)) {}
+    : node_(std::make_unique<detail::EngineState>(
+          graph, detail::with_device_of_queue(std::move(options)))) {}
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;

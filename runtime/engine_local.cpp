@@ -1,7 +1,7 @@
 // Reading and writing a rank's own boxes, with no communication.
 #include <algorithm>
 
-#include <tilewright/engine.hpp>
+#include <tilewright/opencl.hpp>
 #include "graph/base/error.hpp"
 #include "graph/node/strips.hpp"
 #include "mapping/partition/required_regions.hpp"
@@ -83,6 +83,13 @@ std::vector<std::vector<Range>> Engine::local_boxes(const Tensor& variable) cons
   std::vector<std::vector<Range>> boxes;
   for (const Box& box : engine->executor->local_boxes(*node)) boxes.push_back(ranges_of(box));
   return boxes;
+}
+
+std::vector<DeviceArray> device_arrays(Engine& given, const Tensor& variable) {
+  const EngineCall engine("device_arrays", Internals::node(given));
+  const NodePtr node = engine.readable(variable);
+  if (!node->as<Variable>()) fail("device_arrays: give a whole variable, not a view or a formula");
+  return engine->executor->lend(*node);
 }
 
 void Engine::write_local_bytes(const Tensor& view, HostType type, const Source& source,

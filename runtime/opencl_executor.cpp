@@ -10,6 +10,7 @@
 #include "mapping/devices/places.hpp"
 #include "runtime/host/host_program_cache.hpp"
 #include "runtime/opencl/pacer.hpp"
+#include "runtime/opencl/users_queue.hpp"
 #include "runtime/tune/tuner.hpp"
 
 namespace tilewright::detail {
@@ -49,6 +50,7 @@ class SingleDevicePlan final : public DevicePlan {
 
   [[nodiscard]] Index own_bytes() const override { return executable_.own_bytes(); }
   [[nodiscard]] const Memory& memory(int buffer) const { return executable_.memory(buffer); }
+  DeviceArray lend(int buffer, const Box& all) { return executable_.lend(buffer, all, all); }
 
  private:
   void run_block(int block) override { repeat_block(block, 1); }
@@ -120,6 +122,10 @@ class SingleDeviceExecutor final : public Executor {
     checked(device_, [&] { plan_.write_local(buffers_.at(&variable), box, bytes); });
   }
 
+  std::vector<DeviceArray> lend(const Node& variable) override {
+    return {plan_.lend(buffers_.at(&variable), Box::whole(variable.shape))};
+  }
+
  private:
   const OpenClDevice& device_;
   cl::CommandQueue queue_;
@@ -135,7 +141,7 @@ class SingleDeviceExecutor final : public Executor {
 std::unique_ptr<Executor> make_opencl_executor(const Graph& graph, const DeviceOptions& options,
                                                Communicator& ranks) {
   const OpenClDevice& device =
-      open_device(options.devices.empty() ? default_device(0) : options.devices.front());
+      open_device(options.devices.empty() ? default_device(0) : options.devices.front(), options);
   return checked(device, [&] {
     return std::make_unique<SingleDeviceExecutor>(device, graph, options, ranks);
   });

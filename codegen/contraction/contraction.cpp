@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "codegen/map_reduce/nest_kernel.hpp"
+#include "graph/stage/carried.hpp"
 #include "graph/stage/sum_of_products.hpp"
 
 namespace tilewright::detail {
@@ -61,7 +62,9 @@ IndexExpr position_on(const Axis& axis, const Indices& point) {
 // Whether all that the nest does at each point is to feed its one sum.
 bool is_one_sum(const Nest& nest) {
   const std::vector<int> reductions = nest.reductions();
-  if (nest.in_order || reductions.size() != 1 || nest.passes() != 1) return false;
+  if (nest.in_order || reductions.size() != 1 || nest.passes() != 1 ||
+      has_loops(nest.body.values()))
+    return false;
   const Value& sum = nest.body[reductions[0]];
   const bool is_supported = sum.type == f32 || sum.type == f64 || sum.type == i64;
   if (!is_supported || !is_sum_of_products(sum.combiner, nest.body[sum.operands[0]])) return false;

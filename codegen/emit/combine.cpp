@@ -11,12 +11,6 @@ constexpr Index longest_chain = 64;
 
 int combine(Body& body, Op combiner, int a, int b) { return body.op(combiner, body[a].type, a, b); }
 
-int shuffled(KernelBuilder& builder, int value, Index distance) {
-  const ir::Expr own = builder.expr(value);
-  return builder.constant(
-      ir::call(ir::Intrinsic::shuffle_xor, own->type, {own, ir::integer(distance)}));
-}
-
 // One round through local memory: members that differ in one digit, of base `radix`, combine.
 void combine_digit(KernelBuilder& builder, std::span<Partial> partials, const Team& team,
                    Index unit, Index radix, Index room) {
@@ -68,6 +62,12 @@ Partials combine_range(KernelBuilder& builder, const ir::Expr& begin, const ir::
 }
 
 }  // namespace
+
+int shuffled(KernelBuilder& builder, int value, Index distance) {
+  const ir::Expr own = builder.expr(value);
+  return builder.constant(
+      ir::call(ir::Intrinsic::shuffle_xor, own->type, {own, ir::integer(distance)}));
+}
 
 int combine_all(Body& body, Op combiner, std::vector<int> values) {
   for (std::size_t gap = 1; gap < values.size(); gap *= 2) {

@@ -10,6 +10,9 @@ struct Partial {
   int value;
 };
 
+// The value of the work-item of the warp whose number differs by these bits. It needs PTX.
+int shuffled(KernelBuilder&, int value, Index distance);
+
 int combine_all(Body&, Op combiner, std::vector<int> values);
 int combine_lanes(KernelBuilder&, Partial);
 

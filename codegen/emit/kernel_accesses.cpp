@@ -62,8 +62,10 @@ ir::Expr KernelBuilder::address(const Access& access, bool writes) {
 }
 
 void KernelBuilder::emit(std::vector<int> values) {
-  const std::vector<int> needed =
+  std::vector<int> needed =
       needed_values(body.values(), std::move(values), [&](int at) { return is_emitted(at); });
+  // A loop emits its own body, after all that it takes from outside.
+  std::erase_if(needed, [&](int at) { return (open_levels_(body.values(), at) & ~levels_) != 0; });
   std::vector<int> loads;
   std::vector<Access> accesses;
   for (const int value : needed) {

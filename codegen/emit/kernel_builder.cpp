@@ -2,6 +2,7 @@
 #include "codegen/emit/kernel_builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/base/error.hpp"
 
@@ -54,7 +55,7 @@ int KernelBuilder::pointer(int array, bool writes) {
   return kernel.pointers[position];
 }
 
-int KernelBuilder::table(int array, Shape contents) {
+int KernelBuilder::table(int array, TableBytes contents) {
   launch_.tables[array] = std::move(contents);
   return pointer(array);
 }
@@ -159,6 +160,28 @@ ir::Expr KernelBuilder::applied(const Value& value, Index lanes) {
   return widened(narrow, narrowed(narrow, operands[0]));
 }
 
+void KernelBuilder::emit_loop(int iterate) {
+  const Value loop = body[iterate];
+  const std::vector<Carried> all = carried_by(body.values(), iterate);
+  for (const Carried& carried : all)
+    states_[{iterate, carried.slot}] = variable("s", expr(carried.initial));
+  open(condition(loop.access.guard));
+  open_loop("pass", loop.literal.integer);
+  const std::uint32_t outside = std::exchange(levels_, levels_ | level_bit(body.values(), iterate));
+  std::vector<int> next;
+  for (const Carried& carried : all) {
+    if (carried.state >= 0) bind(carried.state, let("v", states_.at({iterate, carried.slot})));
+    next.push_back(carried.next);
+  }
+  add({ir::Break{}, {}, ir::arithmetic(Op::bit_not, expr(loop.operands[1]))});
+  emit(std::move(next));
+  for (const Carried& carried : all)
+    assign(states_.at({iterate, carried.slot}), expr(carried.next));
+  levels_ = outside;
+  close(2);
+  bind(iterate, nullptr);
+}
+
 void KernelBuilder::emit_value(int at) {
   const Value value = body[at];
   const Index lanes = varies(at) ? lanes_ : 1;
@@ -174,6 +197,10 @@ void KernelBuilder::emit_value(int at) {
     }
     case Op::holds:
       return bind(at, let("v", ir::make(condition(value.access.guard)->content, {boolean, lanes})));
+    case Op::iterate:
+      return emit_loop(at);
+    case Op::result:
+      return bind(at, states_.at({value.operands[0], value.slot}));
     case Op::checked:
       invariant(lanes == 1);
       return bind(at, let("v", checked(value)));

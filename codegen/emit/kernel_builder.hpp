@@ -5,6 +5,7 @@
 #include "codegen/ir/builder.hpp"
 #include "codegen/kernel/context.hpp"
 #include "codegen/nest/nest.hpp"
+#include "graph/stage/carried.hpp"
 
 namespace tilewright::detail {
 
@@ -21,7 +22,7 @@ class KernelBuilder : public ir::Builder {
   IndexExpr use_lanes(Index lanes);
   void in_block(const std::function<void()>& build);  // which ends its lanes and open blocks
   int pointer(int array, bool writes = false);        // the kernel's array for the module's
-  int table(int array, Shape contents);               // the same, for one that holds these
+  int table(int array, TableBytes);                   // the same, for one that holds these
   [[nodiscard]] const DeviceTraits& device() const { return context_.device; }
   Launch finish(Index groups, Index group_size);
 
@@ -61,6 +62,7 @@ class KernelBuilder : public ir::Builder {
   ir::Expr address(const Access&, bool writes = false);
   void bind(int value, const ir::Expr&);
   void emit_value(int value);
+  void emit_loop(int iterate);
   ir::Expr checked(const Value&);
   ir::Expr applied(const Value&, Index lanes);
   void emit_loads(const Segment&, const std::vector<int>& loads);
@@ -73,6 +75,9 @@ class KernelBuilder : public ir::Builder {
   std::unordered_map<int, Emitted> emitted_;
   std::vector<ir::Expr> named_;
   std::vector<bool> varies_;
+  OpenLevels open_levels_;
+  std::uint32_t levels_ = 0;                        // of the loops that are being emitted
+  std::map<std::pair<int, int>, ir::Expr> states_;  // [iterate, slot]: a variable
   Index lanes_ = 1;
   int lane_ = -1;
 };

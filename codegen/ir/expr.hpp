@@ -29,6 +29,9 @@ enum class Intrinsic {
   atomic_add,    // (address, x)
   atomic_or,     // (address, x)
   prefetch,      // (address), which need not exist
+  count_bits,    // (u32)
+  post,          // (the address of an i64 that is zero, u32): for other groups to see
+  await_post,    // (that address): the u32, once it is there
 
   // (address, stride, first lane, end lane, vectors to store). Other lanes load as zero.
   load_lanes,
@@ -42,6 +45,8 @@ enum class Intrinsic {
   ptx_atomic_add,
   ptx_prefetch,              // (address), which must exist
   shuffle_xor,               // (x, distance): that of another work-item of the warp
+  match_byte,                // (x): a bit for each work-item of the warp with the same low byte
+  sync_warp,                 // a barrier for one warp
   copy_async,                // (local address, global address, bytes, [whether it exists])
   copy_async_by_size,        // likewise, in a slower form that PTX before 7.5 has too
   commit_copies,             // ends a batch of asynchronous copies

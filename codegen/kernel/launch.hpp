@@ -16,6 +16,8 @@ struct Blocked {
   Index steps;
 };
 
+using TableBytes = std::shared_ptr<const std::vector<std::byte>>;
+
 // One kernel with its arrays. Its pointers are those, then perhaps the fault flag and a gate.
 struct Launch {
   std::vector<int> arrays;
@@ -23,9 +25,9 @@ struct Launch {
   bool is_swap = false;  // in place of a kernel, the two arrays trade their memory
   ir::Kernel kernel = {};
   bool may_fault = false;
-  bool is_gated = false;             // see gate.hpp
-  std::map<int, Shape> tables = {};  // the contents of scratch arrays that never change
-  Index bytes = 0;                   // that it must move; 0 if that is all of its arrays
+  bool is_gated = false;                  // see gate.hpp
+  std::map<int, TableBytes> tables = {};  // the contents of scratch arrays that never change
+  Index bytes = 0;                        // that it must move; 0 if that is all of its arrays
   Index groups = 1;
   int number = -1;  // of the kernel in the program; launches with equal kernels share one
 

@@ -88,7 +88,9 @@ Indices TileWalk::open(KernelBuilder& builder, Context& context, Index group_siz
   }
   const int array = context.add_scratch(i64, std::ssize(table));
   const Index entries = std::ssize(table);
-  const int regions = builder.table(array, std::move(table));
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(table));
+  const int regions =
+      builder.table(array, std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end()));
   const IndexExpr group = builder.group(groups()), thread = builder.thread(group_size);
   const IndexExpr region =
       builder.open_loop("region", builder.element(regions, group),

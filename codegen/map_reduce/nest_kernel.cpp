@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/lines/line_nest.hpp"
 #include "codegen/map_reduce/follow_tiles.hpp"
 #include "codegen/map_reduce/nest_builder.hpp"
 #include "codegen/scatter/scatter.hpp"
@@ -9,8 +10,6 @@
 
 namespace tilewright::detail {
 namespace {
-
-using Launches = std::vector<Launch>;
 
 void append(Launches& launches, Launches more) {
   std::ranges::move(more, std::back_inserter(launches));
@@ -134,6 +133,7 @@ Nest with_plain_loops(const Nest& given, const Context& context, Tunables& tunab
 
 Launches schedule_nest(const Nest& given, Context& context) {
   if (given.stores.empty()) return {};
+  if (std::optional<Launches> lines = schedule_lines(given, context)) return *std::move(lines);
   const Schedule no_choices;
   Decisions unheard;
   Tunables tunables = given.takes_choices ? context.tunables_for(given.written())

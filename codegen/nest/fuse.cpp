@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/nest/footprint.hpp"
+#include "graph/stage/carried.hpp"
 #include "graph/stage/dependence.hpp"
 
 namespace tilewright::detail {
@@ -70,6 +71,7 @@ class Fusion {
         once_(product(later.extents) != product(earlier.extents)) {}
 
   bool join() {
+    if (line_op_of(earlier_) >= 0) return fits() && join_lines();
     if (earlier_.in_order || later_.in_order || !fits()) return false;
     if (once_ && (later_.volume(true) > 1 || later_.volume(false) != earlier_.volume(false))) {
       return false;
@@ -78,9 +80,46 @@ class Fusion {
     const Index points = product(later_.extents);
     const bool saves_traffic = shared >= 0 && product(context_.arrays[shared].shape) * 4 >= points;
     if (!saves_traffic && points > tiny) return false;
-    if (!match_loops(shared) || !is_safe()) return false;
+    if (!match_loops(shared, earlier_.extents) || !is_safe()) return false;
     Nest joined = combined();
-    if (joined.passes() > 1 && !suits_rows(joined)) return false;
+    return (joined.passes() == 1 || suits_rows(joined)) && commit(std::move(joined));
+  }
+
+ private:
+  // A line op takes in the pointwise work on its results, and other results of its own.
+  bool join_lines() {
+    const bool has_line = line_op_of(later_) >= 0;
+    if (has_line ? later_.extents != earlier_.extents : later_.in_order || later_.volume(true) > 1)
+      return false;
+    // A top_k or an rfft stores only the start of each line.
+    const auto first = std::ranges::find_if(
+        earlier_.stores, [](const Store& store) { return store.access.buffer >= 0; });
+    if (first == earlier_.stores.end() || std::ranges::any_of(later_.stores, &Store::adds))
+      return false;
+    once_ = false;
+    if (has_line) {
+      point_ = loop_indices(earlier_.extents);
+    } else {
+      const std::optional<Box> stored = first->access.guard.narrow(Box::whole(earlier_.extents));
+      const int shared = largest_shared_array();
+      if (!stored || *stored != Box::whole(stored->extents()) ||
+          stored->volume() != product(later_.extents) || !of_earlier_.written.contains(shared) ||
+          !match_loops(shared, stored->extents()))
+        return false;
+      const Indices whole = loop_indices(earlier_.extents);
+      for (IndexExpr& index : point_)
+        index = index.rewrite([&](const Atom& loop) { return whole[loop.id]; });
+      for (std::size_t loop = 0; loop < whole.size(); ++loop)
+        guard_.require_within(whole[loop], 0, stored->end[loop]);
+    }
+    is_reduced_ = earlier_.is_reduced;
+    if (!is_safe()) return false;
+    Nest joined = combined();
+    return std::ranges::count_if(joined.body.values(), is_line_op, &Value::op) == 1 &&
+           commit(std::move(joined));
+  }
+
+  bool commit(Nest joined) {
     // A kernel can follow the tile mapping of only one stored array.
     Tunables tunables = context_.tunables_for(of_later_.written);
     if (tunables.choose("fuse", tunables.given("follow_tiles") == 1 ? 0 : 1, {0}) == 0)
@@ -89,7 +128,6 @@ class Fusion {
     return true;
   }
 
- private:
   [[nodiscard]] bool fits() const {
     std::set<int> arrays = of_earlier_.arrays;
     arrays.insert(of_later_.arrays.begin(), of_later_.arrays.end());
@@ -112,10 +150,10 @@ class Fusion {
   }
 
   // Pairs the points of both nests in the order in which they walk the shared array.
-  bool match_loops(int shared) {
+  bool match_loops(int shared, const Shape& of_earlier) {
     IndexExpr position;
     for (const int loop : loops_by_stride(earlier_, of_earlier_, shared, !once_)) {
-      position = position * earlier_.extents[loop] + IndexExpr::loop(loop, earlier_.extents[loop]);
+      position = position * of_earlier[loop] + IndexExpr::loop(loop, of_earlier[loop]);
     }
     const std::vector<int> order = loops_by_stride(later_, of_later_, shared, true);
     Shape extents;
@@ -137,10 +175,12 @@ class Fusion {
 
   [[nodiscard]] bool is_safe() const {
     const auto moved = [&](const Access& access) {
-      return rewrite(access, [&](const Atom& leaf) {
+      Access there = rewrite(access, [&](const Atom& leaf) {
         return leaf.kind == Atom::Kind::loop ? point_[leaf.id]
                                              : IndexExpr::data(leaf.id, leaf.bounds.max + 1);
       });
+      there.guard.require(guard_);
+      return there;
     };
     for (const Access& load : of_later_.loads) {
       if (!of_earlier_.written.contains(load.buffer)) continue;
@@ -163,7 +203,7 @@ class Fusion {
   [[nodiscard]] Nest combined() const {
     Nest nest = earlier_;
     nest.is_reduced = is_reduced_;
-    Cloner move(later_.body.values(), nest.body, point_);
+    Cloner move(later_.body.values(), nest.body, point_, guard_);
     move.on_load = [&](Value load) {
       for (const Store& store : earlier_.stores) {
         if (!covers(store.access, load.access)) continue;
@@ -199,6 +239,7 @@ class Fusion {
   const Context& context_;
   bool once_;  // the later nest has a point for each result of the earlier one's reduction
   Indices point_;
+  Guard guard_;  // where the later nest has a point
   std::vector<bool> is_reduced_;
 };
 

@@ -1,4 +1,5 @@
 #include "codegen/nest/nest.hpp"
+#include "graph/stage/carried.hpp"
 
 #include <algorithm>
 #include <set>
@@ -147,10 +148,20 @@ Nest nest_of(const Stage& stage, const std::vector<Buffer>& arrays) {
     }
     if (!access.guard.never()) nest.stores.push_back({access, value, reduces});
   }
+  OpenLevels open;
   for (int value = 0; value < std::ssize(stage.body); ++value) {
-    if (stage.body[value].op == Op::checked) nest.stores.push_back({{}, move(value)});
+    if (stage.body[value].op == Op::checked && open(stage.body, value) == 0)
+      nest.stores.push_back({{}, move(value)});
   }
   return merge_loops(std::move(nest), false);
+}
+
+int line_op_of(const Nest& nest) {
+  if (line_op_of(nest.body.values()) < 0) return -1;
+  for (const int at : nest.live_values()) {
+    if (is_line_op(nest.body[at].op)) return at;
+  }
+  return -1;
 }
 
 Nest reindexed(const Nest& nest, Shape extents, std::vector<bool> is_reduced,
@@ -225,7 +236,9 @@ bool can_be_lanes(const Nest& nest, int loop) {
   for (const int at : nest.live_values()) {
     const Value& value = nest.body[at];
     // Each lane keeps its own result of a reduction, even where all are the same.
-    bool uses = uses_loop(value.access, loop) || (value.op == Op::reduce && !nest.is_reduced[loop]);
+    if (value.op == Op::iterate) return false;
+    bool uses = value.op == Op::state || is_line_op(value.op) || uses_loop(value.access, loop) ||
+                (value.op == Op::reduce && !nest.is_reduced[loop]);
     for_each_input(value, [&](int input) { uses = uses || varies[input]; });
     if (divides_loop(value.access, loop) || (uses && value.op == Op::checked)) return false;
     varies[at] = uses;

@@ -45,6 +45,8 @@ Access flattened(const Access&, const std::vector<Buffer>&, int part);
 Nest nest_of(const Stage&, const std::vector<Buffer>&);
 std::string text(const Nest&, const std::vector<Buffer>&);
 
+int line_op_of(const Nest&);  // the live one, or -1
+
 // The same work in new loops; `point` gives each old loop in their terms. Dead values are dropped.
 Nest reindexed(const Nest&, Shape extents, std::vector<bool> is_reduced, const Indices& point);
 

@@ -72,6 +72,17 @@ constexpr const char* fetch_ahead = R"(void fetch_ahead(size_t address) {
 }
 )";
 
+// A flag and a value in one word need no fence between them.
+constexpr const char* posts = R"(void post(volatile global long* p, uint x) {
+  *p = upsample(1, x);
+}
+uint await_post(volatile global long* p) {
+  long seen;
+  do seen = *p; while (seen == 0);
+  return seen;
+}
+)";
+
 }  // namespace
 
 std::string unaligned_type(Type vector, Prelude& prelude) {
@@ -116,6 +127,13 @@ std::string call_text(const ExprNode& call, const std::vector<Operand>& operands
                          text(0), text(1));
     case Intrinsic::atomic_or:
       return fmt::format("atomic_or({}, {})", text(0), text(1));
+    case Intrinsic::count_bits:
+      return fmt::format("(int)popcount({})", text(0));
+    case Intrinsic::post:
+    case Intrinsic::await_post:
+      prelude.need("post", [] { return posts; });
+      return operands.size() > 1 ? fmt::format("post({}, {})", text(0), text(1))
+                                 : fmt::format("await_post({})", text(0));
     case Intrinsic::prefetch:
       return fmt::format("{}({})", prelude.need("fetch_ahead", [] { return fetch_ahead; }),
                          operands[0].integer);

@@ -36,6 +36,20 @@ ulong shuffle_ulong(ulong x, int distance) {
 }
 )";
 
+// Eight votes are quicker than match.any, which takes a turn for each distinct value.
+constexpr const char* match_byte = R"(uint match_byte(int x) {
+  uint peers = ~0u;
+#pragma unroll
+  for (int bit = 1; bit < 256; bit *= 2) {
+    uint same;
+    asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; "
+                 "@!p not.b32 %0, %0; }" : "=r"(same) : "r"(x & bit));
+    peers &= same;
+  }
+  return peers;
+}
+)";
+
 // What does not exist is filled with zeros, and none of its bytes is read.
 std::string async_copier(Index bytes, bool is_guarded, bool by_size, Prelude& prelude) {
   const std::string name = fmt::format("copy_async{}{}", bytes, is_guarded ? "_or_zero" : "");
@@ -110,6 +124,10 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
       prelude.need("shuffle_uint", [] { return shuffles; });
       return fmt::format("as_{0}(shuffle_{1}(as_{1}({2}), {3}))", type_name(call.type),
                          size_of(call.type.element) == 8 ? "ulong" : "uint", text(0), text(1));
+    case Intrinsic::match_byte:
+      return fmt::format("{}({})", prelude.need("match_byte", [] { return match_byte; }), text(0));
+    case Intrinsic::sync_warp:
+      return instruction("bar.warp.sync -1");
     case Intrinsic::copy_async:
     case Intrinsic::copy_async_by_size: {
       const bool is_guarded = operands.size() > 3, by_size = intrinsic != Intrinsic::copy_async;

@@ -3,14 +3,18 @@
 #include <algorithm>
 
 #include "codegen/emit/kernel_builder.hpp"
+#include "codegen/lines/sort.hpp"
 #include "codegen/nest/footprint.hpp"
-#include "codegen/scatter/radix_sort.hpp"
 #include "graph/base/error.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 constexpr Index most_numbered = 1 << 30;  // positions and keys are ints
+
+struct Sorted {
+  int keys, positions;  // arrays
+};
 
 // A nest whose ordered loops reach its stores through one index, the key, alone.
 class ScatterNest {
@@ -63,7 +67,11 @@ class ScatterNest {
     keying.stores.push_back({{keys, {position}, {}}, keying.body.op(Op::cast, i32, key)});
 
     ScatterPlan plan{std::move(keying)};
-    const Sorted sorted = radix_sort(keys, count, bound(), context_, plan.rest);
+    const Sorted sorted{context_.add_scratch(i32, count), context_.add_scratch(i64, count)};
+    SortLines lines{lines_in_arrays(1, count, {sorted.keys, sorted.positions}, context_)};
+    lines.load = lines_in_arrays(1, count, {keys}, context_).load;
+    lines.bound = bound();
+    schedule_sort(lines, context_, plan.rest);
     plan.rest.push_back(apply(sorted));
     return plan;
   }

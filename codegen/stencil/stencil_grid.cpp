@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/stage/carried.hpp"
 #include "graph/stage/cloner.hpp"
 #include "graph/stage/dependence.hpp"
 
@@ -98,7 +99,7 @@ class GridBuilder {
     const auto is_unused_check = [](const Value& value) {
       return value.op == Op::checked && value.literal.integer <= 1;
     };
-    if (std::ranges::any_of(stage.body, is_unused_check)) return false;
+    if (std::ranges::any_of(stage.body, is_unused_check) || has_loops(stage.body)) return false;
     const Index serial = product({stage.extents.begin() + stage.parallel, stage.extents.end()});
     if (!stage.combiner) return serial == 1;
     return with_totals && serial > 1 && serial == product(stage.extents) &&

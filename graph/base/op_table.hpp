@@ -39,6 +39,14 @@
   ROW(round_f16,    1, internal,   operand)    \
   ROW(round_bf16,   1, internal,   operand)    \
   ROW(reduce,       1, internal,   simple)     \
+  ROW(state,        0, internal,   none)       \
+  ROW(carry,        3, internal,   none)       \
+  ROW(iterate,      2, internal,   none)       \
+  ROW(scan,         1, internal,   none)       \
+  ROW(prefix,       2, internal,   simple)     \
+  ROW(sort,         1, internal,   simple)     \
+  ROW(fourier,      2, internal,   simple)     \
+  ROW(result,       1, internal,   none)       \
   ROW(named,        0, internal,   none)       \
   ROW(tap,          0, internal,   none)       \
   ROW(hoisted,      0, internal,   none)

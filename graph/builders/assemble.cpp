@@ -33,18 +33,6 @@ Tensor joined(std::string_view op, const std::vector<Tensor>& parts, int axis) {
       make_node(op, Concat{axis}, parts.front().dtype(), std::move(shape), std::move(inputs)));
 }
 
-NodePtr checked_indices(std::string_view op, const Tensor& source, const Tensor& indices,
-                        int axis) {
-  if (kind_of(node_of(op, indices)->dtype) != Kind::integer) {
-    fail("{}: the indices are {}; cast them to an integer type", op, name_of(indices.dtype()));
-  }
-  if (source.shape()[axis] == 0 && indices.size() > 0) {
-    fail("{}: axis {} of the shape {} is empty, so no index is in range", op, axis,
-         text(source.shape()));
-  }
-  return node_of(op, converted(indices, i64));
-}
-
 // For each of the indices, a position among them that all equal indices share.
 Tensor shared_slots(const Tensor& indices, Index extent) {
   const Index count = indices.size();
@@ -80,7 +68,7 @@ Tensor scattered(std::string_view op, Tensor base, const Tensor& indices, const 
       return scattered(op, in_precision(base, precision), indices, values, axis, adds);
     });
   }
-  const NodePtr rows = checked_indices(op, base, indices, axis);
+  const NodePtr rows = node_of(op, checked_indices(op, base, indices, axis));
   const bool widens = adds && size_of(base.dtype()) == 2;
   const Tensor updates = broadcast(op, assignable(op, values, widens ? f32 : base.dtype()),
                                    taken_shape(base.shape(), rows->shape, axis));
@@ -90,6 +78,18 @@ Tensor scattered(std::string_view op, Tensor base, const Tensor& indices, const 
 }
 
 }  // namespace
+
+Tensor detail::checked_indices(std::string_view op, const Tensor& source, const Tensor& indices,
+                               int axis) {
+  if (kind_of(node_of(op, indices)->dtype) != Kind::integer) {
+    fail("{}: the indices are {}; cast them to an integer type", op, name_of(indices.dtype()));
+  }
+  if (source.shape()[axis] == 0 && indices.size() > 0) {
+    fail("{}: axis {} of the shape {} is empty, so no index is in range", op, axis,
+         text(source.shape()));
+  }
+  return converted(indices, i64);
+}
 
 Tensor detail::constant_from(Shape shape, DType dtype, const void* values, std::size_t count) {
   check_shape("constant", shape, dtype);
@@ -145,7 +145,7 @@ Tensor stack(const std::vector<Tensor>& parts, int axis) {
 
 Tensor take(const Tensor& x, const Tensor& indices, int axis) {
   axis = checked_axis("take", axis, node_of("take", x)->shape);
-  const NodePtr rows = checked_indices("take", x, indices, axis);
+  const NodePtr rows = node_of("take", checked_indices("take", x, indices, axis));
   const Tensor source = rows->weak ? x : settled("take", x);
   if (is_weak_formula(source)) {
     return in_both_precisions(

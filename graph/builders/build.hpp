@@ -19,6 +19,9 @@ Shape broadcast_shapes(std::string_view op, const Shape&, const Shape&);
 Shape taken_shape(Shape source, const Shape& indices, int axis);
 Tensor broadcast(std::string_view op, const Tensor&, const Shape&);
 
+// As i64, for `axis` of the source.
+Tensor checked_indices(std::string_view op, const Tensor& source, const Tensor& indices, int axis);
+
 // An Error unless they are views of variables that, together, hold no element twice.
 void check_destinations(std::string_view op, const std::vector<NodePtr>&);
 

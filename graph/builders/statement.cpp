@@ -5,7 +5,9 @@
 #include <tilewright/ops.hpp>
 #include "graph/base/names.hpp"
 #include "graph/builders/build.hpp"
+#include "graph/node/loop_body.hpp"
 #include "graph/node/strips.hpp"
+#include "graph/node/structure.hpp"
 
 namespace tilewright {
 
@@ -24,8 +26,12 @@ Program finished(std::string_view op, const Statement& parts) {
     }
     statement->graph = graph;
   };
-  if (parts.tensor) uses(parts.tensor->graph);
+  if (parts.tensor) {
+    check_closed(op, *parts.tensor);
+    uses(parts.tensor->graph);
+  }
   for (const auto& [destination, value] : parts.assignments) {
+    check_closed(op, *value);
     uses(destination->graph);
     uses(value->graph);
   }
@@ -47,6 +53,22 @@ NodePtr checked_condition(std::string_view op, const Tensor& condition) {
          text(condition.shape()));
   }
   return node_of(op, cast(condition.reshape({}), boolean));
+}
+
+// A scatter with several indices works on its base flattened. Assigned in that shape, it can be
+// done in place.
+Assignment in_scattered_shape(const Tensor& destination, const Tensor& value) {
+  const Assignment given{node_of("assign", destination), node_of("assign", value)};
+  const Node& view = *given.value;
+  if (!view.as<Restride>() || !view.inputs[0]->as<Scatter>() ||
+      view.inputs[0]->size() != view.size())
+    return given;
+  const Tensor scattered = tensor_of(view.inputs[0]);
+  Shape own, reshaped;
+  describe(view, own);
+  describe(*node_of("assign", scattered.reshape(view.shape)), reshaped);
+  if (own != reshaped) return given;
+  return {node_of("assign", destination.reshape(scattered.shape())), view.inputs[0]};
 }
 
 Program streamed(std::string_view op, Form kind, std::string stream, const NodePtr& tensor) {
@@ -85,7 +107,7 @@ Program assign(const std::vector<std::pair<Tensor, Tensor>>& all_at_once) {
   for (const auto& [destination, value] : all_at_once) {
     const Tensor fitted =
         broadcast("assign", assignable("assign", value, destination.dtype()), destination.shape());
-    statement.assignments.push_back({node_of("assign", destination), node_of("assign", fitted)});
+    statement.assignments.push_back(in_scattered_shape(destination, fitted));
   }
   return finished("assign", statement);
 }
@@ -105,6 +127,17 @@ Program repeat(Index times, const Program& body) {
   if (times < 0) fail("repeat: the count {} is negative", times);
   return finished("repeat",
                   {.kind = Form::repeat, .children = {Internals::node(body)}, .times = times});
+}
+
+// The counter belongs to no graph until add_program gives it to one.
+Program detail::counted_repeat(Index times, const std::function<Program(const Tensor&)>& body) {
+  const NodePtr counter = make_variable(0, "%pass", i64, {});
+  const Tensor pass = tensor_of(counter);
+  const Program step = body(pass);
+  if (std::ranges::count(in_order(roots_of({.programs = {{"", Internals::node(step)}}})),
+                         counter) == 0)
+    return repeat(times, step);
+  return {assign(pass, 0), repeat(times, {step, assign(pass, pass + 1)})};
 }
 
 Program while_loop(const Tensor& condition, const Program& body) {

@@ -1,7 +1,7 @@
 // The defaults suit a backend that holds every variable whole.
 #include "graph/exec/executor.hpp"
 
-#include <tilewright/engine.hpp>
+#include <tilewright/opencl.hpp>
 #include <tilewright/report.hpp>
 #include "graph/base/error.hpp"
 
@@ -25,6 +25,10 @@ void Executor::gather_once(const StatementPtr& program, int, const Streams& stre
 }
 
 tilewright::Traffic Executor::traffic() const { return {}; }
+
+std::vector<DeviceArray> Executor::lend(const Node&) {
+  fail("device_arrays: only the opencl backend keeps variables on a device");
+}
 
 Report Executor::report() const {
   fail("report: only Backend::simulator counts cycles; choose it, or call estimate");

@@ -8,6 +8,7 @@
 #include "graph/node/statement.hpp"
 
 namespace tilewright {
+struct DeviceArray;
 struct Report;
 struct Traffic;
 }  // namespace tilewright
@@ -39,6 +40,9 @@ class Executor {
   // `read` and `run_once` for the root alone. Other ranks pass null for the last argument.
   virtual void gather(const Node& variable, const Box&, int root, std::byte* bytes);
   virtual void gather_once(const StatementPtr&, int root, const Streams&);
+
+  // An Error where variables lie on no OpenCL device.
+  virtual std::vector<DeviceArray> lend(const Node& variable);
 
   // Of the last run.
   [[nodiscard]] virtual tilewright::Traffic traffic() const;

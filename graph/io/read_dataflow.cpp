@@ -37,7 +37,8 @@ Program read_statement(const JsonField& row, const std::vector<NodePtr>& nodes,
     }
     case Form::repeat:
       row.allow_only({"op", "times", "body"});
-      return call(repeat, row["times"].integer(0), step("body"));
+      return call([](Index times, const Program& body) { return repeat(times, body); },
+                  row["times"].integer(0), step("body"));
     case Form::while_loop:
       row.allow_only({"op", "condition", "body"});
       return call(while_loop, tensor(row["condition"]), step("body"));

@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "graph/builders/build.hpp"
+#include "graph/io/annotation_json.hpp"
 #include "graph/io/dataflow_file.hpp"
 #include "graph/io/element_json.hpp"
+#include "graph/node/loop_body.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -57,7 +59,9 @@ class NodeReader {
       return restride(inputs_[0], shape_, std::move(map));
     }
     Primitive primitive = read_primitive();
-    return make_node(op_, std::move(primitive), dtype_, shape_, inputs_);
+    NodePtr node = make_node(op_, std::move(primitive), dtype_, shape_, inputs_);
+    if (node->as<Iterate>() || node->as<Scan>()) at_field(row_, [&] { check_body(op_, *node); });
+    return node;
   }
 
  private:
@@ -66,10 +70,16 @@ class NodeReader {
     if (op_ == "literal") return read_literal();
     if (op_ == "iota") return read_iota();
     if (op_ == "reshape") return read_reshape();
+    if (op_ == "annotate") return read_annotate();
     if (op_ == "concat") return read_concat();
     if (op_ == "reduce") return read_reduce();
     if (op_ == "take") return read_take();
     if (op_ == "scatter" || op_ == "scatter_add") return read_scatter();
+    if (op_ == "state" || op_ == "current") return read_placeholder();
+    if (op_ == "iterate") return read_iterate();
+    if (op_ == "scan") return read_scan();
+    if (op_ == "cumsum" || op_ == "cumprod") return read_prefix();
+    if (op_ == "sort" || op_ == "argsort" || op_ == "fourier") return read_sort_or_fourier();
     return read_elementwise();
   }
 
@@ -158,6 +168,12 @@ class NodeReader {
     return {};
   }
 
+  [[nodiscard]] Annotation read_annotate() const {
+    has(1, {"name", "tiles", "layout", "stops_gradient"});
+    expect_result(inputs_[0]->dtype, inputs_[0]->shape);
+    return read_annotation(row_, shape_);
+  }
+
   [[nodiscard]] Concat read_concat() const {
     has(std::max<std::size_t>(inputs_.size(), 1), {"axis"});
     const int axis = axis_of(row_["axis"], shape_);
@@ -218,6 +234,64 @@ class NodeReader {
     const int axis = axis_of(row_["axis"], shape_);
     expect_input(2, dtype_, indexed_shape(axis));
     return {axis, op_ == "scatter_add"};
+  }
+
+  [[nodiscard]] int level() const {
+    return static_cast<int>(row_["level"].integer(0, most_loop_levels - 1));
+  }
+
+  // Its loop checks the rest.
+  [[nodiscard]] Primitive read_placeholder() const {
+    constexpr Index most_slots = 1 << 20;
+    if (op_ == "state") {
+      has(0, {"level", "slot"});
+      return State{level(), static_cast<int>(row_["slot"].integer(0, most_slots))};
+    }
+    has(1, {"level"});
+    expect_result(inputs_[0]->dtype, shape_);
+    return Current{level()};
+  }
+
+  // Gives the slot.
+  [[nodiscard]] int read_states(const Shape& shape) const {
+    const std::size_t states = inputs_.size() / 2;
+    for (std::size_t at = 0; at < 2 * states; ++at)
+      expect_input(at, inputs_[at % states]->dtype, shape);
+    const auto slot = static_cast<int>(row_["slot"].integer(0, static_cast<Index>(states) - 1));
+    expect_result(inputs_[slot]->dtype, shape_);
+    return slot;
+  }
+
+  [[nodiscard]] Iterate read_iterate() const {
+    has(std::max<std::size_t>(inputs_.size() | 1, 3), {"level", "slot", "max_passes"});
+    expect_input(inputs_.size() - 1, boolean, shape_);
+    return {level(), read_states(shape_), row_["max_passes"].integer(0)};
+  }
+
+  [[nodiscard]] Scan read_scan() const {
+    has(std::max<std::size_t>(inputs_.size() / 2, 1) * 2, {"level", "slot", "axis", "reverse"});
+    const int axis = axis_of(row_["axis"], shape_);
+    return {level(), read_states(taken_shape(shape_, {}, axis)), axis, row_["reverse"].boolean()};
+  }
+
+  [[nodiscard]] Prefix read_prefix() const {
+    has(1, {"axis"});
+    if (dtype_ != i64 && dtype_ != f32 && dtype_ != f64) row_["dtype"].expected("i64, f32 or f64");
+    expect_input(0, dtype_, shape_);
+    return {op_ == "cumsum" ? Op::add : Op::multiply, axis_of(row_["axis"], shape_)};
+  }
+
+  [[nodiscard]] Primitive read_sort_or_fourier() const {
+    has(1, {"axis", "reverse"});
+    const Node& input = *inputs_[0];
+    const int axis = axis_of(row_["axis"], input.shape);
+    if ((kind_of(input.dtype) == Kind::complex) != (op_ == "fourier"))
+      row_.refuse(fmt::format("{} does not take {}", op_, name_of(input.dtype)));
+    Shape kept = input.shape;
+    if (shape_.size() == kept.size()) kept[axis] = std::min(kept[axis], shape_[axis]);
+    expect_result(op_ == "argsort" ? i64 : input.dtype, kept);
+    if (op_ == "fourier") return Fourier{axis, row_["reverse"].boolean()};
+    return Sort{axis, row_["reverse"].boolean(), op_ == "argsort"};
   }
 
   [[nodiscard]] Elementwise read_elementwise() const {

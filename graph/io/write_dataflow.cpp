@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/base/error.hpp"
+#include "graph/io/annotation_json.hpp"
 #include "graph/io/dataflow_file.hpp"
 #include "graph/io/element_json.hpp"
 
@@ -46,6 +47,7 @@ struct WriteFields {
     set("reduce", "combiner", name_of(reduce.combiner));
     row["axes"] = reduce.axes;
   }
+  void operator()(const Annotation& annotation) const { write_annotation(annotation, row); }
   void operator()(const Reshape&) const { row["op"] = "reshape"; }
   void operator()(const Elementwise& elementwise) const { row["op"] = name_of(elementwise.op); }
   void operator()(const Iota& iota) const { set("iota", "axis", iota.axis); }
@@ -53,6 +55,31 @@ struct WriteFields {
   void operator()(const Take& take) const { set("take", "axis", take.axis); }
   void operator()(const Scatter& scatter) const {
     set(scatter.adds ? "scatter_add" : "scatter", "axis", scatter.axis);
+  }
+
+  void operator()(const State& state) const {
+    set("state", "level", state.level);
+    row["slot"] = state.slot;
+  }
+  void operator()(const Current& current) const { set("current", "level", current.level); }
+  void operator()(const Iterate& loop) const {
+    set("iterate", "level", loop.level);
+    row.update({{"slot", loop.slot}, {"max_passes", loop.max_passes}});
+  }
+  void operator()(const Scan& scan) const {
+    set("scan", "level", scan.level);
+    row.update({{"slot", scan.slot}, {"axis", scan.axis}, {"reverse", scan.reverse}});
+  }
+  void operator()(const Prefix& prefix) const {
+    set(prefix.combiner == Op::add ? "cumsum" : "cumprod", "axis", prefix.axis);
+  }
+  void operator()(const Sort& sort) const {
+    set(sort.gives_positions ? "argsort" : "sort", "axis", sort.axis);
+    row["reverse"] = sort.descending;
+  }
+  void operator()(const Fourier& fourier) const {
+    set("fourier", "axis", fourier.axis);
+    row["reverse"] = fourier.inverse;
   }
 
   void set(std::string_view op, const char* key, JsonRow value) const {
@@ -131,12 +158,7 @@ std::vector<NodePtr> nodes_of(const Dataflow& dataflow, std::vector<NodePtr> con
   std::vector<NodePtr> roots = std::move(constants);
   roots.insert(roots.end(), dataflow.variables.begin(), dataflow.variables.end());
   for (const auto& [name, view] : dataflow.named) roots.push_back(view);
-  for (const Statement* statement : statements_of(dataflow)) {
-    if (!statement) continue;
-    if (statement->tensor) roots.push_back(statement->tensor);
-    for (const auto& [destination, value] : statement->assignments)
-      roots.insert(roots.end(), {destination, value});
-  }
+  std::ranges::move(roots_of(dataflow), std::back_inserter(roots));
   return in_order(roots);
 }
 

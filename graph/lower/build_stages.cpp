@@ -7,6 +7,7 @@
 #include "graph/lower/formula_program.hpp"
 #include "graph/lower/inline.hpp"
 #include "graph/lower/lower_op.hpp"
+#include "graph/lower/scopes.hpp"
 #include "graph/stage/dependence.hpp"
 
 namespace tilewright::detail {
@@ -35,6 +36,12 @@ class BufferTable {
     return number;
   }
 
+  int temporary(const Formula& formula) {
+    const int number = temporary(formula.node->dtype, formula.node->shape);
+    buffers_.back().annotation = {formula.name, formula.tiles, formula.layout};
+    return number;
+  }
+
   void add_temporary_for(const NodePtr& variable) {
     numbers_[variable] = temporary(variable->dtype, variable->shape);
   }
@@ -52,18 +59,14 @@ Access store_at(const Piece& piece, const Indices& index) {
   return rewrite(piece.store, [&](const Atom& loop) { return index[loop.id]; });
 }
 
-Stage finished(Stage stage, const Body& body) {
-  stage.body = body.values();
-  drop_unused_values(stage);
-  return stage;
-}
-
 class StageBuilder {
  public:
   StageBuilder(Formulas formulas, BufferTable& buffers)
       : buffers_(buffers), formulas_(std::move(formulas)) {
     for (Formula& formula : formulas_) {
       if (formula.node->is_storage()) formula.buffer = buffers_.of_storage(formula.node);
+      if (formula.node->open != 0) formula.stored = Stored::no;  // it exists only during a pass
+      has_names_ = has_names_ || !formula.name.empty();
     }
   }
 
@@ -74,6 +77,14 @@ class StageBuilder {
   }
 
  private:
+  [[nodiscard]] Stage finished(Stage stage, const Body& body, int value) const {
+    stage.body = body.values();
+    drop_unused_values(stage);
+    if (has_names_) stage.names = names_in_stage(formulas_, value);
+    if (formulas_[value].buffer < 0) stage.tiles = formulas_[value].tiles;
+    return stage;
+  }
+
   void append(Stages stages) { std::ranges::move(stages, std::back_inserter(stages_)); }
 
   // Computes the temporaries that `root` needs.
@@ -86,7 +97,7 @@ class StageBuilder {
   void store(int at) {
     Formula& formula = formulas_[at];
     if (formula.buffer >= 0 || formula.node->size() == 0) return;
-    const int buffer = buffers_.temporary(formula.node->dtype, formula.node->shape);
+    const int buffer = buffers_.temporary(formula);
     append(stages_for(at, {whole_buffer(buffer, formula.node->shape)}));
     formula.buffer = buffer;
   }
@@ -136,7 +147,7 @@ class StageBuilder {
   // Computes the value now, and returns the stages that copy it to its destination.
   Stages via_temporary(int value, const std::vector<Piece>& pieces) {
     const Formula before = formulas_[value];
-    const int buffer = buffers_.temporary(before.node->dtype, before.node->shape);
+    const int buffer = buffers_.temporary(before);
     append(stages_for(value, {whole_buffer(buffer, before.node->shape)}));
     formulas_[value].buffer = buffer;
     Stages copies = stages_for(value, pieces);
@@ -171,7 +182,7 @@ class StageBuilder {
       });
       const Node& node = *formulas_[input].node;
       if (!reads || node.size() == 0) continue;
-      const int buffer = buffers_.temporary(node.dtype, node.shape);
+      const int buffer = buffers_.temporary(formulas_[input]);
       append(stages_for(input, {whole_buffer(buffer, node.shape)}));
       snapshots[input] = buffer;
     }
@@ -181,6 +192,8 @@ class StageBuilder {
   Stages stages_for(int value, const std::vector<Piece>& pieces) {
     const Formula& formula = formulas_[value];
     if (formula.buffer < 0 && formula.node->as<Reduce>()) return {reduce(value, pieces[0])};
+    if (formula.buffer < 0 && line_axis_of(*formula.node) >= 0)
+      return {along_lines(value, pieces[0])};
     if (formula.buffer < 0 && formula.node->as<Scatter>()) {
       Stages stages = stages_for(formula.inputs[0], pieces);
       std::ranges::move(scatter(value, pieces[0]), std::back_inserter(stages));
@@ -198,7 +211,7 @@ class StageBuilder {
         if (stage.store.guard.never()) continue;
         Body body;
         stage.results = Inliner(formulas_, body).element(value, index, stage.store.guard);
-        stages.push_back(finished(std::move(stage), body));
+        stages.push_back(finished(std::move(stage), body, value));
       }
     }
     return stages;
@@ -250,7 +263,22 @@ class StageBuilder {
       stage.combiner = combiner;
     }
     stage.store = store_at(piece, loop_indices(node.shape));
-    return finished(std::move(stage), body);
+    return finished(std::move(stage), body, value);
+  }
+
+  Stage along_lines(int value, const Piece& piece) {
+    const Node& node = *formulas_[value].node;
+    const int axis = line_axis_of(node);
+    const auto* scan = node.as<Scan>();
+    Stage stage;
+    Indices index = nest_loops(stage, scan ? node.shape : node.inputs[0]->shape,
+                               [&](int at) { return at == axis; });
+    if (scan && scan->reverse) index[axis] = IndexExpr(node.shape[axis] - 1) - index[axis];
+    Body body;
+    stage.results = Inliner(formulas_, body).element(value, index);
+    stage.store = store_at(piece, index);
+    stage.store.guard.require_within(index[axis], 0, node.shape[axis]);
+    return finished(std::move(stage), body, value);
   }
 
   // Puts the values into `piece`, which holds the base already.
@@ -279,7 +307,7 @@ class StageBuilder {
       stage.results[part] =
           lower_op(body, Op::add, part_type, part_type, {held, stage.results[part], -1});
     }
-    return {finished(std::move(stage), body)};
+    return {finished(std::move(stage), body, value)};
   }
 
   void swap_buffers(std::map<int, int>& others) {
@@ -289,6 +317,7 @@ class StageBuilder {
   BufferTable& buffers_;
   Formulas formulas_;
   Stages stages_;
+  bool has_names_ = false;
 };
 
 // Gives steps their buffers, and points calls at the subprograms that have theirs.

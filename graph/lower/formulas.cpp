@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/lower/scopes.hpp"
 #include "graph/node/structure.hpp"
 
 namespace tilewright::detail {
@@ -39,6 +40,15 @@ int FormulaNumbering::add(const NodePtr& root) {
     for (const NodePtr& input : node->inputs) {
       formula.inputs.push_back(current_.at(input.get()).formula);
     }
+
+    // An annotation has its input's number, so that it changes no stage. But a layout for a
+    // variable asks for a copy.
+    const auto* annotation = node->as<Annotation>();
+    if (annotation && !(annotation->layout && formulas_[formula.inputs[0]].inputs.empty())) {
+      annotate(formulas_[current_.at(node.get()).formula = formula.inputs[0]], *annotation);
+      continue;
+    }
+    if (annotation) annotate(formula, *annotation);
 
     Shape key;
     describe(*node, key);

@@ -10,7 +10,18 @@
 namespace tilewright::detail {
 
 // Why a formula is stored in a temporary, rather than computed where it is used.
-enum class Stored { no, reduction, scatter, too_wide, too_deep, too_large, many_uses, costly };
+enum class Stored {
+  no,
+  reduction,
+  scatter,
+  loop,
+  too_wide,
+  too_deep,
+  too_large,
+  many_uses,
+  costly,
+  placed
+};
 
 // A node, with the versions that its variables have when it is evaluated.
 struct Formula {
@@ -18,7 +29,11 @@ struct Formula {
   std::vector<int> inputs;  // earlier formulas
   Shape starts = {};        // of a concat: where each input begins, and the last one ends
   int users = 0;            // other formulas and assignments
+  std::string name = {};    // its own, or that of its first named user
+  std::vector<Annotation> placements = {};  // those that wrap this very formula
   // Set by `materialise`.
+  std::optional<TileRange> tiles = {};
+  std::optional<LayoutRule> layout = {};
   Stored stored = Stored::no;
   int stacked_axis = -1;  // each position on it has a formula of its own
   // Set by `build_stages`, once its elements lie in one.

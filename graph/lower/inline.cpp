@@ -124,9 +124,13 @@ int Inliner::compute(const Formula& formula, const Point& point, int part) {
   if (node.as<Restride>() || node.as<Reshape>()) {
     return value(formula.inputs[0], {index_in_input(node, point.index), point.guard}, part);
   }
+  if (node.as<Annotation>()) return value(formula.inputs[0], point, part);
   if (node.as<Concat>()) return choose_input(formula, point, part);
   if (node.as<Elementwise>()) return elementwise(formula, point, part);
   if (node.as<Reduce>()) return unrolled(formula, point);
+  if (node.as<State>() || node.as<Current>()) return placeholder(formula, point, part);
+  if (node.as<Iterate>()) return iterated(formula, point, part);
+  if (line_axis_of(node) >= 0) return along_line(formula, point, part);
 
   const auto* take = node.as<Take>();
   invariant(take != nullptr);

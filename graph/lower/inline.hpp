@@ -28,6 +28,12 @@ class Inliner {
   int choose_input(const Formula& concat, const Point&, int part);
   int elementwise(const Formula&, const Point&, int part);
 
+  int placeholder(const Formula&, const Point&, int part);
+  int carries(const Formula& loop, const Point&);
+  int iterated(const Formula&, const Point&, int part);
+  int along_line(const Formula&, const Point&, int part);
+
+  Indices step_;  // where a scan is, in its inputs
   const Formulas& formulas_;
   Body& body_;
   std::map<std::tuple<int, int, Point>, int> known_;

@@ -8,6 +8,7 @@
 
 #include "graph/lower/destinations.hpp"
 #include "graph/lower/materialise.hpp"
+#include "graph/lower/scopes.hpp"
 #include "graph/node/shared_statements.hpp"
 
 namespace tilewright::detail {
@@ -78,6 +79,7 @@ FormulaGroup group_of(const std::vector<PendingBlock>& blocks) {
     }
   }
   count_users(group);
+  spread_names(group.formulas);
   return group;
 }
 
@@ -224,6 +226,8 @@ FormulaProgram lower_to_formulas(const Dataflow& dataflow) {
   Lowering(dataflow, program).lower();
   return program;
 }
+
+Lowered lower(const Dataflow& dataflow) { return lower(dataflow, TargetCosts{}); }
 
 Lowered lower(const Dataflow& dataflow, const TargetCosts& costs) {
   FormulaProgram program = lower_to_formulas(dataflow);

@@ -1,13 +1,13 @@
 // From programs to blocks of stages under control flow.
 #pragma once
 
-#include "graph/lower/target_costs.hpp"
 #include "graph/node/statement.hpp"
 #include "graph/stage/stage.hpp"
 
 namespace tilewright::detail {
 
 struct Subprogram;
+struct TargetCosts;
 
 // A temporary lives within one block, unless it is a step's `buffer`. That one is also read by the
 // host after the block (a condition, to_host) or written by it before (from_host).
@@ -42,7 +42,8 @@ struct Lowered {
 };
 
 // lower_to_formulas, materialise and build_stages in one call.
-Lowered lower(const Dataflow&, const TargetCosts& = {});
+Lowered lower(const Dataflow&, const TargetCosts&);
+Lowered lower(const Dataflow&);    // with the default costs
 std::string text(const Lowered&);  // its stages
 
 // Calls `visit` for each step, nested ones included. The second also follows calls, each once.

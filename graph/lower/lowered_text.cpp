@@ -14,11 +14,13 @@ std::string_view reason_text(Stored stored) {
     case Stored::no:        break;
     case Stored::reduction: return "a reduction";
     case Stored::scatter:   return "a scatter";
+    case Stored::loop:      return "a loop, a sort or a transform";
     case Stored::too_wide:  return "joins too much for one stage";
     case Stored::too_deep:  return "nests too deeply for one stage";
     case Stored::too_large: return "its user would be too large for one stage";
     case Stored::many_uses: return "read at too many different indices";
     case Stored::costly:    return "costs more to compute again";
+    case Stored::placed:    return "placed by the program";
   }
   // clang-format on
   broken();
@@ -42,6 +44,7 @@ std::string formula_line(const Formulas& formulas, int at) {
   const Node& node = *formula.node;
   std::string line = fmt::format("  ${}: {}{} = {}", at, name_of(node.dtype), text(node.shape),
                                  text(node, std::move(inputs)));
+  if (!formula.name.empty()) line += "  " + text(Annotation{formula.name});
   if (formula.is_stored()) line += fmt::format("  (stored: {})", reason_text(formula.stored));
   return line + '\n';
 }

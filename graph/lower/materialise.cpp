@@ -9,7 +9,9 @@ namespace {
 
 constexpr int max_formula_depth = 200;  // a stage is built by recursion
 
-bool is_single_view(const Node& node) { return node.as<Restride>() || node.as<Reshape>(); }
+bool is_single_view(const Node& node) {
+  return node.as<Restride>() || node.as<Reshape>() || node.as<Annotation>();
+}
 
 // What inlining a formula brings into a stage.
 struct InlinedSize {
@@ -112,11 +114,12 @@ class Materialiser {
       inlined.cost *= terms_of(at);
     }
     const bool is_deep = inlined.depth > max_formula_depth && !node.as<Restride>();
-    formula.stored = is_wide                                 ? Stored::too_wide
-                     : node.as<Reduce>() && !is_unrolled(at) ? Stored::reduction
-                     : node.as<Scatter>()                    ? Stored::scatter
-                     : is_deep                               ? Stored::too_deep
-                                                             : Stored::no;
+    formula.stored = is_wide                                         ? Stored::too_wide
+                     : node.as<Reduce>() && !is_unrolled(at)         ? Stored::reduction
+                     : node.as<Scatter>()                            ? Stored::scatter
+                     : node.as<Iterate>() || line_axis_of(node) >= 0 ? Stored::loop
+                     : is_deep                                       ? Stored::too_deep
+                                                                     : Stored::no;
     while (!is_wide &&
            (inlined.buffers.size() > costs_.max_buffers || inlined.values > costs_.max_values)) {
       const bool by_buffers = inlined.buffers.size() > costs_.max_buffers;

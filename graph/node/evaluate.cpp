@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "graph/base/error.hpp"
+#include "graph/node/evaluate_lines.hpp"
+#include "graph/node/loop_body.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -113,7 +115,8 @@ class Tree {
 
 // The arrays that a node is computed from. A sum of products reads the factors, since the products
 // of a contraction may be far too many to store.
-const std::vector<NodePtr>& operands_of(const Node& node) {
+std::vector<NodePtr> operands_of(const Node& node) {
+  if (node.as<Iterate>() || node.as<Scan>()) return body_of(node).operands;
   if (node.as<Reduce>() == nullptr) return node.inputs;
   const auto* term = node.inputs[0]->as<Elementwise>();
   return term != nullptr && term->op == Op::multiply ? node.inputs[0]->inputs : node.inputs;
@@ -154,6 +157,8 @@ struct Computation {
     }
     return array;
   }
+
+  Array operator()(const Annotation& /*unused*/) const { return inputs[0]; }
 
   Array operator()(const Reshape& /*unused*/) const {
     return owning(packed(inputs[0]), node.dtype, node.shape);
@@ -232,6 +237,16 @@ struct Computation {
       }
     });
     return owning(std::move(bytes), node.dtype, node.shape);
+  }
+
+  // The loops and the line ops. A placeholder is never computed by itself.
+  Array operator()(const auto& /*unused*/) const {
+    if (!node.as<Iterate>() && !node.as<Scan>())
+      return owning(evaluate_lines(node, packed(inputs[0])), node.dtype, node.shape);
+    std::unordered_map<const Node*, Bytes> operands;
+    for (auto input = inputs.begin(); const NodePtr& operand : operands_of(node))
+      operands[operand.get()] = packed(*input++);
+    return owning(evaluate_loop(node, operands), node.dtype, node.shape);
   }
 
   // The array's first element, at every index of the node.

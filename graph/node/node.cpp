@@ -8,6 +8,7 @@
 #include "graph/base/names.hpp"
 #include "graph/base/release.hpp"
 #include "graph/node/evaluate.hpp"
+#include "graph/node/loop_body.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -63,6 +64,13 @@ bool is_identity(const Restride& map, const Shape& shape) {
 
 Node::~Node() { release(inputs); }
 
+int line_axis_of(const Node& node) {
+  if (const auto* scan = node.as<Scan>()) return scan->axis;
+  if (const auto* prefix = node.as<Prefix>()) return prefix->axis;
+  if (const auto* sort = node.as<Sort>()) return sort->axis;
+  return node.as<Fourier>() ? node.as<Fourier>()->axis : -1;
+}
+
 void check_shape(std::string_view op, const Shape& shape, DType dtype) {
   constexpr std::size_t most_axes = 64;  // as in NumPy
   if (shape.size() > most_axes) {
@@ -91,6 +99,7 @@ NodePtr make_node(std::string_view op, Primitive primitive, DType dtype, Shape s
     node->graph = input->graph;
   }
   node->inputs = std::move(inputs);
+  node->open = open_levels_of(*node);
   if (node->weak) {
     node->primitive = Constant{evaluate({node}, {}).front()};
     node->inputs.clear();

@@ -10,6 +10,7 @@
 #include "graph/base/box.hpp"
 #include "graph/base/dtype.hpp"
 #include "graph/base/op.hpp"
+#include "graph/node/annotation.hpp"
 
 namespace tilewright::detail {
 
@@ -52,8 +53,41 @@ struct Scatter {
   int axis;  // inputs: base, i64 indices, values of the base's dtype and of take's shape
   bool adds;
 };
-using Primitive = std::variant<Variable, Constant, Literal, Iota, Restride, Reshape, Concat,
-                               Elementwise, Reduce, Take, Scatter>;
+
+// A loop's body is a formula of these two placeholders; see loop_body.hpp. `level` counts the loops
+// around theirs.
+struct State {
+  int level, slot;
+};
+struct Current {
+  int level;  // the input is what a scan walks along; this is its slice at the current step
+};
+// These two give one tensor of their state. Their inputs are the initial state and then the next.
+struct Iterate {
+  int level, slot;
+  Index max_passes;  // the last input is the condition
+};
+struct Scan {
+  int level, slot, axis;
+  bool reverse;
+};
+// These three work on each line along an axis. The last two may keep only its first elements.
+struct Prefix {
+  Op combiner;  // add or multiply, of a dtype that Reduce takes
+  int axis;
+};
+struct Sort {
+  int axis;
+  bool descending, gives_positions;
+};
+struct Fourier {
+  int axis;
+  bool inverse;  // neither direction is scaled
+};
+
+using Primitive =
+    std::variant<Variable, Constant, Literal, Iota, Restride, Reshape, Concat, Elementwise, Reduce,
+                 Take, Scatter, Annotation, State, Current, Iterate, Scan, Prefix, Sort, Fourier>;
 
 struct Node;
 using NodePtr = std::shared_ptr<const Node>;
@@ -64,6 +98,7 @@ struct Node {
   Shape shape;
   std::vector<NodePtr> inputs;
   bool weak = false;
+  std::uint32_t open = 0;    // a bit for each level of loop whose placeholders it uses
   std::uint64_t graph = 0;   // whose variables it uses; 0 for none
   std::uint64_t serial = 0;  // rises in order of creation, so inputs sort before their users
 
@@ -81,6 +116,8 @@ struct Node {
 // are folded in the widest type of their kind, so the dtype tells them from weak formulas.
 inline bool is_weak_formula(const Node& x) { return x.weak && part_of(x.dtype) == f32; }
 inline bool is_number(const Node& x) { return x.weak && !is_weak_formula(x); }
+
+int line_axis_of(const Node&);  // of a Scan, Prefix, Sort or Fourier; -1 for any other
 
 void check_shape(std::string_view op, const Shape&, DType);
 

@@ -58,10 +58,44 @@ struct Spelling {
     return call("reshape", text(node.shape));
   }
   std::string operator()(const Concat& concat) const { return on_axis("concat", concat.axis); }
+  std::string operator()(const Annotation& said) const { return call("annotate", text(said)); }
   std::string operator()(const Take& take) const { return on_axis("take", take.axis); }
 
   std::string operator()(const Scatter& scatter) const {
     return on_axis(scatter.adds ? "scatter_add" : "scatter", scatter.axis);
+  }
+
+  std::string operator()(const State& state) const {
+    return fmt::format("state{}{}", state.slot, std::string(state.level, '\''));
+  }
+  std::string operator()(const Current& /*unused*/) const { return call("at", ""); }
+  std::string operator()(const Iterate& loop) const {
+    return fmt::format("iterate({}, while {}, at most {})[{}]", carries(), inputs.back(),
+                       loop.max_passes, loop.slot);
+  }
+  std::string operator()(const Scan& scan) const {
+    return fmt::format("scan({}, axis {}{})[{}]", carries(), scan.axis,
+                       scan.reverse ? ", reversed" : "", scan.slot);
+  }
+  std::string operator()(const Prefix& prefix) const {
+    return on_axis(prefix.combiner == Op::add ? "cumsum" : "cumprod", prefix.axis);
+  }
+  std::string operator()(const Sort& sort) const {
+    if (!sort.descending) return on_axis(sort.gives_positions ? "argsort" : "sort", sort.axis);
+    return call("top_k", fmt::format("{}, axis {}", node.shape[sort.axis], sort.axis)) +
+           (sort.gives_positions ? ".indices" : ".values");
+  }
+  std::string operator()(const Fourier& fourier) const {
+    const Index kept = node.shape[fourier.axis];
+    return on_axis(fourier.inverse ? "unscaled_ifft" : "fft", fourier.axis) +
+           (kept < node.inputs[0]->shape[fourier.axis] ? fmt::format("[:{}]", kept) : "");
+  }
+
+  [[nodiscard]] std::string carries() const {
+    std::vector<std::string> each;
+    for (std::size_t slot = 0, states = inputs.size() / 2; slot < states; ++slot)
+      each.push_back(fmt::format("{} then {}", inputs[slot], inputs[states + slot]));
+    return fmt::format("{}", fmt::join(each, ", "));
   }
 
   std::string operator()(const Iota& iota) const {

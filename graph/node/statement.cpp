@@ -46,4 +46,15 @@ std::vector<const Statement*> statements_of(const Dataflow& dataflow) {
   return statements;
 }
 
+std::vector<NodePtr> roots_of(const Dataflow& dataflow) {
+  std::vector<NodePtr> roots;
+  for (const Statement* statement : statements_of(dataflow)) {
+    if (!statement) continue;
+    if (statement->tensor) roots.push_back(statement->tensor);
+    for (const auto& [destination, value] : statement->assignments)
+      roots.insert(roots.end(), {destination, value});
+  }
+  return roots;
+}
+
 }  // namespace tilewright::detail

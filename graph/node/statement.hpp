@@ -46,5 +46,7 @@ struct Dataflow {
 
 // Every statement of its programs once, after its children. Null is one of them, where it is used.
 std::vector<const Statement*> statements_of(const Dataflow&);
+// The destinations, values, conditions and streamed tensors of those.
+std::vector<NodePtr> roots_of(const Dataflow&);
 
 }  // namespace tilewright::detail

@@ -29,6 +29,26 @@ struct DescribePrimitive {
   void operator()(const Scatter& scatter) const {
     all(std::array{scatter.axis, scatter.adds ? 1 : 0});
   }
+  void operator()(const Annotation& annotation) const {
+    const std::string said = text(annotation);
+    key.push_back(std::ssize(said));
+    all(said);
+  }
+  void operator()(const State& state) const { all(std::array{state.level, state.slot}); }
+  void operator()(const Current& current) const { key.push_back(current.level); }
+  void operator()(const Iterate& loop) const { all(Shape{loop.level, loop.slot, loop.max_passes}); }
+  void operator()(const Scan& scan) const {
+    all(std::array{scan.level, scan.slot, scan.axis, scan.reverse ? 1 : 0});
+  }
+  void operator()(const Prefix& prefix) const {
+    all(std::array{static_cast<int>(prefix.combiner), prefix.axis});
+  }
+  void operator()(const Sort& sort) const {
+    all(std::array{sort.axis, sort.descending ? 1 : 0, sort.gives_positions ? 1 : 0});
+  }
+  void operator()(const Fourier& fourier) const {
+    all(std::array{fourier.axis, fourier.inverse ? 1 : 0});
+  }
   void operator()(const auto& other) const {
     if constexpr (requires { other.axis; }) key.push_back(other.axis);
   }

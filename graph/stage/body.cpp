@@ -13,7 +13,7 @@ namespace {
 auto plain_fields(const Value& value) {
   return std::tuple(value.op, value.type, value.operands, value.slot, value.part, value.combiner,
                     value.literal.integer, std::bit_cast<Index>(value.literal.real),
-                    value.access.buffer);
+                    value.access.buffer, value.is_owners_only);
 }
 
 void add_to_hash(std::size_t& hash, const IndexExpr& index) {

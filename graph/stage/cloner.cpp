@@ -34,10 +34,11 @@ int Cloner::operator()(int value) {
        needed_values(from_, {value}, [&](int old) { return moved_.contains(old); })) {
     Value copy = from_[at];
     for (int& operand : copy.operands) operand = operand < 0 ? operand : moved_.at(operand);
-    const bool is_guarded = copy.op == Op::load || copy.op == Op::checked;
+    const bool has_effect = copy.op == Op::checked || copy.op == Op::iterate;
+    const bool is_guarded = copy.op == Op::load || has_effect;
     if (is_guarded || !copy.access.index.empty() || !copy.access.guard.always())
       copy.access = moved(copy.access, is_guarded);
-    if (copy.op == Op::checked) guard_check(at, copy.access.guard);
+    if (has_effect) guard_check(at, copy.access.guard);
     const bool is_hooked = copy.op == Op::load && on_load && !copy.access.guard.never();
     moved_[at] = is_hooked ? on_load(std::move(copy)) : to_.add(std::move(copy));
   }
@@ -62,7 +63,8 @@ Access Cloner::moved(const Access& access, bool guarded) const {
   return result;
 }
 
-// An index that is computed past the end of a loop raises no fault.
+// An index that is computed past the end of a loop raises no fault, and an iterate there takes no
+// time.
 void Cloner::guard_check(int checked, Guard& guard) const {
   if (within_.empty()) return;
   for (const int value : needed_values(from_, {checked})) {

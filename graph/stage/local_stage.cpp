@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "graph/stage/carried.hpp"
 #include "graph/stage/dependence.hpp"
 #include "graph/stage/fold.hpp"
 #include "graph/stage/loops.hpp"
@@ -34,16 +35,22 @@ Stage restricted(Stage stage, const Box& points) {
   return stage;
 }
 
+void keep_to(Access& access, const Box& kept) {
+  for (std::size_t axis = 0; axis < kept.rank(); ++axis)
+    access.guard.require_within(access.index[axis], kept.begin[axis], kept.end[axis]);
+}
+
 void keep_to(Stage& stage, const Box& kept) {
-  Guard is_kept;
-  for (std::size_t axis = 0; axis < kept.rank(); ++axis) {
-    is_kept.require_within(stage.store.index[axis], kept.begin[axis], kept.end[axis]);
-  }
+  Access element{.index = stage.store.index};
+  keep_to(element, kept);
+  const Guard& is_kept = element.guard;
   const bool is_data_dependent = has_data(stage.store);
+  const bool needs_all_points = line_op_of(stage.body) >= 0;
   for (Value& value : stage.body) {
+    if (needs_all_points) break;
     // Outside `kept` such a load gives zero, and an index computed from that must raise no fault.
     if ((value.op == Op::load && same_element(value.access, stage.store)) ||
-        (value.op == Op::checked && !is_data_dependent)) {
+        ((value.op == Op::checked || value.op == Op::iterate) && !is_data_dependent)) {
       value.access.guard.require(is_kept);
     }
   }

@@ -11,6 +11,7 @@ Stage restricted(Stage, const Box& points);
 
 // Confines a stage whose store is no projection to the elements in `kept`.
 void keep_to(Stage&, const Box& kept);
+void keep_to(Access&, const Box& kept);
 
 // The loop becomes two, and its index `outer * stride + inner + offset`.
 void split_loop(Stage&, int loop, Index outer, Index inner, Index stride, Index offset = 0);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "graph/base/error.hpp"
+#include "graph/stage/carried.hpp"
 
 namespace tilewright::detail {
 
@@ -25,10 +26,18 @@ std::string text(const Value& value, const std::vector<Buffer>& buffers) {
       return text(value.access.guard);
     case Op::load: {
       const bool complex = kind_of(buffers[value.access.buffer].dtype) == Kind::complex;
-      return (complex ? (value.part == 0 ? "real " : "imag ") : "") + text(value.access, buffers);
+      return (complex ? (value.part == 0 ? "real " : "imag ") : "") + text(value.access, buffers) +
+             (value.is_owners_only ? " where owned" : "");
     }
     case Op::checked:
       return fmt::format("v{} checked below {}", value.operands[0], value.literal.integer);
+    case Op::state:
+      return fmt::format("state {}{}", value.slot, std::string(value.literal.integer, '\''));
+    case Op::result:
+      return fmt::format("result {} of v{}", value.slot, value.operands[0]);
+    case Op::iterate:
+      return fmt::format("iterate v{} while v{}, at most {}", value.operands[0], value.operands[1],
+                         value.literal.integer);
     default:
       std::string call(name_of(value.op));
       for (const int operand : value.operands) {
@@ -70,8 +79,10 @@ void drop_unused_values(Stage& stage) {
   const auto use = [&](int value) { used[value] = true; };
   for (const int result : stage.results) use(result);
   for_each_input(stage.store, use);
+  OpenLevels open;
   for (std::size_t at = stage.body.size(); at-- > 0;) {
-    if (stage.body[at].op == Op::checked) used[at] = true;
+    if (stage.body[at].op == Op::checked && open(stage.body, static_cast<int>(at)) == 0)
+      used[at] = true;
     if (used[at]) for_each_input(stage.body[at], use);
   }
 
@@ -114,6 +125,11 @@ Scalar identity_of(Op combiner, DType dtype) {
   return convert({.real = highest ? infinity : -infinity}, f64, dtype);  // integers saturate
 }
 
+std::string label_of(const Buffer& buffer) {
+  const std::string& formula = buffer.annotation.name;
+  return formula.empty() ? buffer.name : fmt::format("{} of {}", buffer.name, formula);
+}
+
 std::string text(const Stage& stage, const std::vector<Buffer>& buffers) {
   std::string lines = "stage";
   for (int loop = 0; std::cmp_less(loop, stage.extents.size()); ++loop) {
@@ -122,6 +138,7 @@ std::string text(const Stage& stage, const std::vector<Buffer>& buffers) {
     }
     lines += fmt::format(" i{} < {}", loop, stage.extents[loop]);
   }
+  for (const std::string& name : stage.names) lines += "  " + text(Annotation{name});
   lines += '\n';
   for (std::size_t at = 0; at < stage.body.size(); ++at) {
     const Value& value = stage.body[at];

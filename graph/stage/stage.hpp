@@ -41,16 +41,18 @@ DType register_type(DType);
 //  - round_f16 and round_bf16 take an f32 to the nearest one that the narrow type holds.
 //  - checked gives its i64 operand if that is in [0, literal.integer). If not it gives 0 and, where
 //    access.guard holds, raises the run's index fault.
+//  - carried.hpp has state, carry, iterate, result and the line ops.
 // No stage has reduce (see Nest), tap and hoisted (see Field), or named (see KernelBuilder).
 struct Value {
   Op op = Op::literal;
   DType type = f32;
   std::array<int, 3> operands = {-1, -1, -1};  // earlier values
-  int slot = 0;                                // of a tap or a hoisted value: which one it is
+  int slot = 0;  // of a state, result, tap or hoisted value: which one it is
   Scalar literal = {};
   Access access = {};     // load: all of it; index (i64): index[0]; holds (boolean): the guard
   int part = 0;           // of a complex load: 0 is real and 1 imaginary
-  Op combiner = Op::add;  // of a reduce
+  Op combiner = Op::add;  // of a reduce or a prefix
+  bool is_owners_only = false;  // of a load in a plan: it gives 0 on a place that lacks the element
 };
 
 struct Stage {

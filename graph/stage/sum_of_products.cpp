@@ -1,4 +1,5 @@
 #include "graph/stage/sum_of_products.hpp"
+#include "graph/stage/carried.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -31,6 +32,7 @@ std::vector<LoopSet> loops_of_values(const std::vector<Value>& values, std::size
     for (const int operand : value.operands) {
       if (operand >= 0) add_loops(used, of_values[operand]);
     }
+    if (value.op == Op::state || is_line_op(value.op)) used.assign(loops, true);
     of_values.push_back(std::move(used));
   }
   return of_values;

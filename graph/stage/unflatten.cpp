@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/stage/carried.hpp"
 #include "graph/stage/local_stage.hpp"
 #include "graph/stage/loops.hpp"
 
@@ -32,7 +33,7 @@ bool is_projection(const Access* access) { return as_projection(access->index).h
 }  // namespace
 
 void unflatten_loops(Stage& stage) {
-  if (!next_split(stage)) return;
+  if (!next_split(stage) || line_op_of(stage.body) >= 0) return;
   Stage finer = stage;
   while (const std::optional<LoopSplit> split = next_split(finer)) {
     split_loop(finer, split->loop, finer.extents[split->loop] / split->inner, split->inner,

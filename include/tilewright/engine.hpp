@@ -8,6 +8,8 @@
 #include <tilewright/report.hpp>
 #include <tilewright/schedule.hpp>
 
+struct _cl_command_queue;  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace tilewright {
 
 namespace detail {
@@ -83,7 +85,8 @@ struct Options {
   bool overlap = true;               // false waits for each exchange before any of its stages run
   double tune_seconds = 30;          // about how long `tune` may search, for each device
   std::function<void(std::string_view line)> on_progress = {};  // hears what the tuner finds
-  bool profile = false;  // time each kernel, copy and message, for Engine::profile
+  bool profile = false;                // time each kernel, copy and message, for Engine::profile
+  _cl_command_queue* queue = nullptr;  // an OpenCL queue of your own; see <tilewright/opencl.hpp>
 };
 
 // Compiles every program of the graph as it stands; variables keep their values between runs.

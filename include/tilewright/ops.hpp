@@ -1,12 +1,15 @@
 // The operations that build formulas. docs/semantics.md gives their types and edge cases.
 #pragma once
 
+#include <functional>
 #include <string_view>
 #include <utility>
 
 #include <tilewright/tensor.hpp>
 
 namespace tilewright {
+
+using Tensors = std::vector<Tensor>;
 
 // ---- Joining and extending ----------------------------------------------------------------------
 
@@ -27,6 +30,13 @@ class Boundary {
   [[maybe_unused]] double value_;
 };
 
+// The boundaries of one axis: `Boundary::periodic()` for both ends, or `{wall, outflow}`.
+struct Sides {
+  Sides(Boundary both) : before(both), after(both) {}
+  Sides(Boundary low, Boundary high) : before(low), after(high) {}
+  Boundary before, after;
+};
+
 [[nodiscard]] Tensor concat(const std::vector<Tensor>&, int axis = 0);
 [[nodiscard]] Tensor stack(const std::vector<Tensor>&, int axis = 0);
 // `widths` has one pair, before and after, per axis.
@@ -35,6 +45,11 @@ class Boundary {
 // result[i] = x[i + offsets], with one offset per axis.
 [[nodiscard]] Tensor shift(const Tensor& x, const std::vector<Index>& offsets,
                            Boundary = Boundary::constant(0));
+// With one entry per axis. In a corner, the later axis extends what the earlier one gave.
+[[nodiscard]] Tensor pad(const Tensor&, const std::vector<std::pair<Index, Index>>& widths,
+                         const std::vector<Sides>&);
+[[nodiscard]] Tensor shift(const Tensor& x, const std::vector<Index>& offsets,
+                           const std::vector<Sides>&);
 
 // ---- Sources ------------------------------------------------------------------------------------
 
@@ -45,6 +60,7 @@ Tensor constant_from(Shape, DType, const void* values, std::size_t count);
 [[nodiscard]] Tensor full(DType, Shape, const Tensor& scalar);
 [[nodiscard]] Tensor iota(Shape, int axis);  // i64: each element's index on `axis`
 [[nodiscard]] Tensor uniform(DType, Shape, const Tensor& seed);  // [0, 1)
+[[nodiscard]] Tensor normal(DType, Shape, const Tensor& seed);   // mean 0, variance 1
 
 template <Number T>
 [[nodiscard]] Tensor constant(Shape shape, const std::vector<T>& row_major) {
@@ -131,6 +147,51 @@ template <Number T>
 [[nodiscard]] Tensor argmin(const Tensor&, int axis);  // i64, first on a tie
 [[nodiscard]] Tensor argmax(const Tensor&, int axis);
 [[nodiscard]] Tensor softmax(const Tensor&, int axis = -1);
+// Its bits depend on the values, the shape and the axes alone, and on no backend, mapping or
+// schedule.
+[[nodiscard]] Tensor reproducible_sum(const Tensor&);
+[[nodiscard]] Tensor reproducible_sum(const Tensor&, const Axes&, bool keep_dims = false);
+
+// ---- Loops inside a kernel ----------------------------------------------------------------------
+
+// The callbacks run once, here, and may use any tensor from outside. Within them the state may meet
+// elementwise ops and `iterate`, and be the index of `take`.
+
+// Each element replaces its state by `body`'s while `condition` holds, at most `max_passes` times.
+// The tensors of the state are broadcast together.
+[[nodiscard]] Tensors iterate(const Tensors& state,
+                              const std::function<Tensor(const Tensors&)>& condition,
+                              const std::function<Tensors(const Tensors&)>& body, Index max_passes);
+// The state after each step along `axis`, in the shape that all inputs have. A step sees the state
+// and the inputs without that axis.
+[[nodiscard]] Tensors scan(
+    const std::function<Tensors(const Tensors& state, const Tensors& at)>& step,
+    const Tensors& initial, const Tensors& inputs, int axis, bool reverse = false);
+
+[[nodiscard]] Tensor cumsum(const Tensor&, int axis = -1);
+[[nodiscard]] Tensor cumprod(const Tensor&, int axis = -1);
+// Solves lower[i] x[i - 1] + diagonal[i] x[i] + upper[i] x[i + 1] = right[i] along `axis`, without
+// pivoting. The four are broadcast together.
+[[nodiscard]] Tensor solve_tridiagonal(const Tensor& lower, const Tensor& diagonal,
+                                       const Tensor& upper, const Tensor& right, int axis = -1);
+
+// ---- Order --------------------------------------------------------------------------------------
+
+// Rising and stable, with NaN above every number. Positions are i64.
+[[nodiscard]] Tensor sort(const Tensor&, int axis = -1);
+[[nodiscard]] Tensor argsort(const Tensor&, int axis = -1);
+struct TopK {
+  Tensor values, indices;  // falling, and the earlier of equals first
+};
+[[nodiscard]] TopK top_k(const Tensor&, Index k, int axis = -1);
+
+// ---- Fourier transforms -------------------------------------------------------------------------
+
+// NumPy's fftn, ifftn, rfftn and irfftn. `length` is the result's extent on the last of the axes.
+[[nodiscard]] Tensor fft(const Tensor&, const Axes& = {-1});
+[[nodiscard]] Tensor ifft(const Tensor&, const Axes& = {-1});
+[[nodiscard]] Tensor rfft(const Tensor&, const Axes& = {-1});
+[[nodiscard]] Tensor irfft(const Tensor&, Index length, const Axes& = {-1});
 
 // ---- Indexing by data ---------------------------------------------------------------------------
 
@@ -139,6 +200,10 @@ template <Number T>
                              int axis = 0);
 [[nodiscard]] Tensor scatter_add(const Tensor& base, const Tensor& indices, const Tensor& values,
                                  int axis = 0);
+// As x[i, j, k] in NumPy: the indices are broadcast together, and replace the leading axes.
+[[nodiscard]] Tensor take(const Tensor& x, const Tensors& indices);
+[[nodiscard]] Tensor scatter(const Tensor& base, const Tensors& indices, const Tensor& values);
+[[nodiscard]] Tensor scatter_add(const Tensor& base, const Tensors& indices, const Tensor& values);
 
 // ---- Contractions -------------------------------------------------------------------------------
 

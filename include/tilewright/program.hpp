@@ -1,6 +1,7 @@
 // Programs: assignments under control flow.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -31,6 +32,16 @@ class Program {
 [[nodiscard]] Program assign(const std::vector<std::pair<Tensor, Tensor>>& all_at_once);
 [[nodiscard]] Program sequence(const std::vector<Program>&);
 [[nodiscard]] Program repeat(Index times, const Program&);
+
+namespace detail {
+Program counted_repeat(Index times, const std::function<Program(const Tensor&)>& body);
+}
+// `body` runs once, here. It is given the number of the pass, an i64 that counts from 0.
+template <std::invocable<const Tensor&> Body>
+[[nodiscard]] Program repeat(Index times, Body body) {
+  return detail::counted_repeat(times, std::ref(body));
+}
+
 [[nodiscard]] Program while_loop(const Tensor& condition, const Program&);
 [[nodiscard]] Program if_else(const Tensor& condition, const Program&,
                               const Program& otherwise = {});

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 
 #include <tilewright/types.hpp>
 
@@ -45,6 +46,7 @@ class Tensor {
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] int ndim() const;
   [[nodiscard]] Index size() const;
+  [[nodiscard]] std::string name() const;  // of a variable or a named formula; else empty
 
   [[nodiscard]] Tensor operator[](Index i) const;       // drops axis 0
   [[nodiscard]] Tensor index(int axis, Index i) const;  // drops `axis`

@@ -1,6 +1,7 @@
 // The one include that a program needs.
 #pragma once
 
+#include <tilewright/annotations.hpp>
 #include <tilewright/engine.hpp>
 #include <tilewright/graph.hpp>
 #include <tilewright/layout.hpp>

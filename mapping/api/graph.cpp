@@ -183,7 +183,7 @@ void Graph::add_program(std::string name, Program program) {
   if (statement && statement->graph != 0 && statement->graph != dataflow.id) {
     fail("add_program: '{}' uses the tensors of another graph", name);
   }
-  dataflow.programs.emplace(std::move(name), std::move(statement));
+  dataflow.programs.emplace(std::move(name), state_of(*this).with_own_counters(statement));
 }
 
 void Graph::map(const Tensor& view, Index tile) {

@@ -26,6 +26,9 @@ struct MappedGraph {
 
   void check_name_is_free(std::string_view op, const std::string& name) const;
   NodePtr add_variable(std::string name, DType, Shape);
+  NodePtr add_hidden_variable(std::string_view purpose, DType, Shape);  // under a free name
+  // The program, with a new variable for each counter of passes in it.
+  StatementPtr with_own_counters(const StatementPtr&);
   // An Error unless the tensor is a view of this graph's variables, or of constants.
   [[nodiscard]] const NodePtr& view_of(std::string_view op, const Tensor&) const;
 

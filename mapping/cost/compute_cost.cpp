@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/stage/carried.hpp"
 #include "graph/stage/loops.hpp"
 #include "graph/stage/op_costs.hpp"
+#include "mapping/cost/block_weights.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -49,7 +51,8 @@ double rounded_up(Index count, Index multiple) {
 
 StageCost::StageCost(const Stage& stage, const std::vector<Buffer>& buffers, const Core& core)
     : stage_(stage), core_(core) {
-  const OpCosts op_costs = tile_op_costs(core.function_ops);
+  const std::vector<double> op_costs =
+      costs_of_values(stage, tile_op_costs(core.function_ops), assumed_while_passes);
   const DType real = narrowest_real(stage, buffers);
   const auto dtype_of = [&](const Value& value) {
     const DType type = is_comparison(value.op) ? stage.body[value.operands[0]].type : value.type;
@@ -62,7 +65,7 @@ StageCost::StageCost(const Stage& stage, const std::vector<Buffer>& buffers, con
     if (value.op == Op::load) {
       add_touch(at, value.access, loops[at], part_of(buffers[value.access.buffer].dtype));
     }
-    const double cycles = op_costs.of(value.op) / core.vector_ops[dtype_of(value)];
+    const double cycles = op_costs[at] / core.vector_ops[dtype_of(value)];
     if (cycles == 0 || (contracts && at == stage.results.front())) continue;
     const auto alike = std::ranges::find(operations_, loops[at], &Operation::loops);
     (alike != operations_.end() ? *alike : operations_.emplace_back(loops[at], 0.0)).cycles +=

@@ -50,6 +50,8 @@ class KeyWriter {
     for (const Value& value : stage.body) {
       add({static_cast<Index>(value.op), static_cast<Index>(value.type), value.operands[0],
            value.operands[1], value.operands[2]});
+      if (value.op == Op::iterate) add(value.literal.integer);
+      if (value.is_owners_only) add(-1);
       add(value.access);
     }
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/base/torus.hpp"
+#include "graph/stage/carried.hpp"
 #include "graph/stage/local_stage.hpp"
 #include "mapping/partition/alignment.hpp"
 #include "mapping/partition/required_regions.hpp"
@@ -53,6 +54,9 @@ std::optional<std::string_view> obstacle_to_deep_halos(const Plan& plan, int blo
   if (stages.size() > most_stages_in_a_step) return "the step has too many stages";
   for (const PlacedStage* placed : stages) {
     if (placed->is_split) return "the step reduces across devices";
+    if (has_loops(placed->stage.body)) return "the step has a loop, a sort or a transform";
+    if (std::ranges::any_of(placed->stage.body, &Value::is_owners_only))
+      return "the step looks up elements across devices";
     if (product(placed->compute_owners.shape()) == 0 ||
         checks_distributed_data(placed->stage, plan)) {
       return "the step takes an index from a tensor that is split over the devices";

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "graph/stage/carried.hpp"
 #include "mapping/api/mapped_graph.hpp"
 #include "mapping/cost/block_weights.hpp"
 #include "mapping/devices/places.hpp"
@@ -106,6 +107,7 @@ struct Givens {
   Devices devices;
   std::map<std::uint64_t, Distribution> pinned;  // [serial], on devices
   std::set<std::uint64_t> written;               // by some program
+  std::set<std::uint64_t> searched;  // within a loop, at indices that cannot be sent ahead
 };
 
 Distribution pinned_on_devices(const Distribution& on_tiles, Index tiles, const Devices& devices) {
@@ -131,7 +133,8 @@ Places places_for(const std::shared_ptr<const Givens>& givens, const Pattern& pa
       return fill_in(pinned->second,
                      rest.is_replicated() ? Distribution::on_one_place(shape, 0) : rest);
     }
-    const bool is_table = storage->size() <= small_value && !pattern.grid_for(shape) &&
+    const bool is_small = storage->size() <= small_value && !pattern.grid_for(shape);
+    const bool is_table = (is_small || givens->searched.contains(storage->serial)) &&
                           !givens->written.contains(storage->serial);
     return is_table ? Distribution::replicated(shape, count) : by_default(shape, storage->dtype);
   };
@@ -197,6 +200,12 @@ Places device_places(const Graph& graph, const Lowered& lowered,
     for (const Stage& stage : block) {
       const NodePtr& storage = lowered.buffers[stage.store.buffer].storage;
       if (storage) givens->written.insert(storage->serial);
+      OpenLevels open;
+      for (int at = 0; at < std::ssize(stage.body); ++at) {
+        if (stage.body[at].op != Op::load || open(stage.body, at) == 0) continue;
+        if (const NodePtr& table = lowered.buffers[stage.body[at].access.buffer].storage)
+          givens->searched.insert(table->serial);
+      }
     }
   }
 

@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include "graph/stage/carried.hpp"
 #include "graph/stage/unflatten.hpp"
 #include "mapping/partition/alignment.hpp"
+#include "mapping/partition/lines.hpp"
+#include "mapping/partition/owner_lookups.hpp"
 #include "mapping/partition/phases.hpp"
 #include "mapping/partition/plan.hpp"
 #include "mapping/partition/split_reduction.hpp"
@@ -49,11 +52,14 @@ class Partitioner {
     ReductionPlacer* const reductions = places_.reductions;
     if (reductions != nullptr) reductions->start_block(block, plan_);
     for (std::size_t at = 0; at < block.size(); ++at) {
+      const std::size_t first = stages.size();
+      const std::vector<std::string> names = block[at].names;
       if (reductions != nullptr && can_split(block[at])) {
         reductions->place(at, std::move(block[at]), plan_, stages);
       } else {
         add_stage(std::move(block[at]), stages);
       }
+      for (PlacedStage& part : std::span(stages).subspan(first)) part.stage.names = names;
     }
     plan_.blocks.push_back(into_phases(std::move(stages), plan_));
   }
@@ -101,6 +107,19 @@ class Partitioner {
   void add_stage(Stage stage, std::vector<PlacedStage>& stages) {
     for (const Value& value : stage.body) {
       if (value.op == Op::load) place_by_default(value.access.buffer);
+    }
+    if (std::ranges::any_of(stage.body,
+                            [](const Value& value) { return value.op == Op::checked; })) {
+      if (!stage.has_serial_loops() && !is_placed(stage.store.buffer))
+        place(stage.store.buffer, for_results_of(stage));
+      look_up_at_owners(stage, places_, plan_, stages, [&](Stage sum) {
+        if (places_.are_devices) return stages.push_back(on_owners(std::move(sum), plan_));
+        add_stage(std::move(sum), stages);
+      });
+    }
+    if (line_op_of(stage.body) >= 0) {
+      if (!is_placed(stage.store.buffer)) place(stage.store.buffer, for_lines_of(stage));
+      return place_line_stage(std::move(stage), plan_, stages);
     }
     if (can_split(stage)) {
       const std::optional<Distribution> loops = choose_split(stage, plan_, places_);
@@ -156,6 +175,18 @@ class Partitioner {
     if (product(stage.extents) == product(plan_.buffers[buffer].shape)) return *best;
     const Distribution even = by_default(buffer);
     return even.spread().peak * 2 <= best->spread().peak ? even : *best;
+  }
+
+  [[nodiscard]] Distribution for_lines_of(Stage stage) const {
+    const int along = stage.parallel++;
+    Distribution beside = for_results_of(stage);
+    const auto axis = std::ranges::find_if(
+        stage.store.index, [&](const IndexExpr& index) { return index.uses_loop(along); });
+    const bool has_few_lines = product(stage.extents) / stage.extents.back() * 2 <= places_.count;
+    if (suits_lines(stage, beside) || has_few_lines || axis == stage.store.index.end())
+      return beside;
+    return whole_lines(beside.shape(), static_cast<int>(axis - stage.store.index.begin()),
+                       places_.count);
   }
 
   [[nodiscard]] std::vector<Distribution> beside_operands(const Stage& stage) const {

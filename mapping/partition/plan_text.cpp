@@ -50,8 +50,8 @@ std::string text(const Plan& plan) {
   std::string out = fmt::format("plan for {} place{}\n", plan.places, plan.places == 1 ? "" : "s");
   for (std::size_t at = 0; at < plan.buffers.size(); ++at) {
     const Buffer& buffer = plan.buffers[at];
-    out += fmt::format("  {}: {}{}, {}\n", buffer.name, name_of(buffer.dtype), text(buffer.shape),
-                       plan.distributions[at].text());
+    out += fmt::format("  {}: {}{}, {}\n", label_of(buffer), name_of(buffer.dtype),
+                       text(buffer.shape), plan.distributions[at].text());
   }
   for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {

@@ -6,6 +6,9 @@
 
 #include "graph/base/error.hpp"
 #include "graph/base/interrupt.hpp"
+#include "graph/stage/carried.hpp"
+#include "graph/stage/cloner.hpp"
+#include "mapping/partition/owner_lookups.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -20,12 +23,6 @@ bool is_thin_halo(const Box& grown, const Box& owned) {
     if (reach > std::max(thin_halo, (owned.end[axis] - owned.begin[axis]) / 4)) return false;
   }
   return true;
-}
-
-bool uses_loop(const Access& access, int loop) {
-  const auto uses = [&](const IndexExpr& expr) { return expr.uses_loop(loop); };
-  return std::ranges::any_of(access.index, uses) ||
-         std::ranges::any_of(access.guard.conditions(), uses);
 }
 
 class RegionFinder {
@@ -124,8 +121,9 @@ class RegionFinder {
       const Access& load = stage.body[value].access;
       if (rereads(load, stage.store)) {
         piece.loaded[value] = piece.stored;
-      } else if (const auto box =
-                     touched_box(load, plan_.buffers[load.buffer].shape, piece.points)) {
+      } else if (stage.body[value].is_owners_only) {
+        if (held(load.buffer).owned.size() > 0) piece.loaded[value] = owned_window(load.buffer, 0);
+      } else if (const auto box = reach_of(load, stage, piece.points, plan_)) {
         piece.loaded[value] = window_for(load, *box, likely_box, sample);
       }
     }
@@ -234,7 +232,13 @@ std::optional<Box> points_storing_in(const PlacedStage& placed, const Box& kept)
     }
     points = guard.narrow(*points);
   }
-  return points && !store.guard.always() ? store.guard.narrow(*points) : points;
+  if (points && !store.guard.always()) points = store.guard.narrow(*points);
+  if (points && placed.stage.has_serial_loops() && !placed.stage.combiner &&
+      line_op_of(placed.stage.body) >= 0) {
+    points->begin.back() = 0;  // whatever is stored needs the whole line
+    points->end.back() = placed.stage.extents.back();
+  }
+  return points;
 }
 
 std::optional<Box> overwritten_by(const PlacedStage& placed, const Plan& plan) {

@@ -1,6 +1,7 @@
 #include "mapping/partition/shard.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/base/error.hpp"
 #include "graph/stage/local_stage.hpp"
@@ -180,6 +181,8 @@ class ShardBuilder {
       if (piece.loaded[at] < 0) {
         value = {.type = value.type};
       } else {
+        const LocalBuffer& from = shard_.local_buffers[local_buffers[piece.loaded[at]]];
+        if (std::exchange(value.is_owners_only, false)) keep_to(value.access, from.owned.value());
         bind(value.access, local_buffers[piece.loaded[at]]);
       }
     }

@@ -1,6 +1,7 @@
 #include "mapping/partition/split_reduction.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "mapping/layout/block_shapes.hpp"
 #include "mapping/partition/alignment.hpp"
@@ -18,9 +19,7 @@ Shape parallel_extents(const Stage& stage) {
 GridAxis whole_axis(Index extent) { return {.cuts = {0, extent}}; }
 
 GridAxis slot_axis(Index slots, Index place_stride) {
-  GridAxis axis{.parts = slots, .place_stride = place_stride};
-  for (Index slot = 0; slot <= slots; ++slot) axis.cuts.push_back(slot);
-  return axis;
+  return one_for_each_part({.parts = slots, .place_stride = place_stride});
 }
 
 // The load that touches the most elements, of those that are spread over places.
@@ -95,11 +94,7 @@ Partials partials_of(const Stage& stage, const Distribution& loops) {
 }
 
 int add_buffer(const Partials& partials, DType type, Plan& plan) {
-  const int buffer = static_cast<int>(plan.buffers.size());
-  plan.buffers.push_back(
-      {"partial" + std::to_string(buffer - plan.first_partial), type, partials.shape});
-  plan.distributions.push_back(Distribution::of_grid(partials.shape, partials.grid));
-  return buffer;
+  return add_partial(type, Distribution::of_grid(partials.shape, partials.grid), plan);
 }
 
 Stage filling(int buffer, const Shape& shape, const Value& literal) {
@@ -165,6 +160,20 @@ Stage combining_all(const Stage& original, int buffer, Shape slots, DType type) 
 }
 
 }  // namespace
+
+int add_partial(DType dtype, Distribution owners, Plan& plan) {
+  const int buffer = static_cast<int>(plan.buffers.size());
+  plan.buffers.push_back(
+      {"partial" + std::to_string(buffer - plan.first_partial), dtype, owners.shape()});
+  plan.distributions.push_back(std::move(owners));
+  return buffer;
+}
+
+GridAxis one_for_each_part(GridAxis axis) {
+  axis.cuts.resize(axis.parts + 1);
+  std::iota(axis.cuts.begin(), axis.cuts.end(), 0);
+  return axis;
+}
 
 bool can_split(const Stage& stage) {
   return stage.combiner && stage.has_serial_loops() && stage.results.size() == 1 &&

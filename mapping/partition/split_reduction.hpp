@@ -12,6 +12,11 @@ inline bool combines_in_a_tree(Index slots, Index results_on_a_tile) {
   return slots > tile_fan_in && results_on_a_tile * 8 < slots;
 }
 
+// A new buffer for what one stage leaves for another. It has the owners' shape.
+int add_partial(DType, Distribution owners, Plan&);
+// An axis with one element for each part of the given one, on that part's places.
+GridAxis one_for_each_part(GridAxis);
+
 bool can_split(const Stage&);
 
 // How to deal out a reduction's loops, when that beats leaving each result to its owner: with the

@@ -29,7 +29,7 @@ std::string explain_mapping(const Graph& graph) {
     const Buffer& array = found.plan.buffers[buffer];
     if (product(array.shape) == 0) continue;
     const Reason reason = reason_for(found, buffer);
-    out += fmt::format("\n{}: {} {}\n  layout     {}\n  why        {}\n", array.name,
+    out += fmt::format("\n{}: {} {}\n  layout     {}\n  why        {}\n", label_of(array),
                        name_of(array.dtype), text(array.shape),
                        found.plan.distributions[buffer].text(), reason.why);
     if (const auto& other = reason.runner_up) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/base/error.hpp"
+#include "graph/node/structure.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -14,30 +15,14 @@ std::size_t hash_of_bytes(std::span<const std::byte> bytes) {
 }
 
 Digest digest_without_inputs(const Node& node) {
+  Shape structure;
+  describe(node, structure);
+  // What tells storages apart within one process differs from rank to rank.
+  if (node.is_storage()) structure.pop_back();
   Digest digest;
-  digest.add(node.shape)
-      .add(Shape{static_cast<Index>(node.primitive.index()), static_cast<Index>(node.dtype),
-                 node.weak ? 1 : 0});
+  digest.add(structure).add(node.weak ? 1 : 0);
   if (const auto* variable = node.as<Variable>()) digest.add(variable->name);
   if (const auto* constant = node.as<Constant>()) digest.add(std::span(constant->bytes));
-  if (const auto* literal = node.as<Literal>()) {
-    std::array<std::byte, 2 * sizeof(double)> bytes{};
-    store_scalar(literal->value, node.dtype, bytes.data());
-    digest.add(bytes);
-  }
-  if (const auto* iota = node.as<Iota>()) digest.add(iota->axis);
-  if (const auto* map = node.as<Restride>()) {
-    digest.add(map->offset);
-    for (const Shape& row : map->matrix) digest.add(row);
-  }
-  if (const auto* concat = node.as<Concat>()) digest.add(concat->axis);
-  if (const auto* each = node.as<Elementwise>()) digest.add(name_of(each->op));
-  if (const auto* reduce = node.as<Reduce>()) {
-    digest.add(name_of(reduce->combiner)).add(Shape(reduce->axes.begin(), reduce->axes.end()));
-  }
-  if (const auto* take = node.as<Take>()) digest.add(take->axis);
-  if (const auto* scatter = node.as<Scatter>())
-    digest.add(scatter->axis).add(scatter->adds ? 1 : 0);
   return digest;
 }
 

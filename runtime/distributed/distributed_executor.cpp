@@ -106,6 +106,10 @@ class DistributedExecutor final : public Executor {
     plan_->read_local(buffers_.at(&variable), box, bytes);
   }
 
+  std::vector<DeviceArray> lend(const Node& variable) override {
+    return plan_->lend(buffers_.at(&variable));
+  }
+
   void gather(const Node& variable, const Box& box, int root, std::byte* bytes) override {
     plan_->gather(buffers_.at(&variable), box, root, bytes);
   }

@@ -199,6 +199,14 @@ void DistributedPlan::for_each_local_part(int buffer, const Box& box, Visit visi
   }
 }
 
+std::vector<DeviceArray> DistributedPlan::lend(int buffer) {
+  std::vector<DeviceArray> arrays;
+  for_each_local_part(
+      buffer, Box::whole(plan().buffers[buffer].shape),
+      [&](PlaceDevice& device, int array, const Box&) { arrays.push_back(device.lend(array)); });
+  return arrays;
+}
+
 void DistributedPlan::write_local(int buffer, const Box& box, const std::byte* bytes) {
   for_each_local_part(buffer, box, [&](PlaceDevice& device, int array, const Box& part) {
     device.write(array, part, bytes, box);

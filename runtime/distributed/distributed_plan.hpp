@@ -26,6 +26,7 @@ class DistributedPlan final : public DevicePlan {
   void gather(int buffer, const Box& box, std::optional<int> root, std::byte* bytes);
 
   [[nodiscard]] std::vector<Box> local_boxes(int buffer) const;
+  [[nodiscard]] std::vector<DeviceArray> lend(int buffer);
   void read_local(int buffer, const Box& box, std::byte* bytes) override;
   void write_local(int buffer, const Box& box, const std::byte* bytes) override;
 

@@ -5,6 +5,7 @@
 
 #include "runtime/comm/communicator.hpp"
 #include "runtime/distributed/staging_buffer.hpp"
+#include "runtime/opencl/users_queue.hpp"
 #include "runtime/tune/tuner.hpp"
 
 namespace tilewright::detail {
@@ -79,7 +80,7 @@ struct PlaceDevice::State {
 
 PlaceDevice::PlaceDevice(int device, const ShardProgram& program, Module module,
                          const DeviceOptions& options, const PlaceDevice* resident) {
-  const OpenClDevice& on = open_device(device);
+  const OpenClDevice& on = open_device(device, options);
   state_ = checked(on, [&] {
     return std::make_unique<State>(on, program, std::move(module), options,
                                    resident ? resident->state_.get() : nullptr);
@@ -87,6 +88,11 @@ PlaceDevice::PlaceDevice(int device, const ShardProgram& program, Module module,
 }
 
 PlaceDevice::~PlaceDevice() = default;
+
+DeviceArray PlaceDevice::lend(int array) {
+  const LocalBuffer& local = state_->shard.local_buffers[array];
+  return state_->executable.lend(array, local.owned.value(), local.box);
+}
 
 void PlaceDevice::begin(const PhaseProgram& phase) {
   checked(state_->device, [&] {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include <tilewright/opencl.hpp>
 #include "mapping/devices/shard_program.hpp"
 #include "runtime/opencl/device_options.hpp"
 
@@ -35,6 +36,7 @@ class PlaceDevice {
   void read(int array, const Box& part, std::byte* bytes, const Box& laid_out);
   void write(int array, const Box& part, const std::byte* bytes, const Box& laid_out);
 
+  [[nodiscard]] DeviceArray lend(int array);
   [[nodiscard]] Index own_bytes() const;  // that are not resident
   [[nodiscard]] bool finish();            // waits; true when an index has been out of range
 

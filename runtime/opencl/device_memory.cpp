@@ -1,6 +1,7 @@
 // A device's arrays: allocating them, and moving boxes of them to and from the host.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <type_traits>
@@ -142,14 +143,51 @@ void Executable::allocate(const Module& module, Index boxes, const std::vector<M
     if (array < resident.size() && resident[array]) memory = resident[array];
     if (!memory) {
       const auto bytes = static_cast<std::size_t>(plan.bytes[allocation]);
-      memory = std::make_shared<cl::Buffer>(device_.context, flags, bytes);
+      memory = std::make_shared<Allocation>(device_.context, flags, bytes);
       own_bytes_ += plan.bytes[allocation];
       if (is_cpu) ask_for_huge_pages(queue_, *memory, bytes);
       if (array < is_visible.size() && is_visible[array]) {
+        memory->outlives_runs = true;
         queue_.enqueueFillBuffer(*memory, cl_uint4{}, 0, bytes);
       }
     }
     memory_[array] = memory;
+  }
+}
+
+DeviceArray Executable::lend(int array, const Box& owned, const Box& held) {
+  Allocation& memory = *memory_[array];
+  memory.home = static_cast<const cl::Buffer&>(memory);
+  DeviceArray lent{memory(),
+                   {},
+                   offset_of(held.extents(), relative_to(owned, held).begin),
+                   row_major_strides(held.extents())};
+  for (std::size_t axis = 0; axis < owned.rank(); ++axis)
+    lent.box.push_back({owned.begin[axis], owned.end[axis]});
+  return lent;
+}
+
+void Executable::send_arrays_home() {
+  constexpr std::size_t most_in_transit = 64 << 20;  // bytes
+  for (const Memory& memory : memory_) {
+    if (!memory || memory->home() == nullptr || memory->home() == (*memory)()) continue;
+    Allocation& guest = **std::ranges::find_if(
+        memory_, [&](const Memory& other) { return other && (*other)() == memory->home(); });
+    const std::size_t bytes =
+        std::min(memory->getInfo<CL_MEM_SIZE>(), guest.getInfo<CL_MEM_SIZE>());
+    if (guest.outlives_runs) {
+      const cl::Buffer transit(device_.context, CL_MEM_READ_WRITE,
+                               std::min(bytes, most_in_transit));
+      for (std::size_t at = 0; at < bytes; at += most_in_transit) {
+        const std::size_t piece = std::min(bytes - at, most_in_transit);
+        queue_.enqueueCopyBuffer(guest, transit, at, 0, piece);
+        queue_.enqueueCopyBuffer(*memory, guest, at, at, piece);
+        queue_.enqueueCopyBuffer(transit, *memory, 0, at, piece);
+      }
+    } else {
+      queue_.enqueueCopyBuffer(*memory, guest, 0, 0, bytes);
+    }
+    std::swap<cl::Buffer>(*memory, guest);
   }
 }
 

@@ -10,13 +10,15 @@
 namespace tilewright::detail {
 
 class RecentPrograms;
+struct OpenClDevice;
 
 struct DeviceOptions : Options {
   std::shared_ptr<Profiler> profiler = {};
   TilesOf tiles_of = {};
   bool has_peers = false;  // other devices or ranks
   Index boxes = 1;         // places that share each device, so that no buffer is too large for it
-  std::shared_ptr<RecentPrograms> recent_programs = {};  // set for host programs only
+  std::shared_ptr<RecentPrograms> recent_programs = {};   // set for host programs only
+  std::shared_ptr<const OpenClDevice> users_device = {};  // in the context of Options::queue
 };
 
 // For a module that is no program of the user's, and so is neither tuned nor reported.

@@ -4,6 +4,7 @@
 
 #include "codegen/print/printer.hpp"
 #include "graph/exec/executor.hpp"
+#include "runtime/opencl/kernel_names.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -16,6 +17,7 @@ constexpr Index passes_to_a_check = 64;
 }  // namespace
 
 cl::CommandQueue make_queue(const OpenClDevice& device, const Options& options) {
+  if (options.queue != nullptr) return cl::CommandQueue(options.queue, true);
   const cl_command_queue_properties properties = options.profile ? CL_QUEUE_PROFILING_ENABLE : 0;
   return {device.context, device.handle, properties};
 }
@@ -36,9 +38,13 @@ Executable::Executable(const OpenClDevice& device, cl::CommandQueue queue, const
     for (const Launch& launch : routine) {
       bound.push_back({&launch, launch.is_swap ? Binding() : bind(launch)});
       for (const auto& [array, table] : launch.tables) {
-        write(array, Box::whole({std::ssize(table)}), std::as_bytes(std::span(table)).data());
+        write(array, Box::whole(code.arrays[array].shape), table->data());
       }
     }
+    if (!options.profiler) continue;
+    const std::vector<std::string> names =
+        kernel_names(module, code, static_cast<int>(routines_.size()) - 1);
+    for (std::size_t at = 0; at < bound.size(); ++at) bound[at].name = names[at];
   }
 }
 
@@ -84,6 +90,7 @@ void Executable::enqueue(BoundLaunch& bound) {
     cl::Buffer& from = *memory_[launch.arrays[0]];
     cl::Buffer& to = *memory_[launch.arrays[1]];
     std::swap(from, to);
+    has_swapped_ = true;
     if (lookahead_) lookahead_->note_swap(from, to);
     return;
   }
@@ -99,31 +106,20 @@ void Executable::enqueue(BoundLaunch& bound) {
   queue_.enqueueNDRangeKernel(bound.now.kernel, cl::NullRange,
                               launch.groups * launch.kernel.group_size, launch.kernel.group_size,
                               nullptr, is_milestone || is_timed ? &event : nullptr);
-  if (is_timed) time_kernel(launch, event);
+  if (is_timed) time_kernel(bound, event);
   if (!is_milestone) return;
   std::swap(event, milestone_);
   if (event() != nullptr) event.wait();
 }
 
-void Executable::time_kernel(const Launch& launch, const cl::Event& event) {
-  std::array<std::string, 2> names;  // read, and written
+void Executable::time_kernel(const BoundLaunch& bound, const cl::Event& event) {
   Index bytes = 0;
-  for (const int array : launch.arrays) {
+  for (const int array : bound.launch->arrays) {
     const Buffer& buffer = build_.code.arrays[array];
-    const auto alias = build_.code.swapped_into.find(array);
-    const bool is_written = launch.written.contains(array);
     bytes += product(buffer.shape) * size_of(buffer.dtype);
-    if (buffer.storage && buffer.storage->as<Constant>())
-      continue;  // they have no names of the user's
-    std::string& list = names[is_written ? 1 : 0];
-    if (!list.empty()) list += ", ";
-    list += is_written && alias != build_.code.swapped_into.end()
-                ? build_.code.arrays[alias->second].name
-                : buffer.name;
   }
-  stopwatch_.time(event, RunProfile::Kind::kernel,
-                  names[0].empty() ? names[1] : names[1] + " <- " + names[0],
-                  launch.bytes > 0 ? launch.bytes : bytes);
+  stopwatch_.time(event, RunProfile::Kind::kernel, bound.name,
+                  bound.launch->bytes > 0 ? bound.launch->bytes : bytes);
 }
 
 void Executable::run(int routine, Index times) {
@@ -165,6 +161,7 @@ void Executable::stop_at_a_fault() {
 
 bool Executable::finish() {
   if (lookahead_) lookahead_->abandon();
+  if (std::exchange(has_swapped_, false)) send_arrays_home();
   const bool had_fault = has_fault();
   if (had_fault) queue_.enqueueFillBuffer(fault_, cl_int{0}, 0, sizeof(cl_int));
   queue_.finish();

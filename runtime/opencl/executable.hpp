@@ -1,6 +1,7 @@
 // A module that has been compiled for one device, with the memory that it runs in.
 #pragma once
 
+#include <tilewright/opencl.hpp>
 #include "runtime/opencl/buffer_too_large.hpp"
 #include "runtime/opencl/build.hpp"
 #include "runtime/opencl/lookahead.hpp"
@@ -9,7 +10,12 @@
 namespace tilewright::detail {
 
 // A swap changes the buffer, so whoever shares an array shares this handle.
-using Memory = std::shared_ptr<cl::Buffer>;
+struct Allocation : cl::Buffer {
+  using cl::Buffer::Buffer;
+  bool outlives_runs = false;
+  cl::Buffer home;  // that the user has been given, and that holds the array again after each run
+};
+using Memory = std::shared_ptr<Allocation>;
 
 cl::CommandQueue make_queue(const OpenClDevice&, const Options&);
 
@@ -34,6 +40,8 @@ class Executable {
   void write(int array, const Box&, const std::byte* bytes);
 
   [[nodiscard]] const Memory& memory(int array) const { return memory_[array]; }
+  // For the user, who may keep it. The array holds `held` of its variable.
+  [[nodiscard]] DeviceArray lend(int array, const Box& owned, const Box& held);
   [[nodiscard]] Index own_bytes() const { return own_bytes_; }  // that are not resident
   Stopwatch& stopwatch() { return stopwatch_; }
 
@@ -45,14 +53,16 @@ class Executable {
   struct BoundLaunch {
     const Launch* launch;
     Binding now, before = {};  // two, since swapped arrays take turns
+    std::string name = {};     // when it is profiled
   };
 
   void allocate(const Module&, Index boxes, const std::vector<Memory>& resident);
+  void send_arrays_home();
   [[nodiscard]] bool has_fault();
   Binding bind(const Launch&);
   void rebind(BoundLaunch&);
   void enqueue(BoundLaunch&);
-  void time_kernel(const Launch&, const cl::Event&);
+  void time_kernel(const BoundLaunch&, const cl::Event&);
 
   const OpenClDevice& device_;
   cl::CommandQueue queue_;
@@ -64,6 +74,7 @@ class Executable {
   std::optional<Lookahead> lookahead_;
   Stopwatch stopwatch_;
   Index launches_ = 0;
+  bool has_swapped_ = false;
   cl::Event milestone_;
 };
 

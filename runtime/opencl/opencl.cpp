@@ -126,6 +126,16 @@ const OpenClDevice& open_device(int number) {
   return device;
 }
 
+int number_of(cl::Device handle) {
+  const std::vector<OpenClDevice>& all = all_devices();
+  for (; handle() != nullptr; handle = handle.getInfo<CL_DEVICE_PARENT_DEVICE>()) {
+    const auto found =
+        std::ranges::find(all, handle(), [](const OpenClDevice& one) { return one.handle(); });
+    if (found != all.end()) return static_cast<int>(found - all.begin());
+  }
+  fail("Engine: the queue's device lacks the full profile of OpenCL 1.2; see `tilewright devices`");
+}
+
 std::vector<int> best_devices() { return best_among(all_devices()); }
 
 std::vector<int> best_among(const std::vector<OpenClDevice>& all) {

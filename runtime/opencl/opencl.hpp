@@ -31,6 +31,8 @@ OpenClDevice describe_device(const cl::Device&);  // without a context
 // does.
 const OpenClDevice& open_device(int number);
 
+int number_of(cl::Device);  // or of the device that it is a part of
+
 // The numbers of the best device and of the others of its model. GPUs come first,
 // discrete before integrated and then by memory; others go by compute units. None is an Error.
 std::vector<int> best_devices();

@@ -56,7 +56,8 @@ TuningHarness::TuningHarness(const OpenClDevice& device, const Module& module,
     for (const Stage& stage : routine) {
       if (module_.is_visible[stage.store.buffer]) written_.insert(stage.store.buffer);
       may_round_ = may_round_ || stage.combiner || std::ranges::any_of(stage.body, [](auto& value) {
-                     return is_math_function(value.op) && value.op != Op::sqrt;
+                     return (is_math_function(value.op) && value.op != Op::sqrt) ||
+                            value.op == Op::prefix || value.op == Op::fourier;
                    });
     }
   }

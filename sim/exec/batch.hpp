@@ -32,6 +32,7 @@ struct Batch {
   Shape corners;  // [panel][loop]: where each panel starts
   std::vector<Register> registers;
   bool index_fault = false;
+  Index jump = 0;  // instructions to skip after the one that sets it; negative goes back
 
   void cover(const Shape& extents, Index begin, Index end);  // row-major positions
 
@@ -67,6 +68,9 @@ void floor_remainder(const Instruction&, Batch&);
 void affine_non_negative(const Instruction&, Batch&);  // in[1] and the affine function >= 0
 void non_negative(const Instruction&, Batch&);         // in[1] and in[0] >= 0
 void check_index(const Instruction&, Batch&);  // in[0] against `constant`, where in[1] holds
+
+// Sets the batch's jump to `constant`, unless in[0] holds in some lane.
+void jump_unless_any(const Instruction&, Batch&);
 
 // Loads and stores convert between a real or integer dtype and its register type. A store's value
 // is in[2].

@@ -231,6 +231,11 @@ void check_index(const Instruction& instruction, Batch& batch) {
   });
 }
 
+void jump_unless_any(const Instruction& instruction, Batch& batch) {
+  const Flag* holds = batch.lanes<Flag>(instruction.in[0]);
+  if (std::count(holds, holds + batch.points, 0) == batch.points) batch.jump = instruction.constant;
+}
+
 MemoryKernels memory_kernels(DType dtype) {
   // clang-format off
   switch (dtype) {

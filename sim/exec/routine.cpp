@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "graph/base/error.hpp"
+#include "graph/stage/carried.hpp"
+#include "graph/stage/cloner.hpp"
 #include "graph/stage/loops.hpp"
 
 namespace tilewright::detail {
@@ -77,7 +80,10 @@ class Translator {
   }
 
   void body() {
-    for (const Value& value : stage_.body) values_.push_back(translate(value));
+    values_.assign(stage_.body.size(), -1);
+    for (int at = 0; at < std::ssize(values_); ++at) {
+      if (open_(stage_.body, at) == 0) values_[at] = translate(at);
+    }
   }
   [[nodiscard]] int result(int part) const { return values_[stage_.results[part]]; }
 
@@ -101,7 +107,7 @@ class Translator {
   Routine finish(int result = -1) {
     routine_.result = result;
     merge_loops(routine_);
-    reuse_registers(routine_);
+    if (states_.empty()) reuse_registers(routine_);  // it takes each to be set once
     // Copying drops the vectors' spare capacity, which adds up over thousands of tiles.
     return routine_;
   }
@@ -109,7 +115,99 @@ class Translator {
  private:
   static constexpr int padding = 2;  // loops that run once, since a batch needs two
 
-  int translate(const Value& value) {
+  int apply(Op op, DType type, int a, int b = -1, int c = -1) {
+    return emit({.kernel = arithmetic_kernel(op, type, type), .in = {a, b, c}});
+  }
+  int copy(int from, DType type) { return apply(Op::bitcast, type, from); }
+  void overwrite(int to, int from, DType type) {
+    routine_.instructions.push_back(
+        {arithmetic_kernel(Op::bitcast, type, type), to, {from, -1, -1}});
+  }
+
+  // Within a loop's pass.
+  int in_pass(int value) {
+    const auto is_done = [&](int at) { return values_[at] >= 0; };
+    for (const int at : needed_values(stage_.body, {value}, is_done)) {
+      if ((open_(stage_.body, at) & ~levels_) == 0) values_[at] = translate(at);
+    }
+    return values_[value];
+  }
+
+  // `pass` translates the loop's body, on the registers of its state.
+  void with_state(int loop, const std::vector<Carried>& all, const std::function<void()>& pass) {
+    const auto outside = std::tuple(values_, indices_, levels_, active_);
+    levels_ |= level_bit(stage_.body, loop);
+    for (const Carried& carried : all) {
+      if (carried.state >= 0) values_[carried.state] = states_.at({loop, carried.slot});
+    }
+    pass();
+    std::tie(values_, indices_, levels_, active_) = outside;
+  }
+
+  // All lanes pass together, and those that have ended keep their state.
+  void iterate(int loop) {
+    const Value& value = stage_.body[loop];
+    const std::vector<Carried> all = carried_by(stage_.body, loop);
+    for (const Carried& carried : all)
+      states_[{loop, carried.slot}] =
+          copy(values_[carried.initial], stage_.body[carried.initial].type);
+    const int active = holds_if_active(value.access.guard), left = literal(value.literal, i64);
+    const int zero = literal({}, i64), one = literal({.integer = 1}, i64),
+              never = literal({}, boolean);
+    std::vector<Instruction>& code = routine_.instructions;
+    with_state(loop, all, [&] {
+      const Index top = std::ssize(code);
+      active_ = active;
+      overwrite(active, apply(Op::bit_and, boolean, active, apply(Op::less, i64, zero, left)),
+                boolean);
+      overwrite(active, apply(Op::bit_and, boolean, active, in_pass(value.operands[1])), boolean);
+      const Index test = std::ssize(code);
+      code.push_back({jump_unless_any, -1, {active, -1, -1}});
+      advance(loop, all, active);
+      overwrite(left, apply(Op::subtract, i64, left, one), i64);
+      code.push_back({jump_unless_any, -1, {never, -1, -1}, top - std::ssize(code) - 1});
+      code[test].constant = std::ssize(code) - test - 1;
+    });
+  }
+
+  void advance(int loop, const std::vector<Carried>& all, int active) {
+    std::vector<int> next;
+    for (const Carried& carried : all) {
+      next.push_back(apply(Op::select, stage_.body[carried.next].type, active,
+                           in_pass(carried.next), states_.at({loop, carried.slot})));
+    }
+    for (std::size_t at = 0; at < all.size(); ++at)
+      overwrite(states_.at({loop, all[at].slot}), next[at], stage_.body[all[at].next].type);
+  }
+
+  // A routine runs one step of each line, and its registers last until the next.
+  int carried_along_line(int line, int slot, int initial) {
+    const DType type = stage_.body[initial].type;
+    Guard is_first;
+    is_first.require(loop_indices(stage_.extents).back() * -1);
+    const int state = states_[{line, slot}] = routine_.registers++;
+    overwrite(state, apply(Op::select, type, holds(is_first), values_[initial], state), type);
+    return state;
+  }
+
+  void scan(int line) {
+    const Value& value = stage_.body[line];
+    if (value.op == Op::prefix) {
+      const int total = carried_along_line(line, 0, value.operands[1]);
+      return overwrite(total, apply(value.combiner, value.type, total, values_[value.operands[0]]),
+                       value.type);
+    }
+    const std::vector<Carried> all = carried_by(stage_.body, line);
+    for (const Carried& carried : all) carried_along_line(line, carried.slot, carried.initial);
+    with_state(line, all, [&] { advance(line, all, holds({})); });
+  }
+
+  int holds_if_active(const Guard& guard) {
+    return active_ < 0 ? holds(guard) : apply(Op::bit_and, boolean, active_, holds(guard));
+  }
+
+  int translate(int at) {
+    const Value& value = stage_.body[at];
     std::array<int, 3> in = {-1, -1, -1};
     DType operand_type = value.type;
     for (std::size_t i = 0; i < in.size() && value.operands[i] >= 0; ++i) {
@@ -125,9 +223,16 @@ class Translator {
         return holds(value.access.guard);
       case Op::load:
         return load(value.access, value.part);
+      case Op::iterate:
+      case Op::scan:
+      case Op::prefix:
+        value.op == Op::iterate ? iterate(at) : scan(at);
+        return Routine::reduced;  // its results have the registers
+      case Op::result:
+        return states_.at({value.operands[0], value.slot});
       case Op::checked:
         return emit({.kernel = check_index,
-                     .in = {in[0], holds(value.access.guard), -1},
+                     .in = {in[0], holds_if_active(value.access.guard), -1},
                      .constant = value.literal.integer});
       default:
         return emit({.kernel = arithmetic_kernel(value.op, operand_type, value.type), .in = in});
@@ -207,13 +312,19 @@ class Translator {
   Routine routine_;
   std::vector<int> values_;  // the register of each value of the body
   std::map<IndexExpr, int> indices_;
+  OpenLevels open_;
+  std::map<std::pair<int, int>, int> states_;  // [loop, slot]: a register
+  std::uint32_t levels_ = 0;                   // of the loops that are being translated
+  int active_ = -1;  // the register that says which lanes are still in them
 };
 
 }  // namespace
 
 void Routine::run(Batch& batch, Index begin, Index end) const {
   batch.cover(extents, begin, end);
-  for (const Instruction& instruction : instructions) instruction.kernel(instruction, batch);
+  for (auto next = instructions.begin(); next != instructions.end();
+       next += 1 + std::exchange(batch.jump, 0))
+    next->kernel(*next, batch);
 }
 
 Routine translate_stage(const Stage& stage, std::span<const LocalArray> arrays) {

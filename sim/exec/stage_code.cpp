@@ -3,13 +3,18 @@
 #include <algorithm>
 
 #include <tilewright/layout.hpp>
+#include "sim/exec/line_code.hpp"
 
 namespace tilewright::detail {
 
 StageCode::StageCode(const Stage& stage, std::span<const LocalArray> arrays)
     : outputs_(product({stage.extents.begin(), stage.extents.begin() + stage.parallel})),
-      depth_(product(stage.extents) / outputs_),
-      body_(stage.combiner ? translate_terms(stage, arrays) : translate_stage(stage, arrays)) {
+      depth_(product(stage.extents) / outputs_) {
+  if (LineCode::suits(stage)) {
+    lines_ = std::make_shared<LineCode>(stage, arrays);
+    return;
+  }
+  body_ = stage.combiner ? translate_terms(stage, arrays) : translate_stage(stage, arrays);
   if (!stage.combiner) return;
   const DType type = stage.body[stage.results[0]].type;
   store_ = translate_reduced_store(stage, arrays);
@@ -18,6 +23,7 @@ StageCode::StageCode(const Stage& stage, std::span<const LocalArray> arrays)
 }
 
 void StageCode::run(Index workers, Batch& scratch) const {
+  if (lines_) return lines_->run(workers, scratch);
   const std::size_t registers = std::max(body_.registers, store_.registers);
   if (scratch.registers.size() < registers) scratch.registers.resize(registers);
 

@@ -5,6 +5,8 @@
 
 namespace tilewright::detail {
 
+class LineCode;
+
 class StageCode {
  public:
   StageCode(const Stage&, std::span<const LocalArray>);
@@ -17,8 +19,9 @@ class StageCode {
   void run_reduction(Index begin, Index end, Batch&) const;
   void reduce_as_tree(Index begin, Index end, Batch&, std::byte* result) const;
 
-  Index outputs_;  // points of the parallel loops
-  Index depth_;    // points of the others
+  Index outputs_;                    // points of the parallel loops
+  Index depth_;                      // points of the others
+  std::shared_ptr<LineCode> lines_;  // in place of all the rest
   Routine body_;
   // With a combiner.
   Routine store_;

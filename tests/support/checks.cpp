@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include <algorithm>
 #include <boost/test/unit_test.hpp>
 
 namespace tilewright::testing {
@@ -69,18 +70,33 @@ void Batch::check(const std::vector<Backend>& backends) {
   std::vector<std::pair<Tensor, Tensor>> assignments;
   for (const Entry& output : outputs_) assignments.emplace_back(output.variable, output.formula);
   graph.add_program("main", assign(assignments));
-  on_each(backends, graph, [&](Engine& engine) {
-    for (const Entry& input : inputs_) write(engine, input.variable, input.values);
-    engine.run();
-    for (const Entry& output : outputs_) {
-      std::string fault =
-          difference(read(engine, output.variable), output.values, output.tolerance);
-      if (!fault.empty()) {
-        fault += " in " + text(output.formula.dtype()) + " " + text(output.formula).substr(0, 300);
-      }
-      report(fault, output.line);
+  on_each(backends, graph, [&](Engine& engine) { check_on(engine); });
+}
+
+void Batch::check_everywhere() {
+  check(all_backends());
+  if (std::ranges::count(all_backends(), Backend::opencl) == 0) return;
+  for (const bool is_spread : {false, true}) {
+    Options options = options_for(Backend::opencl);
+    if (is_spread) options.devices.assign(3, 0);
+    if (!is_spread) options.schedule.form = DeviceKind::gpu;
+    BOOST_TEST_CONTEXT((is_spread ? "on three devices" : "in the GPU's form")) {
+      Engine engine(graph, options);
+      check_on(engine);
     }
-  });
+  }
+}
+
+void Batch::check_on(Engine& engine) const {
+  for (const Entry& input : inputs_) write(engine, input.variable, input.values);
+  engine.run();
+  for (const Entry& output : outputs_) {
+    std::string fault = difference(read(engine, output.variable), output.values, output.tolerance);
+    if (!fault.empty()) {
+      fault += " in " + text(output.formula.dtype()) + " " + text(output.formula).substr(0, 300);
+    }
+    report(fault, output.line);
+  }
 }
 
 Scratch::Scratch() {

@@ -33,6 +33,8 @@ class Batch {
   void expect_near(const Tensor& formula, const Values&, double tolerance, Line = Line::current());
 
   void check(const std::vector<Backend>& = host_backends());
+  // On every backend; and on OpenCL also in the GPU's form, and with the device standing for three.
+  void check_everywhere();
 
   Graph graph{Target::uniform(5)};
 
@@ -43,6 +45,8 @@ class Batch {
     double tolerance = 0;
     Line line;
   };
+  void check_on(Engine&) const;
+
   std::vector<Entry> inputs_, outputs_;
 };
 

@@ -166,7 +166,10 @@ Tensor Formulas::joined(const Shape& shape, DType type, int depth) {
       for (Index& offset : offsets) offset = dice_.between(-1, 1);
       if (dice_.one_in(3)) offsets[axis] = dice_.between(-2 * extent, 2 * extent);
       const Tensor x = part(extent);
-      return shift(x, offsets, dice_.boundary());
+      if (dice_.one_in(2)) return shift(x, offsets, dice_.boundary());
+      std::vector<Sides> sides;
+      while (sides.size() < shape.size()) sides.push_back({dice_.boundary(), dice_.boundary()});
+      return shift(x, offsets, sides);
     }
   }
 }
@@ -272,6 +275,7 @@ Tensor Formulas::reduction(const Shape& shape, DType type, int depth) {
     axes.push_back(-1);
   }
   if (kind_of(type) == Kind::complex || dice_.one_in(2)) {
+    if (rounds(type) && dice_.one_in(4)) return reproducible_sum(formula(input, type, depth), axes);
     const Tensor x = summable(input, type, depth);
     return rounds(type) && dice_.one_in(4) ? mean(x, axes) : sum(x, axes);
   }
@@ -331,6 +335,12 @@ Tensor Formulas::indices(const Shape& shape, Index extent) {
 }
 
 Tensor Formulas::taken(const Shape& shape, DType type, int depth) {
+  if (dice_.one_in(4)) {
+    const Shape table{dice_.between(1, 9), dice_.between(1, is_large_ ? 900 : 9)};
+    const Tensor x = formula(table, type, depth);
+    return take(x,
+                {indices(shape, table[0]), indices(dice_.one_in(2) ? shape : Shape{}, table[1])});
+  }
   const int axis = dice_.axis(shape.size() + 1);
   const auto first = shape.begin() + axis;
   const auto last = first + dice_.between(0, std::min<Index>(2, shape.end() - first));
@@ -363,10 +373,14 @@ Tensor Formulas::formula(const Shape& shape, DType type, int depth) {
   if (!earlier_.empty() && dice_.one_in(8)) return convert(fit(dice_.pick(earlier_), shape), type);
 
   const bool has_axis = !shape.empty() && size_of(shape) > 0;
-  const Index choice = dice_.below(31);
+  const Index choice = dice_.below(35);
   Tensor result;
   if (has_axis && size_of(shape) < 200 && dice_.one_in(150)) {
     result = sprawling(shape, type);
+  } else if (choice >= 32 && has_axis) {
+    result = choice == 32 ? scanned(shape, type, depth) : along_lines(shape, type, depth);
+  } else if (choice >= 31) {
+    result = iterated(shape, type, depth);
   } else if (choice >= 25) {
     result = idiom(shape, type, depth);
   } else if (choice < 5) {

@@ -43,6 +43,11 @@ class Formulas {
   Tensor contraction(const Shape&, DType, int depth);
   Tensor windowed(const Shape&, DType, int depth);
   Tensor taken(const Shape&, DType, int depth);
+  // In random_loops.cpp.
+  Tensors next_state(const Tensors& state, const Tensors& operands, const Tensor& table);
+  Tensor iterated(const Shape&, DType, int depth);
+  Tensor scanned(const Shape&, DType, int depth);
+  Tensor along_lines(const Shape&, DType, int depth);
 
   Dice& dice_;
   Trial& trial_;
