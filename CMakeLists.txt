@@ -23,6 +23,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initial
                     $<$<BOOL:${TILEWRIGHT_WERROR}>:-Werror>)
 # In a unity build GCC takes each source file for a header.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# GCC sees a read past the inline storage of Boost's small_vector, on a path that is never taken.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-stringop-overread>)
 # GCC 13 sees an overrun that is not there in fmt 9's big integers.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   add_compile_options(-Wno-array-bounds -Wno-stringop-overflow)
