@@ -13,7 +13,7 @@ namespace tilewright::python {
 using detail::fail;
 using namespace nb::literals;
 
-// In the order in which they run. A class comes before the defaults and signatures that name it.
+// In the order in which they run. A class comes before the defaults that are of it.
 void bind_types(nb::module_&);
 void bind_arrays(nb::module_&);
 void bind_tensor(nb::module_&);

@@ -306,6 +306,7 @@ struct type_caster<tw::Range> {
 
 TILEWRIGHT_NAMED_PAIR(Interval, Index);
 TILEWRIGHT_NAMED_PAIR(Pooled, Tensor);
+TILEWRIGHT_NAMED_PAIR(TopK, Tensor);
 
 #undef TILEWRIGHT_NAMED_PAIR
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include <tilewright/opencl.hpp>
 #include "python/bindings/bindings.hpp"
 #include "runtime/engine_state.hpp"
 #include "runtime/host/host_values.hpp"
@@ -67,7 +68,8 @@ void construct(PythonEngine* self, const Graph& graph, const Choice<Backend>& ba
                const std::optional<Ranks>& ranks, const Axes& devices, bool tune, bool exact,
                const std::optional<Schedule>& schedule, const std::vector<double>& weights,
                bool overlap, double tune_seconds,
-               const std::optional<ProgressCallback>& on_progress, bool profile) {
+               const std::optional<ProgressCallback>& on_progress, bool profile,
+               const Anything& queue) {
   Options options{.backend = chosen("Engine", backend),
                   .ranks = ranks.value_or(Ranks()),
                   .devices = devices,
@@ -78,6 +80,10 @@ void construct(PythonEngine* self, const Graph& graph, const Choice<Backend>& ba
                   .overlap = overlap,
                   .tune_seconds = tune_seconds,
                   .profile = profile};
+  if (!queue.is_none()) {
+    const nb::object address = call(helper("_interop", "address_of_queue"), queue);
+    options.queue = static_cast<_cl_command_queue*>(PyLong_AsVoidPtr(address.ptr()));
+  }
   const nb::dict callbacks;
   if (on_progress) {
     callbacks[nb::none()] = *on_progress;
@@ -201,6 +207,16 @@ void connect_stream(PythonEngine& self, const std::string& stream, const StreamC
   self.callbacks[nb::cast(stream)] = callback;
 }
 
+nb::list device_arrays_of(PythonEngine& self, const Tensor& variable) {
+  const auto arrays = long_call(device_arrays)(self.engine, variable);
+  nb::list shared;
+  for (const auto& [memory, box, offset, strides] : arrays) {
+    const auto address = reinterpret_cast<std::uintptr_t>(memory);
+    shared.append(call(helper("_interop", "device_array"), address, box, offset, strides));
+  }
+  return shared;
+}
+
 void bind_shares(nb::class_<PythonEngine>& engine) {
   using Box = nb::typed<nb::tuple, Range, nb::ellipsis>;
   engine
@@ -262,7 +278,7 @@ void bind_engine(nb::module_& module) {
            "ranks"_a = nb::none(), "devices"_a = nb::tuple(), "tune"_a = false, "exact"_a = true,
            "schedule"_a = nb::none(), "weights"_a = nb::tuple(), "overlap"_a = true,
            "tune_seconds"_a = Options().tune_seconds, "on_progress"_a = nb::none(),
-           "profile"_a = false,
+           "profile"_a = false, "queue"_a = nb::none(),
            "Compiles every program of the graph as it stands. The keywords are C++'s Options.")
       .def("run", on_engine(&Engine::run), "program"_a = "main", "times"_a = 1,
            "Runs a program, and returns when the work is done. Ctrl-C stops it.")
@@ -288,6 +304,10 @@ void bind_engine(nb::module_& module) {
       .def("schedule", on_engine(&Engine::schedule), "The choices made for this rank's kernels.")
       .def("profile", on_engine(&Engine::profile), "This rank's times in the last run.");
   bind_shares(engine);
+  module.def("device_arrays", device_arrays_of, "engine"_a, "variable"_a,
+             nb::sig("def device_arrays(engine: Engine, variable: Tensor) -> "
+                     "list[tilewright.types.DeviceArray]"),
+             "This rank's boxes of a variable in the device's memory, for PyOpenCL.");
 }
 
 }  // namespace tilewright::python

@@ -93,15 +93,7 @@ Tensor gathered(const Tensor& x, const Axes& axes, const std::vector<Tensor>& in
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (std::ranges::count(axes, axis) == 0) order.push_back(axis);
   }
-  const Tensor moved = x.permute(order);
-  Tensor flat = 0;
-  Shape rows = {1};
-  for (std::size_t at = 0; at < axes.size(); ++at) {
-    flat = flat * moved.shape()[at] + cast(indices[at], i64);
-    rows[0] *= moved.shape()[at];
-  }
-  rows.insert(rows.end(), moved.shape().begin() + std::ssize(axes), moved.shape().end());
-  const Tensor taken = take(moved.reshape(rows), flat);
+  const Tensor taken = take(x.permute(order), indices);
 
   const int index_axes = taken.ndim() - x.ndim() + static_cast<int>(axes.size());
   order.resize(taken.ndim());

@@ -1,8 +1,19 @@
-// The functions of ops.hpp.
+// The functions that build formulas.
 #include "python/bindings/bindings.hpp"
 
 namespace tilewright::python {
 namespace {
+
+using ByAxis = std::vector<std::variant<Boundary, std::pair<Boundary, Boundary>>>;
+
+std::vector<Sides> sides_of(const ByAxis& boundaries) {
+  std::vector<Sides> sides;
+  for (const auto& given : boundaries) {
+    const auto* pair = std::get_if<1>(&given);
+    sides.push_back(pair != nullptr ? Sides(pair->first, pair->second) : std::get<0>(given));
+  }
+  return sides;
+}
 
 void bind_joining(nb::module_& module) {
   using Widths = std::vector<std::pair<Index, Index>>;
@@ -19,6 +30,20 @@ void bind_joining(nb::module_& module) {
              "widths"_a, zeros, "Extends each axis by (before, after).");
   module.def("shift", nb::overload_cast<const Tensor&, const Shape&, Boundary>(shift), "x"_a,
              "offsets"_a, zeros, "result[i] = x[i + offsets].");
+  module.def(
+      "pad",
+      [](const Tensor& x, const Widths& widths, const ByAxis& boundary) {
+        return pad(x, widths, sides_of(boundary));
+      },
+      "x"_a, "widths"_a, "boundary"_a,
+      "With a boundary, or a (before, after) pair of them, for each axis.");
+  module.def(
+      "shift",
+      [](const Tensor& x, const Shape& offsets, const ByAxis& boundary) {
+        return shift(x, offsets, sides_of(boundary));
+      },
+      "x"_a, "offsets"_a, "boundary"_a,
+      "With a boundary, or a (before, after) pair of them, for each axis.");
 }
 
 void bind_sources(nb::module_& module) {
@@ -41,6 +66,8 @@ void bind_sources(nb::module_& module) {
   module.def("full", full, "dtype"_a, "shape"_a, "scalar"_a, "One value in every element.");
   module.def("iota", iota, "shape"_a, "axis"_a, "Each element's index on `axis`, as i64.");
   module.def("uniform", uniform, "dtype"_a, "shape"_a, "seed"_a, "Random numbers in [0, 1).");
+  module.def("normal", normal, "dtype"_a, "shape"_a, "seed"_a,
+             "Gaussian, of mean 0 and variance 1.");
 }
 
 void bind_elementwise(nb::module_& module) {
@@ -123,6 +150,8 @@ void bind_reductions(nb::module_& module) {
     define(nb::borrow<nb::class_<Tensor>>(nb::type<Tensor>()));
   };
   reduction("sum", sum, sum, "The sum");
+  reduction("reproducible_sum", reproducible_sum, reproducible_sum,
+            "The sum, with the same bits everywhere,");
   reduction("prod", prod, prod, "The product");
   reduction("mean", mean, mean, "The mean");
   reduction("min", min, min, "The smallest element");
@@ -152,6 +181,48 @@ void bind_indexing_by_data(nb::module_& module) {
              "axis"_a = 0, "`base` with the values put at the indices. The last one wins.");
   module.def("scatter_add", static_cast<Scatter>(scatter_add), "base"_a, "indices"_a, "values"_a,
              "axis"_a = 0, "`base` with the values added at the indices.");
+
+  using ScatterAt = Tensor (*)(const Tensor&, const Tensors&, const Tensor&);
+  const char* const by_axis = "With one tensor of indices for each of the leading axes.";
+  module.def("take", nb::overload_cast<const Tensor&, const Tensors&>(take), "x"_a, "indices"_a,
+             by_axis);
+  module.def("scatter", static_cast<ScatterAt>(scatter), "base"_a, "indices"_a, "values"_a,
+             by_axis);
+  module.def("scatter_add", static_cast<ScatterAt>(scatter_add), "base"_a, "indices"_a, "values"_a,
+             by_axis);
+}
+
+void bind_loops(nb::module_& module) {
+  module.def("iterate", iterate, "state"_a, "condition"_a, "body"_a, "max_passes"_a,
+             "Each element replaces its state, a list of tensors, by `body(state)` while "
+             "`condition(state)` holds. The callbacks run once, here.");
+  module.def(
+      "scan", scan, "step"_a, "initial"_a, "inputs"_a, "axis"_a, "reverse"_a = false,
+      "The state after each `step(state, inputs_at)` along `axis`. The callback runs once, here.");
+  module.def("cumsum", cumsum, "x"_a, "axis"_a = -1, "The running sums along `axis`.");
+  module.def("cumprod", cumprod, "x"_a, "axis"_a = -1, "The running products along `axis`.");
+  module.def("solve_tridiagonal", solve_tridiagonal, "lower"_a, "diagonal"_a, "upper"_a, "right"_a,
+             "axis"_a = -1, "Solves one system on each line along `axis`, without pivoting.");
+}
+
+void bind_order_and_spectra(nb::module_& module) {
+  module.def("sort", sort, "x"_a, "axis"_a = -1, "Rising and stable, with NaN last.");
+  module.def("argsort", argsort, "x"_a, "axis"_a = -1, "The positions that would sort it, as i64.");
+  module.def("top_k", top_k, "x"_a, "k"_a, "axis"_a = -1, "The k largest, and their positions.");
+  module.def("fft", fft, "x"_a, "axes"_a = -1, "NumPy's fftn over `axes`.");
+  module.def("ifft", ifft, "x"_a, "axes"_a = -1, "NumPy's ifftn over `axes`.");
+  module.def("rfft", rfft, "x"_a, "axes"_a = -1, "NumPy's rfftn over `axes`.");
+  module.def("irfft", irfft, "x"_a, "length"_a, "axes"_a = -1,
+             "NumPy's irfftn. `length` is the result's extent on the last of `axes`.");
+}
+
+void bind_annotations(nb::module_& module) {
+  module.def("named", named, "x"_a, "name"_a,
+             "Reports and profiles list the formula's work under this name. A / nests.");
+  module.def("on_tiles", on_tiles, "x"_a, "first"_a, "count"_a,
+             "Keeps the formula's work and temporaries on these tiles.");
+  module.def("with_layout", with_layout, "x"_a, "layout"_a, "Stores the formula in this layout.");
+  module.def("stop_gradient", stop_gradient, "x"_a, "A constant to differentiation.");
 }
 
 }  // namespace
@@ -162,6 +233,9 @@ void bind_ops(nb::module_& module) {
   bind_elementwise(module);
   bind_reductions(module);
   bind_indexing_by_data(module);
+  bind_loops(module);
+  bind_order_and_spectra(module);
+  bind_annotations(module);
 }
 
 }  // namespace tilewright::python

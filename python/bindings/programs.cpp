@@ -42,6 +42,9 @@ void bind_programs(nb::module_& module) {
       "sequence", [](const Program& steps) { return steps; }, "steps"_a, "Runs steps in order.");
   module.def("repeat", static_cast<Program (*)(Index, const Program&)>(repeat), "times"_a, "body"_a,
              "Runs the body a fixed number of times.");
+  module.def(
+      "repeat", detail::counted_repeat, "times"_a, "body"_a,
+      "`body(i)` runs once, here. It gets the number of the pass, an i64 that counts from 0.");
   module.def("while_loop", while_loop, "condition"_a, "body"_a,
              "Runs the body while a tensor of one element is true.");
   module.def("if_else", if_else, "condition"_a, "then"_a, "otherwise"_a = nb::tuple(),

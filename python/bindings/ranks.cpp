@@ -8,7 +8,7 @@ namespace tilewright::python {
 namespace {
 
 Ranks ranks_of_mpi4py(const Anything& communicator) {
-  const nb::bytes handle(call(helper("_mpi", "handle_of"), communicator));
+  const nb::bytes handle(call(helper("_interop", "handle_of"), communicator));
   const LongCall call;
   return detail::ranks_of_handle({static_cast<const std::byte*>(handle.data()), handle.size()});
 }

@@ -182,6 +182,7 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("dtype", &Tensor::dtype, "The element type.")
       .def_prop_ro("ndim", &Tensor::ndim, "The number of axes.")
       .def_prop_ro("size", &Tensor::size, "The number of elements.")
+      .def_prop_ro("name", &Tensor::name, "Of a variable or a named formula; otherwise empty.")
       .def_prop_ro("real", real, "The real part.")
       .def_prop_ro("imag", imag, "The imaginary part.")
       .def("astype", cast, "dtype"_a, "The same as `cast`.");

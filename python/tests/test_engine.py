@@ -6,6 +6,7 @@ import os
 import pickle
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from support import assert_same, holding
 
@@ -166,6 +167,23 @@ def test_the_tuner_calls_back(graph, monkeypatch, tmp_path):
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path))
     with pytest.raises(LookupError, match="kernel 1 of"):
         tw.Engine(graph, tune=True, on_progress=listener)
+
+
+def test_pyopencl_shares_a_queue_and_memory(graph):
+    device = next(device for platform in cl.get_platforms() for device in platform.get_devices())
+    queue = cl.CommandQueue(cl.Context([device]))
+    engine, u = tw.Engine(graph, queue=queue), graph.find("u")
+    (array,) = tw.device_arrays(engine, u)
+    assert (u[array.box].shape, array.offset, array.strides) == ((4, 4), 0, (4, 1))
+    values = np.arange(16, dtype=np.float32).reshape(4, 4)
+    cl.enqueue_copy(queue, array.memory, values)
+    engine.run()
+    expected = np.vstack([values[1:], np.zeros((1, 4), np.float32)]) + 1
+    del engine
+    cl.enqueue_copy(queue, values, array.memory)
+    assert_same(values, expected)
+    with pytest.raises(tw.Error, match="no queue"):
+        tw.Engine(graph, queue=queue.int_ptr)
 
 
 def test_one_rank_holds_everything():

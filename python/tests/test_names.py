@@ -12,7 +12,7 @@ from tilewright import _core
 
 # Their fields are keywords of a function.
 KEYWORDS_OF = {"Options": tw.Engine.__init__, "Conv": tw.conv2d, "Pool": tw.max_pool2d}
-BUILT_IN = {"Range"}  # slice
+BUILT_IN = {"Range", "Sides"}  # a slice, and a pair
 
 
 def without_nested_parts(source):

@@ -109,6 +109,50 @@ def test_joining_and_indexing_by_data():
         assert_close(engine.read(formula), np.asarray(expected))
 
 
+def test_lines_and_points():
+    engine, x = holding(A)
+    rows, columns = np.array([0, 2, 2]), np.array([1, 3, 3])
+    added = A.copy()
+    np.add.at(added, (rows, columns), 1)
+    walls = [tw.Boundary.clamp(), (tw.Boundary.constant(0), tw.Boundary.periodic())]
+    for formula, expected in [
+        (tw.cumsum(x, 0), A.cumsum(0)),
+        (tw.cumprod(x), A.cumprod(1)),
+        (tw.sort(x), np.sort(A)),
+        (tw.argsort(x, axis=0), A.argsort(0)),
+        (tw.top_k(x, 2).indices, A.argsort(1)[:, :-3:-1]),
+        (tw.ifft(tw.fft(x, (0, 1)), 0), np.fft.fft(A)),
+        (tw.irfft(tw.rfft(x), 4), A),
+        (tw.reproducible_sum(x, 1), A.sum(1)),
+        (tw.solve_tridiagonal(0, 2, 0, x), A / 2),
+        (tw.take(x, (rows, columns)), A[rows, columns]),
+        (tw.scatter_add(x, [rows, columns], 1), added),
+        (tw.shift(x, (1, 1), walls), np.roll(A, -1, 1)[[1, 2, 2]]),
+        (tw.named(tw.stop_gradient(x + 1), "next"), A + 1),
+    ]:
+        np.testing.assert_allclose(engine.read(formula), expected, atol=1e-12, strict=True)
+    assert (x.name, tw.named(x + 1, "next").name) == ("x0", "next")
+
+
+def test_callbacks_build_loops():
+    engine, x = holding(A)
+    (doubled,) = tw.iterate([x], lambda state: state[0] < 4, lambda state: [state[0] * 2], 99)
+    assert_same(engine.read(doubled), np.frexp(A)[0] * 8)
+    (sums,) = tw.scan(lambda state, at: [state[0] + at[0]], [0.0], [x], axis=1, reverse=True)
+    assert_close(engine.read(sums), A[:, ::-1].cumsum(1)[:, ::-1])
+    with pytest.raises(tw.Error, match="return a list of tensors"):
+        tw.iterate([x], lambda state: state[0] < 4, lambda state: state[0], 9)
+    with pytest.raises(ZeroDivisionError):
+        tw.iterate([x], lambda _: 1 / 0, list, 9)
+
+    graph = tw.Graph()
+    total = graph.variable("total", tw.i64, ())
+    graph.add_program("main", tw.repeat(5, lambda i: [tw.assign(total, total + i)]))
+    engine = tw.Engine(graph, backend="reference")
+    engine.run()
+    assert engine.item(total) == sum(range(5))
+
+
 def test_windows_take_keywords():
     images, filters = RANDOM.random((1, 2, 6, 8)), RANDOM.random((4, 2, 3, 3))
     engine, x, w = holding(images, filters)

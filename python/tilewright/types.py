@@ -23,6 +23,15 @@ TensorLike: TypeAlias = Tensor | complex | np.generic | list[Any] | SupportsDLPa
 ProgramLike: TypeAlias = Program | Sequence["ProgramLike"]
 
 
+class DeviceArray(NamedTuple):
+    """`variable[box]` in a pyopencl.Buffer. The offset and the strides count elements."""
+
+    memory: Any
+    box: tuple[slice, ...]
+    offset: int
+    strides: tuple[int, ...]
+
+
 class Interval(NamedTuple):
     """Positions in a view's flattened order, from `begin` up to but not including `end`."""
 
@@ -35,3 +44,10 @@ class Pooled(NamedTuple):
 
     values: Tensor
     selectors: Tensor
+
+
+class TopK(NamedTuple):
+    """The largest values, falling, and their positions as i64."""
+
+    values: Tensor
+    indices: Tensor
