@@ -7,8 +7,6 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index bank_bytes = 128;  // all the banks of local memory, side by side
-
 Index vector_length(DType stored) { return widest_access / size_of(stored); }
 
 }  // namespace

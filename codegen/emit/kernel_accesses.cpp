@@ -91,6 +91,9 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
   const int first = loads[segment.members.front().second];
   const auto& [array, element, guard] = segment.first;
   const DType dtype = context_.arrays[array].dtype;
+  if (const auto ahead = read_aheads_.find(first);
+      segment.length == 1 && ahead != read_aheads_.end() && is_open(ahead->second.block))
+    return bind(first, let("v", through_read_ahead(first, ahead->second)));
   if (const Index stride = element[0].coefficient(lane_);
       varies(first) && prefetched_arrays.contains(array) &&
       stride == parts_of(context_.arrays[array])) {
@@ -106,6 +109,64 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
     const ir::Expr one = ir::extract(all, position);
     bind(loads[member], size_of(dtype) > 2 ? one : let("v", widened(dtype, one)));
   }
+}
+
+// Work-items that each walk their own stretch of an array share no cache line, and there are too
+// many of them for the cache to keep a line of each.
+void KernelBuilder::add_read_aheads(int iterate, const std::vector<Carried>& all) {
+  std::set<int> counters;
+  for (const Carried& carried : all) {
+    const Value& next = body[carried.next];
+    if ((next.op == Op::add || next.op == Op::subtract) && next.operands[0] == carried.state &&
+        body[next.operands[1]].op == Op::literal &&
+        std::abs(body[next.operands[1]].literal.integer) == 1)
+      counters.insert(carried.state);
+  }
+  for (const int at : needed_values(body.values(), {iterate})) {
+    const Value load = body[at];
+    if (load.op != Op::load || stored_arrays.contains(load.access.buffer) ||
+        size_of(context_.arrays[load.access.buffer].dtype) != size_of(load.type) ||
+        load.type == boolean)
+      continue;
+    const auto is_counter = [&](const IndexExpr::Term& term) {
+      if (term.atom->kind != Atom::Kind::data || std::abs(term.coefficient) != 1) return false;
+      int source = body[term.atom->id].operands[0];
+      if (source >= 0 && body[source].op == Op::cast) source = body[source].operands[0];
+      return counters.contains(source);
+    };
+    if (std::ranges::none_of(load.access.index[0].terms(), is_counter)) continue;
+    const Index sector = device().gpu.sector_bytes;
+    const Index each =
+        product(context_.arrays[load.access.buffer].shape) * size_of(load.type) / loops_in_kernel;
+    const Index run_bytes = each >= 3 * sector / 2 ? 2 * sector : sector;
+    const DType numbers = ir::index_type(load.access.index[0].bounds().max);
+    read_aheads_[at] = {variable("ahead", ir::zero({load.type, run_bytes / size_of(load.type)})),
+                        variable("held", ir::number(numbers, {-1})), block()};
+  }
+}
+
+ir::Expr KernelBuilder::through_read_ahead(int load, const ReadAhead& ahead) {
+  const Access access = body[load].access;
+  const ir::Type type = ahead.elements->type;
+  const ir::Expr exists = condition(access.guard);
+  const ir::Expr given = index(access.index[0]);
+  const IndexExpr element =
+      define("element", std::max(product(context_.arrays[access.buffer].shape), Index{2}),
+             exists ? ir::select(exists, given, ir::zero(given->type)) : given);
+  const ir::Expr number = ir::index(element / type.lanes);
+  open(ir::arithmetic(Op::not_equal, number, ahead.number));
+  assign(ahead.elements,
+         ir::load(type, ir::address(pointer(access.buffer), element / type.lanes * type.lanes)));
+  assign(ahead.number, number);
+  close();
+  ir::Expr chosen = ahead.elements;
+  for (Index half = type.lanes / 2; half > 0; half /= 2) {
+    const ir::Expr is_upper =
+        ir::arithmetic(Op::not_equal, ir::index(element / half % 2), ir::integer(0));
+    chosen = let(
+        "v", ir::select(is_upper, ir::extract(chosen, half, half), ir::extract(chosen, 0, half)));
+  }
+  return exists ? ir::select(exists, chosen, ir::zero(chosen->type)) : chosen;
 }
 
 void KernelBuilder::prefetch(const Access& access, ir::Intrinsic how) {

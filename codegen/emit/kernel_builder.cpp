@@ -165,6 +165,7 @@ void KernelBuilder::emit_loop(int iterate) {
   const std::vector<Carried> all = carried_by(body.values(), iterate);
   for (const Carried& carried : all)
     states_[{iterate, carried.slot}] = variable("s", expr(carried.initial));
+  if (device().kind == DeviceKind::gpu) add_read_aheads(iterate, all);
   open(condition(loop.access.guard));
   open_loop("pass", loop.literal.integer);
   const std::uint32_t outside = std::exchange(levels_, levels_ | level_bit(body.values(), iterate));

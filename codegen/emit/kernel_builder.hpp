@@ -16,6 +16,7 @@ class KernelBuilder : public ir::Builder {
   Body body;
   std::set<int> prefetched_arrays;  // a contiguous vector load of these asks for what lies ahead
   std::set<int> stored_arrays;  // no load of these is widened, as others may be storing next to it
+  Index loops_in_kernel = 1;    // how many points run an iterate, which hints at how long each is
 
   // From here on, values that depend on the result are explicit vectors. An access must be affine
   // in it. Without lanes, neighbouring aligned accesses become vector ones instead.
@@ -49,6 +50,11 @@ class KernelBuilder : public ir::Builder {
     Index length = 1;
     std::vector<std::pair<Index, int>> members;  // position in it, and in the caller's list
   };
+  // The aligned run of elements that a loop last loaded, and its number.
+  struct ReadAhead {
+    ir::Expr elements, number;
+    int block;
+  };
   struct Emitted {
     ir::Expr expr;
     int block;
@@ -63,6 +69,8 @@ class KernelBuilder : public ir::Builder {
   void bind(int value, const ir::Expr&);
   void emit_value(int value);
   void emit_loop(int iterate);
+  void add_read_aheads(int iterate, const std::vector<Carried>&);
+  ir::Expr through_read_ahead(int load, const ReadAhead&);
   ir::Expr checked(const Value&);
   ir::Expr applied(const Value&, Index lanes);
   void emit_loads(const Segment&, const std::vector<int>& loads);
@@ -78,6 +86,7 @@ class KernelBuilder : public ir::Builder {
   OpenLevels open_levels_;
   std::uint32_t levels_ = 0;                        // of the loops that are being emitted
   std::map<std::pair<int, int>, ir::Expr> states_;  // [iterate, slot]: a variable
+  std::map<int, ReadAhead> read_aheads_;            // [load]
   Index lanes_ = 1;
   int lane_ = -1;
 };

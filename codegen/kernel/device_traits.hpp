@@ -12,6 +12,7 @@ namespace tilewright::detail {
 
 constexpr Index cache_line = 64;     // bytes, on a CPU
 constexpr Index widest_access = 16;  // bytes, on a GPU
+constexpr Index bank_bytes = 128;    // all the banks of local memory, side by side
 constexpr Index ptx_warp = 32;       // work-items that PTX's collective instructions span
 
 // Groups and vectors come in powers of two.

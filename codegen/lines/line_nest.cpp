@@ -64,7 +64,7 @@ class LineNest {
     return found;
   }
 
-  [[nodiscard]] Cloner cloner(KernelBuilder& kernel, const LinePoint& point) const {
+  [[nodiscard]] Indices loops_at(const LinePoint& point) const {
     Shape others = nest_.extents;
     for (const int loop : {along_, inner_}) {
       if (loop >= 0) others[loop] = 1;
@@ -72,9 +72,13 @@ class LineNest {
     Indices index = unflatten(point.outer, others);
     if (along_ >= 0) index[along_] = point.step;
     if (inner_ >= 0) index[inner_] = point.inner;
+    return index;
+  }
+
+  [[nodiscard]] Cloner cloner(KernelBuilder& kernel, const LinePoint& point) const {
     std::map<int, Guard> within;
     if (!point.inner_exists.always()) within[inner_] = point.inner_exists;
-    return {values_, kernel.body, std::move(index), point.exists, std::move(within)};
+    return {values_, kernel.body, loops_at(point), point.exists, std::move(within)};
   }
 
   [[nodiscard]] std::function<Values(KernelBuilder&, const LinePoint&)> evaluator(
@@ -100,6 +104,20 @@ class LineNest {
       across = stride > 0 && stride < std::abs(access.index[0].coefficient(along_));
     }
     return across;
+  }
+
+  [[nodiscard]] std::function<IndexExpr(const LinePoint&)> first_address(
+      const std::vector<Access>& stores) const {
+    for (const Access& store : stores) {
+      const Index stride = store.buffer < 0 ? 0 : store.index[0].coefficient(along_);
+      if (std::abs(stride) != 1 || !store.index[0].is_affine()) continue;
+      return [this,
+              address = store.index[0] * stride + (stride < 0 ? -1 : 0)](const LinePoint& point) {
+        const Indices index = loops_at(point);
+        return address.rewrite([&](const Atom& loop) { return index[loop.id]; });
+      };
+    }
+    return {};
   }
 
   // A kernel hands `store` the results with these slots.
@@ -133,6 +151,7 @@ class LineNest {
                     moved.push_back({move(store.access), move(store.value)});
                   return moved;
                 },
+            .first_address = first_address(stored),
             .written = nest_.written()};
   }
 

@@ -23,6 +23,9 @@ struct Lines {
   bool loads_across = false, stores_across = false;
   std::function<Values(KernelBuilder&, const LinePoint&)> load;
   std::function<std::vector<Store>(KernelBuilder&, const LinePoint&, const Values&)> store;
+  // Of the first step of a line: where it is stored, counted in the direction of the steps. It may
+  // be unset.
+  std::function<IndexExpr(const LinePoint&)> first_address = {};
   std::set<int> written = {};  // arrays
 
   [[nodiscard]] Index count() const { return outer * inner; }

@@ -13,14 +13,14 @@ namespace {
 using ir::Expr;
 
 constexpr int digit_bits = 8;
-constexpr Index digits = 1 << digit_bits;
+constexpr Index radix_size = 1 << digit_bits;
 
 Expr plus(const Expr& a, const Expr& b) { return ir::arithmetic(Op::add, a, b); }
 
 // Whether a group with a work-item for each digit shares a tile. Otherwise one work-item walks it.
 bool shares_tiles(const DeviceTraits& device) {
   constexpr Index needed_bytes = 48 << 10;
-  return group_size_on(device, digits) == digits && device.local_bytes >= needed_bytes;
+  return group_size_on(device, radix_size) == radix_size && device.local_bytes >= needed_bytes;
 }
 
 class DigitPass {
@@ -34,13 +34,13 @@ class DigitPass {
         tile_(tile),
         tiles_(ceil_div(sort.length, tile)),
         ends_(ends),
-        kernel_(context, to, sort.count() * tiles_, shares_tiles(context.device) ? digits : 1),
+        kernel_(context, to, sort.count() * tiles_, shares_tiles(context.device) ? radix_size : 1),
         line_(kernel_.number / tiles_),
         first_(kernel_.number % tiles_ * tile) {}
 
   Launch count() {
-    const int counts = kernel_.local("counts", {i32}, digits);
-    kernel_.share(digits, [&](const IndexExpr& digit, const Guard&) {
+    const int counts = kernel_.local("counts", {i32}, radix_size);
+    kernel_.share(radix_size, [&](const IndexExpr& digit, const Guard&) {
       kernel_.store(counts, digit, ir::zero({i32}));
     });
     kernel_.sync();
@@ -59,8 +59,8 @@ class DigitPass {
                           ir::condition(exists));
         });
     kernel_.sync();
-    kernel_.share(digits, [&](const IndexExpr& digit, const Guard&) {
-      kernel_.store(kernel_.pointer(ends_, true), line_ * (digits * tiles_) + entry(digit),
+    kernel_.share(radix_size, [&](const IndexExpr& digit, const Guard&) {
+      kernel_.store(kernel_.pointer(ends_, true), line_ * (radix_size * tiles_) + entry(digit),
                     kernel_.element(counts, digit));
     });
     return kernel_.finish();
@@ -84,25 +84,26 @@ class DigitPass {
   Expr start_of(const IndexExpr& digit) {
     const IndexExpr before = entry(digit) - 1;
     return ir::load({position_type()},
-                    ir::address(kernel_.pointer(ends_), line_ * (digits * tiles_) + before),
-                    ir::condition(below(before, digits * tiles_)));
+                    ir::address(kernel_.pointer(ends_), line_ * (radix_size * tiles_) + before),
+                    ir::condition(below(before, radix_size * tiles_)));
   }
 
   // A key that does not exist comes last in its tile.
   IndexExpr digit_of(const Expr& key, const Guard& exists = {}) {
     const Expr rank = sort_.rank_of(kernel_, key);
     Expr digit = ir::cast(i32, ir::apply(Op::shift_right, rank->type, {rank, ir::integer(shift_)}));
-    digit = ir::apply(Op::bit_and, {i32}, {digit, ir::integer(digits - 1)});
+    digit = ir::apply(Op::bit_and, {i32}, {digit, ir::integer(radix_size - 1)});
     if (shift_ + digit_bits == 8 * size_of(rank->type.element))  // the sign
-      digit = ir::apply(Op::bit_xor, {i32}, {digit, ir::integer(digits / 2)});
-    return kernel_.define(
-        "digit", digits,
-        exists.always() ? digit : ir::select(ir::holds(exists), digit, ir::integer(digits - 1)));
+      digit = ir::apply(Op::bit_xor, {i32}, {digit, ir::integer(radix_size / 2)});
+    return kernel_.define("digit", radix_size,
+                          exists.always()
+                              ? digit
+                              : ir::select(ir::holds(exists), digit, ir::integer(radix_size - 1)));
   }
 
   void move_in_turn() {
-    const int next = kernel_.local("next", {position_type()}, digits);
-    kernel_.share(digits, [&](const IndexExpr& digit, const Guard&) {
+    const int next = kernel_.local("next", {position_type()}, radix_size);
+    kernel_.share(radix_size, [&](const IndexExpr& digit, const Guard&) {
       kernel_.store(next, digit, start_of(digit));
     });
     kernel_.share(tile_, [&](const IndexExpr& piece, const Guard&) {
@@ -118,10 +119,10 @@ class DigitPass {
 
   // The tile is sorted in local memory first, so that neighbours store neighbours.
   void move_together() {
-    const Index warps = digits / ptx_warp, each = tile_ / digits;
+    const Index warps = radix_size / ptx_warp, each = tile_ / radix_size;
     const IndexExpr warp = kernel_.member / ptx_warp, own_digit = kernel_.member;
-    const int counts = kernel_.local("counts", {i32}, warps * digits);
-    kernel_.share(warps * digits, [&](const IndexExpr& at, const Guard&) {
+    const int counts = kernel_.local("counts", {i32}, warps * radix_size);
+    kernel_.share(warps * radix_size, [&](const IndexExpr& at, const Guard&) {
       kernel_.store(counts, at, ir::integer(0));
     });
     const auto piece = [&](Index round) {
@@ -139,19 +140,19 @@ class DigitPass {
         ranks;  // a count, and the keys that it had before this one
     for (Index round = 0; round < each; ++round) {
       const IndexExpr digit = digit_of(kernel_.expr(keys[round]), source(piece(round)).exists);
-      ranks.emplace_back(warp * digits + digit,
-                         count_in_warp(counts, warp * digits + digit, digit));
+      ranks.emplace_back(warp * radix_size + digit,
+                         count_in_warp(counts, warp * radix_size + digit, digit));
     }
     kernel_.sync();
 
     std::vector<Expr> before{ir::integer(0)};
     for (Index other = 0; other < warps; ++other)
       before.push_back(kernel_.let(
-          "before", plus(before.back(), kernel_.element(counts, own_digit + other * digits))));
+          "before", plus(before.back(), kernel_.element(counts, own_digit + other * radix_size))));
     const Expr lower = total_of_earlier_members(before.back());
     for (Index other = 0; other < warps; ++other)
-      kernel_.store(counts, own_digit + other * digits, plus(lower, before[other]));
-    const int offsets = kernel_.local("offsets", {position_type()}, digits);
+      kernel_.store(counts, own_digit + other * radix_size, plus(lower, before[other]));
+    const int offsets = kernel_.local("offsets", {position_type()}, radix_size);
     kernel_.store(offsets, own_digit, ir::arithmetic(Op::subtract, start, lower));
     kernel_.sync();
 
@@ -204,7 +205,7 @@ class DigitPass {
   Expr same_in_warp(const IndexExpr& digit) {
     if (kernel_.device().has_ptx())
       return ir::call(ir::Intrinsic::match_byte, {u32}, {ir::index(digit)});
-    const int shown = kernel_.local("shown", {i32}, digits);
+    const int shown = kernel_.local("shown", {i32}, radix_size);
     kernel_.store(shown, kernel_.member, ir::index(digit));
     kernel_.sync();
     const Expr peers = kernel_.variable("found", ir::zero({u32}));
@@ -222,8 +223,8 @@ class DigitPass {
   // In two rounds: over the members of a team, and over the teams.
   Expr total_of_earlier_members(const Expr& own) {
     constexpr Index team = 16;
-    const int terms = kernel_.local("terms", {i32}, digits),
-              teams = kernel_.local("teams", {i32}, digits / team);
+    const int terms = kernel_.local("terms", {i32}, radix_size),
+              teams = kernel_.local("teams", {i32}, radix_size / team);
     const auto total_before = [&](int array, const IndexExpr& first, const IndexExpr& count) {
       Expr total = ir::integer(0);
       for (Index at = 0; at + 1 < team; ++at)
@@ -256,11 +257,11 @@ void radix_sort(const SortLines& sort, Context& context, Launches& launches) {
   const DType position = ir::index_type(sort.length);
   const Index bytes = size_of(sort.rank_type()) + (sort.needs_positions ? size_of(position) : 0);
   const Index tile = shares_tiles(device)
-                         ? (bytes > 8 ? 8 : 16) * digits
+                         ? (bytes > 8 ? 8 : 16) * radix_size
                          : even_piece(sort.length, std::clamp<Index>(sort.count() * sort.length /
                                                                          (4 * device.compute_units),
                                                                      4096, 1 << 20));
-  const Index entries = digits * ceil_div(sort.length, tile);
+  const Index entries = radix_size * ceil_div(sort.length, tile);
   const int ends = context.add_scratch(position, sort.count() * entries);
 
   // Between the first pass and the last, a position is as narrow as it can be.

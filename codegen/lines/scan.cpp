@@ -40,6 +40,13 @@ class States {
   std::vector<int> arrays_;
 };
 
+// The largest groups of which every compute unit gets as many.
+Index even_size(Index items, const DeviceTraits& device) {
+  const Index largest = group_size_on(device, 1024);
+  return even_piece(ceil_div(items, device.compute_units), largest,
+                    std::min(device.gpu.warp, largest));
+}
+
 // Each work-item walks its own lines. A CPU's takes a band of vectors, so that it reads long runs
 // of memory; a GPU's takes one line, and loads several steps at a time.
 Launch walk_lines(const ScanLines& lines, const Context& context) {
@@ -49,10 +56,10 @@ Launch walk_lines(const ScanLines& lines, const Context& context) {
   Index lanes = 1, band = 1, ahead = 1;
   if (is_gpu) {
     const Index bytes = std::max<Index>(bytes_of(lines.operand_types), 4);
-    const auto wanted = static_cast<Index>(4 * device.gpu.bytes_in_flight) * device.compute_units;
-    ahead = std::min(
-        floor_power(std::min(std::max<Index>(wanted / lines.count(), 64), Index{128}) / bytes),
-        std::min<Index>(lines.length, 16));
+    const auto in_flight =
+        static_cast<Index>(2 * device.gpu.bytes_in_flight) * device.compute_units;
+    const Index wanted = std::clamp<Index>(in_flight / lines.count(), bytes > 4 ? 64 : 32, 128);
+    ahead = floor_power(std::min(wanted / bytes, lines.length));
   } else {
     if (lines.allows_lanes && lines.inner >= 4 && (is_across || lines.state_types.size() > 1))
       lanes = std::min<Index>(floor_power(lines.inner), 8);
@@ -61,15 +68,15 @@ Launch walk_lines(const ScanLines& lines, const Context& context) {
     if (is_across) band = even_piece(vectors, std::min<Index>(ceil_div(vectors, busy), 128));
   }
   const Index runs = ceil_div(lines.inner, lanes * band), items = lines.outer * runs;
-  const Index size = group_size_on(device, items >= 512 * device.compute_units ? 128 : 32);
+  const Index size = !is_gpu ? 1 : even_size(items, device);
   GroupKernel kernel(context, lines, ceil_div(items, size), size);
   const IndexExpr item = kernel.number * size + kernel.member;
-  kernel.open(ir::condition(below(item, items)));
-  const IndexExpr own = kernel.define("item", items, ir::index(item));
+  const IndexExpr own = kernel.define_clamped("item", items, item);
   const IndexExpr lane = lanes > 1 ? kernel.use_lanes(lanes) : 0;
   const auto point = [&](const IndexExpr& vector, const IndexExpr& step) {
     const IndexExpr inner = (own % runs * band + vector) * lanes + lane;
-    return LinePoint{own / runs, inner, step, below(step, lines.length), below(inner, lines.inner)};
+    return LinePoint{own / runs, inner, step, below(step, lines.length, below(item, items)),
+                     below(inner, lines.inner)};
   };
 
   const States states(kernel, lines, lanes, band);
@@ -96,6 +103,8 @@ Launch walk_lines(const ScanLines& lines, const Context& context) {
   take_steps(
       kernel.open_loop("step", lines.length / ahead, {.driver_unrolls = is_gpu ? 1 : 0}) * ahead,
       ahead);
+  // Neighbours share sectors, and one that is stored half by half costs a read from memory.
+  kernel.sync();
   kernel.close();
   if (lines.length % ahead != 0)
     take_steps(kernel.open_loop("step", lines.length % ahead) + lines.length / ahead * ahead, 1);
@@ -106,31 +115,35 @@ Launch walk_lines(const ScanLines& lines, const Context& context) {
 // through local memory, and one work-item walks each line there.
 class TiledScan {
  public:
-  TiledScan(const ScanLines& lines, const Context& context)
-      : lines_(lines),
-        context_(context),
-        steps_(std::min<Index>(lines.length, 32)),
-        pitch_(steps_ | 1) {
+  TiledScan(const ScanLines& lines, const Context& context) : lines_(lines), context_(context) {
+    is_skewed_ = lines.first_address && lines.length > 2 * skews &&
+                 skew_of(IndexExpr::loop(0, lines.count())) != 0;
+    steps_ = std::min(lines.length, is_skewed_ ? skews : 2 * skews);
+    pitch_ = steps_ | 1;
     slots_ = {slots_for(lines.operand_types), slots_for(lines.state_types)};
     const Index fitting = context.device.local_bytes / (pitch_ * bytes_of(tile_types_));
     const Index busy = ceil_div(lines.count(), 2 * context.device.compute_units);
     rows_ = fitting == 0
                 ? 0
-                : floor_power(std::min({fitting, busy, group_size_on(context.device, 64)}));
+                : floor_power(std::min(
+                      {fitting, busy,
+                       group_size_on(context.device,
+                                     is_skewed_ ? 64 : std::max<Index>(1024 / steps_, 16))}));
   }
 
   [[nodiscard]] bool fits() const { return rows_ > 0; }
 
   Launch build() {
     GroupKernel kernel(context_, lines_, ceil_div(lines_.count(), rows_),
-                       group_size_on(context_.device, std::max<Index>(4 * rows_, 32)));
+                       group_size_on(context_.device, std::max<Index>(rows_ * steps_ / 8, 32)));
     for (const DType type : tile_types_)
       tiles_.push_back(kernel.local(fmt::format("tile{}", tiles_.size()), {type}, rows_ * pitch_));
     const States states(kernel, lines_, 1, 1);
     const IndexExpr row = kernel.member % rows_, line = kernel.number * rows_ + row;
     states.set(0, lines_.initial(kernel, lines_.at(line, 0)));
 
-    first_step_ = kernel.open_loop("tile", ceil_div(lines_.length, steps_)) * steps_;
+    const Index steps = lines_.length + (is_skewed_ ? skews - 1 : 0);
+    first_step_ = kernel.open_loop("tile", ceil_div(steps, steps_)) * steps_;
     kernel.share(
         rows_ * steps_,
         [&](const IndexExpr& piece, const Guard& exists) {
@@ -144,11 +157,13 @@ class TiledScan {
 
     kernel.open(ir::condition(below(kernel.member, rows_)));
     const IndexExpr step = kernel.open_loop("step", steps_, {.driver_unrolls = 8});
-    const Values state = lines_.step(kernel, lines_.at(line, first_step_ + step), states.get(0),
-                                     get(kernel, 0, row * pitch_ + step));
+    const LinePoint own = in_tile(line, step);
+    kernel.open(ir::condition(below(own.step, lines_.length)));
+    const Values state =
+        lines_.step(kernel, own, states.get(0), get(kernel, 0, row * pitch_ + step));
     states.set(0, state);
     put(kernel, 1, row * pitch_ + step, state, {});
-    kernel.close(2);
+    kernel.close(3);
     kernel.sync();
 
     kernel.share(rows_ * steps_, [&](const IndexExpr& piece, const Guard& exists) {
@@ -174,13 +189,21 @@ class TiledScan {
     return slots;
   }
 
+  [[nodiscard]] IndexExpr skew_of(const IndexExpr& line) const {
+    return lines_.first_address(lines_.at(line, 0)) % skews;
+  }
+
+  [[nodiscard]] LinePoint in_tile(const IndexExpr& line, const IndexExpr& step) const {
+    return lines_.at(line, first_step_ + step - (is_skewed_ ? skew_of(line) : 0));
+  }
+
   // And its place in a tile.
   [[nodiscard]] std::pair<LinePoint, IndexExpr> element(const GroupKernel& kernel,
                                                         const IndexExpr& piece, const Guard& exists,
                                                         bool across) const {
     const IndexExpr row = across ? piece % rows_ : piece / steps_ % rows_;
     const IndexExpr step = across ? piece / rows_ % steps_ : piece % steps_;
-    LinePoint point = lines_.at(kernel.number * rows_ + row, first_step_ + step);
+    LinePoint point = in_tile(kernel.number * rows_ + row, step);
     point.exists.require(exists);
     return {point, row * pitch_ + step};
   }
@@ -198,9 +221,12 @@ class TiledScan {
       kernel.store(tiles_[slots_[side][at]], place, kernel.expr(values[at]), exists);
   }
 
+  // Each line starts so far into its first tile that its tiles are aligned in memory.
+  static constexpr Index skews = 32;
+  bool is_skewed_ = false;
   const ScanLines& lines_;
   const Context& context_;
-  Index steps_, pitch_, rows_ = 0;  // of a tile
+  Index steps_ = 1, pitch_ = 1, rows_ = 0;  // of a tile
   std::vector<DType> tile_types_;
   std::vector<std::vector<int>> slots_;  // of the operands, and of the state
   std::vector<int> tiles_;

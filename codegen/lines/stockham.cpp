@@ -11,7 +11,6 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index longest_butterfly = 16, largest_prime = 31;
-constexpr Index bank_bytes = 128;  // that local memory serves at once
 
 Index element_bytes(DType part) { return 2 * size_of(part); }
 

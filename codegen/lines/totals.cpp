@@ -24,18 +24,18 @@ struct TotalsTile {
   [[nodiscard]] Index steps() const { return blocks * runs * span * width; }
 };
 
-TotalsTile tile_for(const ScanLines& lines, const DeviceTraits& device, Index bytes_each) {
+// For groups of about `size` work-items, which load so many bytes each.
+TotalsTile tile_for(const ScanLines& lines, const DeviceTraits& device, Index size,
+                    Index bytes_each) {
   const Index bytes = size_of(lines.state_types[0]),
               each = std::min(bytes_each / bytes, ceil_power(lines.length));
-  const Index members = ceil_power(ceil_div(lines.length, each));
-  Index size = group_size_on(device, 256);
+  size = group_size_on(device, size);
   if (lines.stores_across || !device.has_ptx()) {
+    // A tile is wide, since a sector that two groups share costs a read from memory.
     const Index rows =
-        std::min({ceil_power(lines.inner), lines.stores_across ? Index{32} : 8, size});
-    while (size < group_size_on(device, 1024) &&
-           lines.count() / rows * size < 768 * device.compute_units)
-      size *= 2;
-    const Index blocks = std::min({members, size / rows, Index{32}});
+        std::min({ceil_power(lines.inner), lines.stores_across ? Index{256} : 8, size});
+    const Index blocks =
+        std::min({ceil_power(ceil_div(lines.length, each)), size / rows, Index{32}});
     return {std::max(rows, group_size_on(device, 256) / blocks), blocks, 1, 1, each};
   }
   const Index width = lines.length % (widest_access / bytes) == 0 ? widest_access / bytes : 1;
@@ -44,6 +44,28 @@ TotalsTile tile_for(const ScanLines& lines, const DeviceTraits& device, Index by
   const Index blocks =
       std::min(size / span, ceil_power(ceil_div(lines.length, runs * span * width)));
   return {size / (blocks * span), blocks, runs, span, width};
+}
+
+TotalsTile usual_tile(const ScanLines& lines, const DeviceTraits& device) {
+  return tile_for(lines, device, lines.stores_across ? 1024 : 256, 64);
+}
+
+// Nothing where groups that take whole lines do as well. Looking back needs groups to start in
+// order, which NVIDIA's do and OpenCL does not promise.
+std::optional<TotalsTile> look_back_tile(const ScanLines& lines, const DeviceTraits& device) {
+  if (!device.has_ptx()) return std::nullopt;
+  const TotalsTile tile = tile_for(lines, device,
+                                   !lines.stores_across   ? 128
+                                   : lines.count() < 4096 ? 1024
+                                                          : 512,
+                                   128);
+  // Windows follow each other, so each must take longer to load than a post takes to arrive.
+  const Index window_bytes =
+      lines.count() * tile.team() * tile.steps() * size_of(lines.state_types[0]);
+  const bool gains = lines.stores_across ? tile.team() > 1 && window_bytes >= 1 << 20
+                                         : lines.count() < 32 * device.compute_units &&
+                                               lines.length > 8 * tile.steps();
+  return gains && lines.length > tile.steps() ? std::optional(tile) : std::nullopt;
 }
 
 class TotalsKernel {
@@ -55,31 +77,23 @@ class TotalsKernel {
         tile_(tile),
         tiles_(ceil_div(lines.length, tile.steps())),
         board_(board),
-        kernel_(context, lines,
-                board < 0 ? ceil_div(lines.count(), tile.rows) : lines.count() * tiles_,
-                tile.rows * tile.team()),
+        bands_(ceil_div(lines.count(), tile.rows)),
+        kernel_(context, lines, board < 0 ? bands_ : bands_ * tiles_, tile.rows * tile.team()),
         row_(lines.stores_across ? kernel_.member % tile.rows : kernel_.member / tile.team()),
         member_(lines.stores_across ? kernel_.member / tile.rows : kernel_.member % tile.team()),
-        line_(board < 0 ? kernel_.number * tile.rows + row_ : kernel_.number / tiles_) {}
+        line_(line_of(kernel_.number)) {}
 
   Launch build() {
     int carry = lines_.initial(kernel_, lines_.at(line_, 0))[0];
     const bool loops = board_ < 0 && tiles_ > 1;
     if (loops) carry = kernel_.accumulator(carry, false);
-    const IndexExpr tile = loops ? kernel_.open_loop("tile", tiles_) : kernel_.number % tiles_;
+    const IndexExpr tile = loops ? kernel_.open_loop("tile", tiles_) : tile_of(kernel_.number);
 
-    std::vector<LinePoint> points;
+    const std::vector<LinePoint> points = points_of(line_, tile);
     Values totals;
-    for (Index run = 0; run < tile_.runs; ++run) {
-      const IndexExpr first =
-          (((tile * tile_.blocks + member_ / tile_.span) * tile_.runs + run) * tile_.span +
-           member_ % tile_.span) *
-          tile_.width;
-      for (Index step = 0; step < tile_.width; ++step)
-        totals.push_back(
-            lines_.load(kernel_, points.emplace_back(lines_.at(line_, first + step)))[0]);
-    }
+    for (const LinePoint& point : points) totals.push_back(lines_.load(kernel_, point)[0]);
     kernel_.emit(totals);
+    if (board_ >= 0 && !lines_.stores_across) prefetch_for_a_later_group();
     // Terms past the end of a line spoil only totals that are not stored.
     const auto [before, total] = across_blocks(within_block(totals));
     const int start = combined(board_ < 0 ? carry : look_back(tile, carry, total), before);
@@ -96,6 +110,44 @@ class TotalsKernel {
   }
 
  private:
+  // Groups follow each other as their tiles lie in memory.
+  [[nodiscard]] IndexExpr line_of(const IndexExpr& group) const {
+    return (board_ < 0 || lines_.stores_across ? group % bands_ : group / tiles_) * tile_.rows +
+           row_;
+  }
+  [[nodiscard]] IndexExpr tile_of(const IndexExpr& group) const {
+    return lines_.stores_across ? group / bands_ : group % tiles_;
+  }
+
+  [[nodiscard]] std::vector<LinePoint> points_of(const IndexExpr& line,
+                                                 const IndexExpr& tile) const {
+    const IndexExpr block = tile * tile_.blocks + member_ / tile_.span;
+    std::vector<LinePoint> points;
+    for (Index run = 0; run < tile_.runs; ++run) {
+      const IndexExpr first =
+          ((block * tile_.runs + run) * tile_.span + member_ % tile_.span) * tile_.width;
+      for (Index step = 0; step < tile_.width; ++step)
+        points.push_back(lines_.at(line, first + step));
+    }
+    return points;
+  }
+
+  // Memory then stays busy while groups wait for each other.
+  void prefetch_for_a_later_group() {
+    constexpr Index bytes_ahead = 6 << 20;  // well within the cache
+    const IndexExpr later =
+        kernel_.number + bytes_ahead / (tile_.rows * tile_.steps() * size_of(type_));
+    const std::vector<LinePoint> points = points_of(line_of(later), tile_of(later));
+    for (std::size_t at = 0; at < points.size(); at += tile_.width) {
+      const Values terms = lines_.load(kernel_, points[at]);
+      for (const int needed : needed_values(kernel_.body.values(), terms)) {
+        const Value value = kernel_.body[needed];
+        if (value.op == Op::load && !has_data(value.access))
+          kernel_.prefetch(value.access, ir::Intrinsic::ptx_prefetch);
+      }
+    }
+  }
+
   // -1 stands for no term.
   int combined(int a, int b) {
     return a < 0 ? b : b < 0 ? a : kernel_.body.op(lines_.combiner, type_, a, b);
@@ -140,20 +192,23 @@ class TotalsKernel {
     return {before, total};
   }
 
-  // The total of all earlier tiles. Tiles come in windows of one for each work-item. Each posts its
-  // own total on the board, except a window's last, which posts the running one. So a tile needs
-  // only its window and the post before that, and no timing changes the order of the terms.
+  // The total of all earlier tiles. Tiles come in windows of one for each work-item on a line. Each
+  // posts its own total on the board, except a window's last, which posts the running one. So a
+  // tile needs only its window and the post before that, and no timing changes the order of the
+  // terms.
   int look_back(const IndexExpr& tile, int initial, int total) {
-    const Index window = kernel_.size;
-    const IndexExpr place = tile % window, earlier = tile - place - 1 + kernel_.member;
+    const Index window = tile_.team();
+    const IndexExpr place = tile % window, earlier = tile - place - 1 + member_;
     post(tile, total, below(place, window - 1));
     const int term = kernel_.accumulator(only_where(below(earlier + 1, 1), initial), false);
-    kernel_.open(ir::holds(below(earlier, tiles_, below(place - kernel_.member, window))));
+    kernel_.open(ir::holds(below(earlier, tiles_, below(place - member_, window))));
     kernel_.update(term, await(earlier));
     kernel_.close();
     Partials partial{{lines_.combiner, term}};
-    combine_team(kernel_, partial, {kernel_.member, kernel_.member, window, 1, window},
-                 kernel_.device());
+    combine_team(
+        kernel_, partial,
+        {kernel_.member, member_, window, lines_.stores_across ? tile_.rows : 1, kernel_.size},
+        kernel_.device());
     post(tile, combined(partial[0].value, total), below(place - (window - 1), 1));
     return partial[0].value;
   }
@@ -161,7 +216,9 @@ class TotalsKernel {
   [[nodiscard]] Index words() const { return size_of(type_) * 8 / word_bits; }
   [[nodiscard]] DType bits_type() const { return words() > 1 ? i64 : u32; }
   ir::Expr word(const IndexExpr& tile, Index part) {
-    return ir::address(kernel_.pointer(board_, true), (line_ * tiles_ + tile) * words() + part);
+    const IndexExpr entry =
+        lines_.stores_across ? tile * (bands_ * tile_.rows) + line_ : line_ * tiles_ + tile;
+    return ir::address(kernel_.pointer(board_, true), entry * words() + part);
   }
 
   void post(const IndexExpr& tile, int value, const Guard& guard) {
@@ -170,7 +227,7 @@ class TotalsKernel {
       const ir::Expr shifted =
           ir::apply(Op::shift_right, bits->type, {bits, ir::integer(part * word_bits)});
       kernel_.perform(ir::Intrinsic::post, {word(tile, part), ir::cast(u32, shifted)},
-                      ir::holds(below(kernel_.member, 1, guard)));
+                      ir::holds(below(member_, 1, guard)));
     }
   }
 
@@ -192,15 +249,17 @@ class TotalsKernel {
   TotalsTile tile_;
   Index tiles_;  // of a line
   int board_;
+  Index bands_;  // of lines, one to a tile
   GroupKernel kernel_;
   IndexExpr row_, member_, line_;
 };
 
-// One pass over memory. It needs groups to start in order, which OpenCL does not promise.
+// One pass over memory.
 void with_look_back(const ScanLines& lines, const TotalsTile& tile, Context& context,
                     Launches& launches) {
-  const Index words = lines.count() * ceil_div(lines.length, tile.steps()) *
-                      size_of(lines.state_types[0]) * 8 / word_bits;
+  const Index words = ceil_div(lines.count(), tile.rows) * tile.rows *
+                      ceil_div(lines.length, tile.steps()) * size_of(lines.state_types[0]) * 8 /
+                      word_bits;
   const int board = context.add_scratch(i64, words);
   const Index size = group_size_on(context.device, 256);
   GroupKernel clearing(context, {}, ceil_div(words, size), size);
@@ -212,7 +271,7 @@ void with_look_back(const ScanLines& lines, const TotalsTile& tile, Context& con
 
 Launch line_by_line(const ScanLines& lines, const Context& context) {
   if (context.device.kind != DeviceKind::gpu) return schedule_scan(lines, context);
-  return TotalsKernel(lines, context, tile_for(lines, context.device, 64)).build();
+  return TotalsKernel(lines, context, usual_tile(lines, context.device)).build();
 }
 
 // Two passes over memory: the totals of segments, their running totals, and then each segment.
@@ -282,10 +341,10 @@ void schedule_totals(const ScanLines& lines, Context& context, Launches& launche
   const DeviceTraits& device = context.device;
   Index segments = std::min(device.compute_units / lines.count() * 4, lines.length / 16384);
   if (device.kind == DeviceKind::gpu) {
-    const TotalsTile tile = tile_for(lines, device, 64), long_tile = tile_for(lines, device, 128);
+    if (const std::optional<TotalsTile> tile = look_back_tile(lines, device))
+      return with_look_back(lines, *tile, context, launches);
+    const TotalsTile tile = usual_tile(lines, device);
     const Index groups = ceil_div(lines.count(), tile.rows);
-    if (tile.span > 1 && groups < 32 * device.compute_units && lines.length > 4 * long_tile.steps())
-      return with_look_back(lines, long_tile, context, launches);
     const Index busy = groups * 2 < device.compute_units ? 8 * device.compute_units / groups : 1;
     segments = std::min(busy, lines.length / (4 * tile.steps()));
   }

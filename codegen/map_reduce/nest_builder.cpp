@@ -39,6 +39,7 @@ class NestKernel {
         builder_(builder),
         staging_(builder, nest, tiling_.staged, tiling_.box, tiling_.group_size()) {
     builder.stored_arrays = nest.written();
+    builder.loops_in_kernel = product(nest.extents);
   }
 
   Launch write(const PartialResults& partials) {

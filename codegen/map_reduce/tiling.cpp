@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/base/error.hpp"
+#include "graph/stage/carried.hpp"
 
 namespace tilewright::detail {
 
@@ -41,6 +42,7 @@ Index Tiler::element_bytes(int loop) const {
 // Unrolling stops where the kernel would be slow to compile and short of registers.
 Index Tiler::affordable(Index copies) const {
   constexpr Index max_values = 1600;
+  if (has_loops(nest_.body.values())) return 1;  // a work-item would run them one after the other
   while (copies > 1 &&
          copies * product(tiling_.widths) * size_ > max_values * (tiling_.lane_loop < 0 ? 1 : 2)) {
     copies /= 2;

@@ -8,24 +8,24 @@ namespace {
 using RuleKind = LayoutRule::Kind;
 
 nlohmann::ordered_json rule_json(const LayoutRule& rule) {
-  nlohmann::ordered_json json = {{"kind", name_of(rule.kind)}};
-  if (rule.kind == RuleKind::dram) return json;
-  json["first_tile"] = rule.first_tile;
+  nlohmann::ordered_json field = {{"kind", name_of(rule.kind)}};
+  if (rule.kind == RuleKind::dram) return field;
+  field["first_tile"] = rule.first_tile;
   if (rule.kind == RuleKind::linear) {
-    json["grain"] = rule.grain;
-    json["min_per_tile"] = rule.min_per_tile;
+    field["grain"] = rule.grain;
+    field["min_per_tile"] = rule.min_per_tile;
   } else {
-    json["grid"] = rule.grid;
+    field["grid"] = rule.grid;
   }
-  if (rule.kind == RuleKind::block_cyclic) json["block"] = rule.block;
-  return json;
+  if (rule.kind == RuleKind::block_cyclic) field["block"] = rule.block;
+  return field;
 }
 
-LayoutRule read_rule(const JsonField& json, const Shape& shape) {
+LayoutRule read_rule(const JsonField& field, const Shape& shape) {
   LayoutRule rule{
-      static_cast<RuleKind>(json["kind"].one_of({"linear", "blocks", "block_cyclic", "dram"}))};
+      static_cast<RuleKind>(field["kind"].one_of({"linear", "blocks", "block_cyclic", "dram"}))};
   std::vector<std::string_view> keys = {"kind"};
-  const auto member = [&](std::string_view key) { return json[keys.emplace_back(key)]; };
+  const auto member = [&](std::string_view key) { return field[keys.emplace_back(key)]; };
   const auto one_per_axis = [&](std::string_view key) {
     const JsonField list = member(key);
     (void)list.items(shape.size());
@@ -39,7 +39,7 @@ LayoutRule read_rule(const JsonField& json, const Shape& shape) {
     rule.grid = one_per_axis("grid");
   }
   if (rule.kind == RuleKind::block_cyclic) rule.block = one_per_axis("block");
-  json.allow_only(keys);
+  field.allow_only(keys);
   return rule;
 }
 

@@ -12,3 +12,9 @@ foreach(example fdtd fdfd cnn)
                                    $<TARGET_FILE:tilewright-${example}> ${launcher})
   set_tests_properties(${example} PROPERTIES TIMEOUT 600 ENVIRONMENT "${job_environment}")
 endforeach()
+
+# Each of these checks its result against theory.
+foreach(example adi poisson particles sparse-cg)
+  add_test(NAME ${example} COMMAND tilewright-${example})
+  set_tests_properties(${example} PROPERTIES TIMEOUT 600 ENVIRONMENT "${program_environment}")
+endforeach()

@@ -9,7 +9,8 @@ endfunction()
 
 # Each rank builds kernels of its own, so each count of ranks takes a few seeds, and other ones.
 foreach(ranks 1 2 3 4 6)
-  set(suites -t distributed_engines -t random_programs/opencl -t random_stencils/opencl)
+  set(suites -t distributed_engines -t reproducible_results/conjugate*
+             -t indexing_by_points/an_index* -t random_programs/opencl -t random_stencils/opencl)
   if(ranks EQUAL 2)
     list(APPEND suites -t two_ranks)
   elseif(ranks EQUAL 3)

@@ -81,7 +81,7 @@ BOOST_AUTO_TEST_CASE(an_index_out_of_range_in_a_pass_is_an_error) {
 
 BOOST_AUTO_TEST_CASE(scans_run_in_order_along_any_axis) {
   Dice dice(setting("TILEWRIGHT_TEST_SEED", 2));
-  const Shape shape{dice.between(30, 70), dice.between(2, 9), dice.between(33, 80)};
+  const Shape shape{dice.between(30, 70), dice.between(2, 9), dice.between(70, 99)};
   const Values values = dice.smooth_data(f32, size_of(shape));
   Batch batch;
   const Tensor x = batch.input(f32, shape, values);
@@ -118,8 +118,8 @@ BOOST_AUTO_TEST_CASE(running_totals_of_awkward_shapes) {
       {{0, 4}, 0, f32},
       {{3, 0}, 0, u8}};
   for (int more = 0; has_gpu() && more < 12; ++more) {
-    const Index lines = dice.pick({1, 1, 3, 40}),
-                length = dice.between(9000, 2'400'000 / lines) / 4 * 4 + more % 2;
+    const Index lines = more % 6 == 0 ? dice.between(1100, 5000) : dice.pick({1, 1, 3, 40}),
+                length = dice.between(1'200'000 / lines, 2'400'000 / lines) / 4 * 4 + more % 2;
     cases.emplace_back(more % 3 == 0 ? Shape{length, lines} : Shape{lines, length},
                        more % 3 == 0 ? 0 : 1, dice.pick({f32, f64, i32}));
   }

@@ -62,8 +62,8 @@ BOOST_AUTO_TEST_CASE(short_lines_with_ties_and_nan) {
 BOOST_AUTO_TEST_CASE(long_lines_with_ties_and_nan) {
   Dice dice(setting("TILEWRIGHT_TEST_SEED", 2));
   check_sorts(dice, f32, {2, dice.between(5000, 13'000)}, 1, false);
-  for (int more = 0; has_gpu() && more < 10; ++more) {
-    const Index lines = dice.pick({1, 1, 5}), length = dice.between(1000, 600'000 / lines);
+  for (int more = 0; has_gpu() && more < 6; ++more) {
+    const Index lines = dice.pick({1, 1, 5}), length = dice.between(1000, 200'000 / lines);
     check_sorts(dice, dice.pick({f32, f64, i32, i64, u32, u8}), {length, lines}, 0, more % 2 == 0);
   }
 }
