@@ -162,7 +162,8 @@ class StageBuilder {
 
   [[nodiscard]] bool can_skip_temporary(int value, const std::vector<Piece>& pieces) const {
     const Formula& formula = formulas_[value];
-    return formula.users == 1 && is_one_box(pieces) && !formula.node->as<Scatter>();
+    return formula.users == 1 && is_one_box(pieces) && !formula.node->as<Scatter>() &&
+           !formula.layout;
   }
 
   [[nodiscard]] bool scatters_in_place(const FormulaAssignment& assignment,

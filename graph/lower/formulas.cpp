@@ -76,6 +76,15 @@ void FormulaNumbering::note_assignment_to(int destination) {
   }
 }
 
+bool is_reindexing(const Node& node) {
+  return node.as<Restride>() || node.as<Reshape>() || node.as<Annotation>();
+}
+
+bool is_widening(const Node& node) {
+  const auto* each = node.as<Elementwise>();
+  return each && each->op == Op::cast && size_of(node.dtype) > size_of(node.inputs[0]->dtype);
+}
+
 std::vector<int> needed_by(const Formulas& formulas, int root) {
   std::vector<int> needed{root};
   std::unordered_set<int> seen{root};

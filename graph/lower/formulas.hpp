@@ -20,7 +20,8 @@ enum class Stored {
   too_large,
   many_uses,
   costly,
-  placed
+  placed,
+  lookup
 };
 
 // A node, with the versions that its variables have when it is evaluated.
@@ -42,6 +43,9 @@ struct Formula {
   [[nodiscard]] bool is_stored() const { return stored != Stored::no; }
 };
 using Formulas = std::vector<Formula>;
+
+bool is_reindexing(const Node&);  // of its one input, with no arithmetic
+bool is_widening(const Node&);    // a cast to more bytes
 
 // What `root` needs, itself included, inputs first. The search stops at formulas with a buffer.
 std::vector<int> needed_by(const Formulas&, int root);

@@ -21,6 +21,7 @@ std::string_view reason_text(Stored stored) {
     case Stored::many_uses: return "read at too many different indices";
     case Stored::costly:    return "costs more to compute again";
     case Stored::placed:    return "placed by the program";
+    case Stored::lookup:    return "runs where its table lies";
   }
   // clang-format on
   broken();

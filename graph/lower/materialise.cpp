@@ -2,15 +2,27 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
+#include <utility>
+
+#include "graph/lower/scopes.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 constexpr int max_formula_depth = 200;  // a stage is built by recursion
 
-bool is_single_view(const Node& node) {
-  return node.as<Restride>() || node.as<Reshape>() || node.as<Annotation>();
+// How many times a broadcast repeats each element in a row. A tile computes it once for them all.
+double repeats_in_a_row(const Node& node) {
+  const auto* view = node.as<Restride>();
+  constexpr Index usual_run = 32;
+  Index repeats = 1;
+  for (std::size_t axis = node.shape.size(); view && axis-- > 0;) {
+    if (std::ranges::any_of(view->matrix, [&](const Shape& row) { return row[axis] != 0; })) break;
+    repeats *= node.shape[axis];
+  }
+  return static_cast<double>(std::clamp<Index>(repeats, 1, usual_run));
 }
 
 // What inlining a formula brings into a stage.
@@ -19,6 +31,7 @@ struct InlinedSize {
   double values = 0;  // an input with n users adds 1/n of its own
   double cost = 0;
   std::set<int> buffers;
+  bool is_inflated = false;  // by a broadcast or a widening cast, so its inputs take less memory
 };
 
 // One way in which a stage indexes a formula.
@@ -26,6 +39,7 @@ struct FormulaUse {
   int stage;
   double points;
   bool in_sum;
+  bool is_factor = false;  // of a contraction, which every tile that needs it must compute
 };
 
 class Materialiser {
@@ -33,25 +47,56 @@ class Materialiser {
   Materialiser(Formulas& formulas, const TargetCosts& costs)
       : formulas_(formulas), costs_(costs), inlined_(formulas.size()), uses_(formulas.size()) {}
 
+  // Limits are found from the inputs up, and costs from the results down, each given the other. In
+  // one round, a chain of layers seems endless and a limit cuts it anywhere; further rounds see
+  // where the costs have cut it.
   void decide(const std::vector<int>& roots) {
     roots_ = {roots.begin(), roots.end()};
+    for (Formula& formula : formulas_) formula.stored = Stored::no;
+    if (costs_.tiles) store_placed(formulas_);
+    keep_within_limits();
+    const bool is_deep = std::ranges::count(formulas_, Stored::too_deep, &Formula::stored) > 0;
+    weigh_costs(roots);
+    if (!costs_.tiles && !is_deep) return;
+    constexpr int more_rounds = 2;
+    for (int round = 0; round < more_rounds; ++round) {
+      keep_within_limits();
+      weigh_costs(roots);
+    }
+    keep_within_limits();
+  }
+
+ private:
+  static bool is_by_cost(Stored why) { return why == Stored::costly || why == Stored::many_uses; }
+
+  void keep_within_limits() {
+    for (int at = 0; at < std::ssize(formulas_); ++at) {
+      if (formulas_[at].users == 0) continue;
+      const Stored before = formulas_[at].stored;
+      store_to_fit_limits(at);
+      const bool stays = before == Stored::placed || is_by_cost(before);
+      if (stays && (!formulas_[at].is_stored() || formulas_[at].stored == Stored::too_deep))
+        formulas_[at].stored = before;
+    }
+  }
+
+  void weigh_costs(const std::vector<int>& roots) {
     for (const int root : roots) {
       uses_[root].emplace(next_use_, FormulaUse{next_use_, size_of(root), false});
       ++next_use_;
     }
-    const int count = static_cast<int>(formulas_.size());
-    for (int at = 0; at < count; ++at) {
-      if (formulas_[at].users > 0) store_to_fit_limits(at);
-    }
-    for (int at = count; at-- > 0;) {
+    for (int at = static_cast<int>(formulas_.size()); at-- > 0;) {
       Formula& formula = formulas_[at];
       if (formula.users == 0) continue;
-      if (!formula.is_stored()) formula.stored = reason_by_cost(at);
+      if (!formula.is_stored() || is_by_cost(formula.stored)) formula.stored = reason_by_cost(at);
       pass_uses_down(at);
     }
   }
 
- private:
+  [[nodiscard]] double element_bytes(int formula) const {
+    return static_cast<double>(detail::size_of(formulas_[formula].node->dtype));
+  }
+
   [[nodiscard]] double size_of(int formula) const {
     return static_cast<double>(formulas_[formula].node->size());
   }
@@ -77,8 +122,48 @@ class Materialiser {
     inlined.depth += node.as<Reshape>() ? max_formula_depth / 4 : node.as<Concat>() ? 8 : 1;
     if (const auto* elementwise = node.as<Elementwise>())
       inlined.cost += costs_.ops.of(elementwise->op);
+    if (costs_.tiles) inlined.cost /= repeats_in_a_row(node);
     inlined.cost = std::min(inlined.cost, costs_.max_values);
+    const auto is_inflated = [&](int input) {
+      return as_input(input).is_inflated || formulas_[input].node->as<Literal>();
+    };
+    inlined.is_inflated =
+        is_widening(node) || (node.as<Restride>() && size_of(at) > size_of(formula.inputs[0])) ||
+        (!formula.inputs.empty() && (is_reindexing(node) || node.as<Concat>() || is_product(at)) &&
+         std::ranges::all_of(formula.inputs, is_inflated));
     return inlined;
+  }
+
+  [[nodiscard]] bool is_product(int at) const {
+    const auto* each = formulas_[at].node->as<Elementwise>();
+    return each && each->op == Op::multiply &&
+           std::ranges::all_of(formulas_[at].inputs,
+                               [&](int input) { return is_reindexing(*formulas_[input].node); });
+  }
+
+  [[nodiscard]] int heaviest_input(int at, const auto& weight) const {
+    return std::ranges::max(formulas_[at].inputs, {},
+                            [&](int input) { return weight(as_input(input)); });
+  }
+
+  // Stores the formula, or in place of an inflated one the part that makes it heavy.
+  void cut(int at, Stored why, const auto& weight) {
+    std::vector<int> path = {at};
+    while (inlined_[path.back()].is_inflated) {
+      const int below = heaviest_input(path.back(), weight);
+      if (formulas_[below].is_stored() || formulas_[below].inputs.empty()) break;
+      path.push_back(below);
+    }
+    if (weight(inlined_[path.back()]) * 3 < weight(inlined_[at])) path.resize(1);
+    formulas_[path.back()].stored = why;
+    for (const int above : path | std::views::reverse | std::views::drop(1))
+      inlined_[above] = measure(above);
+  }
+
+  [[nodiscard]] bool is_large_lookup(int at) const {
+    if (!costs_.tiles || !formulas_[at].node->as<Take>()) return false;
+    const int table = formulas_[at].inputs[0];
+    return size_of(table) * element_bytes(table) > costs_.tiles->table_bytes;
   }
 
   [[nodiscard]] double terms_of(int reduction) const {
@@ -113,21 +198,21 @@ class Materialiser {
       inlined.values *= terms_of(at);
       inlined.cost *= terms_of(at);
     }
-    const bool is_deep = inlined.depth > max_formula_depth && !node.as<Restride>();
     formula.stored = is_wide                                         ? Stored::too_wide
                      : node.as<Reduce>() && !is_unrolled(at)         ? Stored::reduction
                      : node.as<Scatter>()                            ? Stored::scatter
                      : node.as<Iterate>() || line_axis_of(node) >= 0 ? Stored::loop
-                     : is_deep                                       ? Stored::too_deep
+                     : is_large_lookup(at)                           ? Stored::lookup
                                                                      : Stored::no;
+    if (!formula.is_stored() && inlined.depth > max_formula_depth && !node.as<Restride>())
+      cut(at, Stored::too_deep, [](const InlinedSize& part) { return part.depth; });
     while (!is_wide &&
            (inlined.buffers.size() > costs_.max_buffers || inlined.values > costs_.max_values)) {
       const bool by_buffers = inlined.buffers.size() > costs_.max_buffers;
-      const int heaviest = std::ranges::max(formula.inputs, {}, [&](int input) {
-        const InlinedSize part = as_input(input);
+      const auto weight = [&](const InlinedSize& part) {
         return by_buffers ? static_cast<double>(part.buffers.size()) : part.values;
-      });
-      formulas_[heaviest].stored = Stored::too_large;
+      };
+      cut(heaviest_input(at, weight), Stored::too_large, weight);
       inlined = measure(at);
     }
 
@@ -143,40 +228,66 @@ class Materialiser {
   [[nodiscard]] Stored reason_by_cost(int at) const {
     const Node& node = *formulas_[at].node;
     const InlinedSize& inlined = inlined_[at];
-    if (node.inputs.empty() || is_single_view(node) || node.size() == 0) return Stored::no;
+    if (node.inputs.empty() || is_reindexing(node) || node.size() == 0) return Stored::no;
     if (uses_[at].size() > costs_.max_uses && inlined.values > 2) return Stored::many_uses;
-    if (!node.as<Elementwise>() || inlined.cost <= costs_.negligible) return Stored::no;
+    if (!node.as<Elementwise>() || is_widening(node)) return Stored::no;
+    if (costs_.tiles && widens_a_product(at)) return Stored::costly;
+    if (inlined.cost <= costs_.negligible) return Stored::no;
 
-    double evaluations = 0;
+    double evaluations = 0, fetches = 0;
     std::set<int> stages;
     for (const auto& [number, use] : uses_[at]) {
       const double times = use.points / size_of(at);
       evaluations += use.in_sum ? std::min(times, costs_.operand_reuse) : times;
+      if (use.is_factor) fetches += std::min(times, costs_.operand_reuse);
       stages.insert(use.stage);
     }
     if (evaluations <= (outgrows(at, inlined.buffers) ? costs_.few_evaluations : 1))
       return Stored::no;
     const auto readers = static_cast<double>(stages.size());
-    const auto large_inputs = static_cast<double>(std::ranges::count_if(
-        inlined.buffers, [&](int buffer) { return size_of(buffer) * 2 > size_of(at); }));
-    const double again =
+    double large_inputs = 0, extra_bytes = -element_bytes(at);
+    for (const int buffer : inlined.buffers) {
+      if (size_of(buffer) * 2 <= size_of(at)) continue;
+      large_inputs += 1;
+      extra_bytes += element_bytes(buffer);
+    }
+    double again =
         (evaluations - 1) * inlined.cost + (readers - 1) * large_inputs * costs_.memory_access;
-    return again > (1 + readers) * costs_.memory_access ? Stored::costly : Stored::no;
+    double storing = (1 + readers) * costs_.memory_access;
+    if (const auto& tiles = costs_.tiles) {
+      constexpr double fewest_on_a_tile = 32;
+      again += fetches * extra_bytes * tiles->fetched_byte;
+      storing += tiles->stage_start / std::max(size_of(at) / tiles->count, fewest_on_a_tile);
+    }
+    return again > storing ? Stored::costly : Stored::no;
+  }
+
+  // A tile multiplies at the rate of the widest type that it loads.
+  [[nodiscard]] bool widens_a_product(int at) const {
+    const auto is_reused = [&](const auto& entry) {
+      return entry.second.is_factor && entry.second.points > costs_.few_evaluations * size_of(at);
+    };
+    const auto is_wider = [&](int buffer) { return element_bytes(buffer) > element_bytes(at); };
+    return formulas_[at].node->dtype != boolean && !outgrows(at, inlined_[at].buffers) &&
+           std::ranges::any_of(uses_[at], is_reused) &&
+           std::ranges::any_of(inlined_[at].buffers, is_wider);
   }
 
   void pass_uses_down(int at) {
     const Formula& formula = formulas_[at];
     const Node& node = *formula.node;
-    std::map<int, FormulaUse> uses = std::move(uses_[at]);
+    std::map<int, FormulaUse> uses = std::exchange(uses_[at], {});
     if (formula.is_stored()) {
       const double points = node.as<Reduce>() ? size_of(formula.inputs[0]) : size_of(at);
-      uses = {{next_use_, {next_use_, points, node.as<Reduce>() != nullptr}}};
+      const bool sums = node.as<Reduce>() != nullptr;
+      uses = {{next_use_, {next_use_, points, sums, sums && is_product(formula.inputs[0])}}};
       ++next_use_;
     }
     for (const int input : formula.inputs) {
       for (auto [number, use] : uses) {
         if (node.as<Concat>()) use.points *= size_of(input) / std::max(size_of(at), 1.0);
         if (node.as<Reduce>() && !formula.is_stored()) use.points *= terms_of(at);
+        if (costs_.tiles && !use.is_factor) use.points /= repeats_in_a_row(node);
         uses_[input].emplace(node.as<Elementwise>() ? number : next_use_++, use);
       }
     }

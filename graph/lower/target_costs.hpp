@@ -2,10 +2,19 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "graph/stage/op_costs.hpp"
 
 namespace tilewright::detail {
+
+// What a tile machine adds. Costs are in the simple instructions of one tile.
+struct TileCosts {
+  double count = 1;
+  double stage_start = 0;
+  double fetched_byte = 0;  // to bring a byte from another tile
+  double table_bytes = 0;   // a larger table is read where it lies, not copied to its readers
+};
 
 // Other figures give other temporaries, which saved schedules and mappings name by number. So all
 // who lower a graph for one target must pass the same ones.
@@ -22,6 +31,8 @@ struct TargetCosts {
   double max_values = 1000;
   std::size_t max_buffers = 28;
   std::size_t max_uses = 32;  // different indices at which one formula is computed
+
+  std::optional<TileCosts> tiles = {};  // only these heed `on_tiles` and `with_layout`
 };
 
 }  // namespace tilewright::detail

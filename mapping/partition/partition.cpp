@@ -4,6 +4,7 @@
 #include "graph/stage/unflatten.hpp"
 #include "mapping/partition/alignment.hpp"
 #include "mapping/partition/lines.hpp"
+#include "mapping/partition/lookups.hpp"
 #include "mapping/partition/owner_lookups.hpp"
 #include "mapping/partition/phases.hpp"
 #include "mapping/partition/plan.hpp"
@@ -105,9 +106,11 @@ class Partitioner {
   }
 
   void add_stage(Stage stage, std::vector<PlacedStage>& stages) {
+    const Access* table = places_.are_devices ? nullptr : looked_up_table(stage, plan_.buffers);
     for (const Value& value : stage.body) {
-      if (value.op == Op::load) place_by_default(value.access.buffer);
+      if (value.op == Op::load && &value.access != table) place_by_default(value.access.buffer);
     }
+    if (table != nullptr) stage = beside_table(std::move(stage), plan_, stages);
     if (std::ranges::any_of(stage.body,
                             [](const Value& value) { return value.op == Op::checked; })) {
       if (!stage.has_serial_loops() && !is_placed(stage.store.buffer))
@@ -193,10 +196,18 @@ class Partitioner {
     std::vector<Distribution> candidates;
     const std::optional<Projection> store = as_projection(stage.store.index);
     if (!store) return candidates;
+    const auto bytes_read = [&](const Value& value) {
+      if (value.op != Op::load || places_.are_devices) return Index{0};
+      const Buffer& array = plan_.buffers[value.access.buffer];
+      return product(array.shape) == product(stage.extents) ? size_of(array.dtype) : Index{0};
+    };
+    Index widest = 0;  // of the operands that a tile would read in full: narrower ones travel
+    for (const Value& value : stage.body) widest = std::max(widest, bytes_read(value));
     // Unguarded loads come first, so that ties go to the middle of a stencil.
     for (const bool is_guarded : {false, true}) {
       for (const Value& value : stage.body) {
         if (value.op != Op::load || value.access.guard.always() == is_guarded) continue;
+        if (bytes_read(value) > 0 && bytes_read(value) < widest) continue;
         const Distribution& owners = plan_.distributions[value.access.buffer];
         // Aligning with a shifted cyclic layout would list all its boxes, and spread no better.
         if (is_guarded && is_cyclic(owners) && !candidates.empty()) continue;

@@ -7,7 +7,10 @@
 #include <set>
 
 #include "mapping/layout/pins.hpp"
+#include "mapping/network/chips.hpp"
+#include "mapping/network/rough_cost.hpp"
 #include "mapping/partition/alignment.hpp"
+#include "mapping/partition/lookups.hpp"
 #include "mapping/partition/split_reduction.hpp"
 #include "mapping/search/group_layouts.hpp"
 #include "mapping/search/hot_region.hpp"
@@ -18,6 +21,7 @@ namespace {
 
 // The search may do this much work, in the SearchBudget's units, after its first plan.
 constexpr double least_budget = 3e5, budget_per_stage = 5e4, most_budget = 2e6;
+constexpr Index network_products = 16;
 
 struct Candidate {
   Distribution layout;
@@ -56,15 +60,24 @@ class LayoutSearch {
       budget_ =
           std::min(budget_ + budget_per_stage * static_cast<double>(block.size()), most_budget);
       for (const Stage& stage : block) {
+        products_ += sums_products(stage) ? 1 : 0;
+        has_lookups_ = has_lookups_ || looked_up_table(stage, buffers_) != nullptr;
         if (can_split(stage))
           for_each_access(stage, [&](const Access& access) { reduced_.insert(access.buffer); });
       }
     }
   }
 
-  Found run() && {
+  Found run(Effort effort) && {
     if (std::ranges::count(is_free_, true) == 0) return {pinned_, planner_.plan(pinned_)};
+    // A network's layouts follow from its products, and each further plan of it is dear. The other
+    // proposals also know nothing of stages with tiles of their own.
+    const bool is_placed = has_ranges(planner_.lowered());
+    if (products_ > 1 || has_lookups_ || is_placed || planner_.is_sliced()) place_by_first_use();
+    if (is_placed || (best_ && products_ >= network_products)) return finish();
     start();
+    if (effort == Effort::first_plans) best_->is_final = false;
+    if (effort == Effort::first_plans || is_hopeless()) return finish();
     spread_hot_regions();
     for (Score before{.overflow = -1}; best_->plan.score != before && !is_spent();) {
       before = best_->plan.score;
@@ -94,6 +107,11 @@ class LayoutSearch {
   // The budget is tripled while no plan fits.
   [[nodiscard]] bool is_spent() const {
     return planner_.spent() - spent_on_first_ > budget_ * (best_->plan.score.overflow > 0 ? 3 : 1);
+  }
+
+  [[nodiscard]] bool is_hopeless() const {
+    return stored_bytes(buffers_) >
+           static_cast<double>(hardware_.core.bytes) * static_cast<double>(hardware_.tiles());
   }
 
   // No two tiles are alike in row-major pieces, so each is costed by itself.
@@ -187,6 +205,31 @@ class LayoutSearch {
            std::ranges::none_of(group.stages, has_own_work);
   }
 
+  void place_by_first_use() {
+    Proposal proposal{pinned_};
+    std::vector<int> deferred;
+    for (int buffer = 0; buffer < std::ssize(buffers_); ++buffer) {
+      if (!is_free_[buffer]) continue;
+      const Buffer& array = buffers_[buffer];
+      if (count_unmapped(pinned_[buffer]) == product(array.shape)) {
+        deferred.push_back(buffer);
+        continue;
+      }
+      put(proposal, buffer, compact_blocks(array.shape, array.dtype, hardware_),
+          "spread evenly, where the program has not mapped it");
+    }
+    consider_by_first_use(std::move(proposal), deferred, "where the first step to use it runs");
+  }
+
+  void consider_by_first_use(Proposal proposal, const std::vector<int>& deferred,
+                             const std::string& by_default) {
+    for (const int buffer : deferred) proposal.layouts[buffer] = {};
+    std::map<int, Reason> reasons = planner_.place_on_first_use(proposal.layouts);
+    for (const int buffer : deferred)
+      proposal.reasons.emplace_back(buffer, reasons.try_emplace(buffer, by_default).first->second);
+    consider(std::move(proposal));
+  }
+
   void start() {
     Proposal ranked{pinned_};
     for (AlignmentGroup& group : alignment_groups_of(planner_.lowered(), planner_.weights())) {
@@ -196,20 +239,12 @@ class LayoutSearch {
       const Choices& choices = groups_.emplace_back(choices_for(std::move(group)));
       put(ranked, choices.group, choices.candidates.front());
     }
-    Proposal by_use = ranked;
     std::vector<int> deferred;
     for (const Choices& choices : groups_) {
       if (stands_alone(choices.group)) deferred.push_back(choices.group.leader());
     }
-    if (!deferred.empty()) {
-      for (const int buffer : deferred) by_use.layouts[buffer] = {};
-      std::map<int, Reason> reasons = planner_.place_on_first_use(by_use.layouts);
-      for (const int buffer : deferred)
-        by_use.reasons.emplace_back(
-            buffer,
-            reasons.try_emplace(buffer, "beside the values that are assigned to it").first->second);
-      consider(std::move(by_use));
-    }
+    if (!deferred.empty())
+      consider_by_first_use(ranked, deferred, "beside the values that are assigned to it");
     consider(std::move(ranked));
   }
 
@@ -304,7 +339,8 @@ class LayoutSearch {
   std::vector<bool> is_free_;  // [buffer]: a storage with elements that are not mapped
   std::set<int> reduced_;      // the buffers that reductions touch
   std::vector<Choices> groups_;
-  Index next_tile_ = 0;
+  Index next_tile_ = 0, products_ = 0;
+  bool has_lookups_ = false;
   double budget_ = least_budget, spent_on_first_ = 0;
   std::set<std::size_t> tried_;
   std::vector<Trial> trials_;
@@ -314,8 +350,8 @@ class LayoutSearch {
 
 }  // namespace
 
-Found search_layouts(TilePlanner& planner, const Layouts& pinned) {
-  return LayoutSearch(planner, pinned).run();
+Found search_layouts(TilePlanner& planner, const Layouts& pinned, Effort effort) {
+  return LayoutSearch(planner, pinned).run(effort);
 }
 
 }  // namespace tilewright::detail

@@ -9,44 +9,11 @@
 
 #include "graph/base/error.hpp"
 #include "mapping/layout/block_shapes.hpp"
-#include "mapping/search/layout_search.hpp"
+#include "mapping/search/program_search.hpp"
 
 namespace tilewright {
 namespace detail {
 namespace {
-
-Layouts pinned_layouts(const MappedGraph& graph, const std::vector<Buffer>& buffers) {
-  Layouts pinned(buffers.size());
-  for (std::size_t buffer = 0; buffer < buffers.size(); ++buffer) {
-    const NodePtr& storage = buffers[buffer].storage;
-    if (storage)
-      pinned[buffer] = storage->size() > 0 ? graph.pinned(*storage)
-                                           : Distribution::on_one_place(storage->shape, 0);
-  }
-  return pinned;
-}
-
-TilePlan search_plan(const MappedGraph& graph, const Hardware& hardware) {
-  const Lowered lowered = lower(graph.dataflow);
-  TilePlanner planner(lowered, hardware);
-  Found found = search_layouts(planner, pinned_layouts(graph, lowered.buffers));
-  std::map<int, Reason> reasons = std::move(found.plan.reasons);
-  TilePlan plan = planner.with_remaps(found.layouts, std::move(found.plan));
-  const bool is_remapped = !plan.reasons.empty();
-  for (auto& [buffer, reason] : reasons) {
-    if (!is_remapped || (buffer < std::ssize(lowered.buffers) && lowered.buffers[buffer].storage))
-      plan.reasons[buffer] = std::move(reason);
-  }
-  for (int buffer = 0; buffer < std::ssize(lowered.buffers); ++buffer) {
-    const NodePtr& storage = lowered.buffers[buffer].storage;
-    if (!storage) continue;
-    const auto mapping = graph.mappings.find(storage->serial);
-    const bool was_searched = mapping != graph.mappings.end() && mapping->second.reason;
-    plan.reasons.try_emplace(
-        buffer, was_searched ? *mapping->second.reason : Reason{"mapped by the program"});
-  }
-  return plan;
-}
 
 // The caller holds the cache's lock. While a thread waits for the search's tasks, TBB may give it
 // others, and one of the user's could ask for this plan and deadlock. Isolation prevents that.

@@ -5,29 +5,29 @@
 #include <unordered_map>
 
 #include "mapping/cost/block_weights.hpp"
-#include "mapping/search/group_layouts.hpp"
+#include "mapping/network/overlap.hpp"
 #include "mapping/search/remap.hpp"
 #include "mapping/search/strip_mining.hpp"
 
 namespace tilewright::detail {
 
-TilePlanner::TilePlanner(const Lowered& lowered, const Hardware& hardware)
-    : lowered_(lowered),
-      budget_(hardware),
-      reductions_(lowered, budget_),
-      weights_(block_weights(lowered.programs, lowered.subprograms, lowered.blocks.size())) {}
+TilePlanner::TilePlanner(const TileProgram& program, TilePartitioner& partitioner)
+    : lowered_(program.lowered),
+      sliced_(program.sliced),
+      partitioner_(partitioner),
+      weights_(block_weights(lowered_.programs, lowered_.subprograms, lowered_.blocks.size())) {}
 
 // An estimate of the bytes of variables and constants on the fullest tile. What has no layout yet
 // counts as evenly spread.
 Index TilePlanner::resident_bytes(const Lowered& lowered, const Layouts& layouts) const {
   const Core& core = hardware().core;
-  if (core.bytes == Core::unlimited || !reductions_.has_choices()) return 0;
+  if (core.bytes == Core::unlimited || !partitioner_.has_choices()) return 0;
   const auto hash = [](const Distribution& layout) { return layout.hash(); };
   std::unordered_map<Distribution, Index, decltype(hash)> bytes_per_element;
   Index loose = 0;
   for (std::size_t buffer = 0; buffer < layouts.size(); ++buffer) {
     const Buffer& array = lowered.buffers[buffer];
-    if (layouts[buffer]) {
+    if (layouts[buffer] && array.storage) {
       bytes_per_element[layouts[buffer]] += size_of(array.dtype);
     } else if (array.storage) {
       loose += ceil_div(product(array.shape) * size_of(array.dtype), hardware().tiles());
@@ -42,33 +42,32 @@ Index TilePlanner::resident_bytes(const Lowered& lowered, const Layouts& layouts
 }
 
 Plan TilePlanner::partitioned(Lowered lowered, const Layouts& layouts, Index taken) {
-  reductions_.start(taken);
-  const auto by_default = [&](const Shape& shape, DType dtype) {
-    return compact_blocks(shape, dtype, hardware());
-  };
-  return partition(std::move(lowered), {.count = hardware().tiles(),
-                                        .by_default = by_default,
-                                        .given = layouts,
-                                        .reductions = &reductions_});
+  return partitioner_.partition(std::move(lowered), layouts, sliced_, taken);
 }
 
 TilePlanner::Measured TilePlanner::measured(Plan plan) {
-  Measured whole{.cost = budget_.cost(plan)};
-  whole.memory = memory_use(plan, whole.cost);
+  Measured whole{.result = {.cost = partitioner_.cost(plan)}};
   TilePlan& result = whole.result;
+  const PlanCost& cost = result.cost;
+  whole.memory = memory_use(plan, cost);
   result.fullest = whole.memory.fullest;
   result.score = {std::max<Index>(result.fullest.bytes - hardware().core.bytes, 0), 0,
                   result.fullest.bytes};
   const std::vector<double> weights =
       block_weights(plan.programs, plan.subprograms, plan.blocks.size());
   for (int block = 0; block < std::ssize(weights); ++block)
-    result.score.cycles += weights[block] * whole.cost.of_block(block).total();
+    result.score.cycles += weights[block] * cost.of_block(block).total();
+  const ChipTimeline timeline(plan, cost, hardware());
+  double serial = 0;
   for (const auto& [name, steps] : plan.programs) {
-    if (plan.subprograms.contains(name)) continue;
-    if (name == "main" || !plan.programs.contains("main"))
-      result.main_cycles += whole.cost.of(whole.cost.expected_counts(steps)).total();
+    if (plan.subprograms.contains(name) || (name != "main" && plan.programs.contains("main")))
+      continue;
+    const BlockCounts counts = cost.expected_counts(steps);
+    serial += cost.of(counts).total();
+    result.main_cycles += timeline.cycles(counts).total();
   }
-  result.reasons = reductions_.reasons;
+  if (result.main_cycles < serial) result.score.cycles *= result.main_cycles / serial;
+  result.reasons = partitioner_.reasons;
   result.plan = std::move(plan);
   return whole;
 }
@@ -80,7 +79,7 @@ TilePlan TilePlanner::with_sliced_maps(Measured whole) {
   std::optional<TilePlan> best;
   for (Index slices = 4; overflow > 0 && slices <= most_slices; slices *= 2) {
     Plan plan = whole.result.plan;
-    const Index bytes = slice_maps(plan, whole.cost, whole.memory, hardware().core, slices);
+    const Index bytes = slice_maps(plan, whole.result.cost, whole.memory, hardware().core, slices);
     if (bytes == 0) break;
     if (slices < most_slices && bytes - kept * bytes / slices < overflow) continue;
     TilePlan sliced = measured(std::move(plan)).result;
@@ -103,11 +102,11 @@ TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts) {
     const std::vector<Step> nothing;
     const bool is_hopeless =
         whole.result.score.overflow > 0 &&
-        memory_use(whole.result.plan, whole.cost, &nothing).fullest.bytes > capacity;
+        memory_use(whole.result.plan, whole.result.cost, &nothing).fullest.bytes > capacity;
     TilePlan plan = is_hopeless ? std::move(whole.result) : with_sliced_maps(std::move(whole));
     const Index overflow = plan.score.overflow;
     if (!best || plan.score < best->score) best = std::move(plan);
-    if (overflow == 0 || is_hopeless || !reductions_.has_choices() || taken >= capacity ||
+    if (overflow == 0 || is_hopeless || !partitioner_.has_choices() || taken >= capacity ||
         attempt == attempts)
       return std::move(*best);
     taken += std::min(overflow, (capacity - taken) / 2) + attempt * (capacity / 32);
@@ -151,7 +150,7 @@ std::map<int, Reason> TilePlanner::place_on_first_use(Layouts& layouts) {
   for (std::size_t buffer = 0; buffer < layouts.size(); ++buffer) {
     if (lowered_.buffers[buffer].storage) layouts[buffer] = plan.distributions[buffer];
   }
-  return reductions_.reasons;
+  return partitioner_.reasons;
 }
 
 }  // namespace tilewright::detail

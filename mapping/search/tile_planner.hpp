@@ -2,11 +2,9 @@
 #pragma once
 
 #include "mapping/cost/memory_use.hpp"
-#include "mapping/search/reduction_search.hpp"
+#include "mapping/search/tile_partitioner.hpp"
 
 namespace tilewright::detail {
-
-using Layouts = std::vector<Distribution>;  // [buffer]; placeholders for temporaries
 
 struct Score {
   Index overflow = 0;  // of the fullest tile
@@ -18,21 +16,29 @@ struct Score {
 
 struct TilePlan {
   Plan plan;
+  PlanCost cost;
   Score score;
   double main_cycles = 0;  // as estimate counts them; of all programs if none is "main"
   Fullness fullest;
   std::map<int, Reason> reasons;  // [buffer], for some
 };
 
+// One way to write a graph's programs as stages.
+struct TileProgram {
+  Lowered lowered;
+  SlicedAxes sliced = {};
+};
+
 // Its plans depend on the layouts alone, and not on what it was asked before.
 class TilePlanner {
  public:
-  TilePlanner(const Lowered&, const Hardware&);
+  TilePlanner(const TileProgram&, TilePartitioner&);
 
   [[nodiscard]] const Lowered& lowered() const { return lowered_; }
-  [[nodiscard]] const Hardware& hardware() const { return budget_.hardware(); }
+  [[nodiscard]] const Hardware& hardware() const { return partitioner_.hardware(); }
   [[nodiscard]] const std::vector<double>& weights() const { return weights_; }
-  [[nodiscard]] double spent() const { return budget_.spent(); }
+  [[nodiscard]] bool is_sliced() const { return !sliced_.empty(); }
+  [[nodiscard]] double spent() const { return partitioner_.spent(); }
 
   TilePlan plan(const Layouts&);  // strip-mined where a tile would overflow
   TilePlan with_remaps(const Layouts&, TilePlan plain);
@@ -43,7 +49,6 @@ class TilePlanner {
  private:
   struct Measured {
     TilePlan result;
-    PlanCost cost;
     MemoryUse memory;
   };
 
@@ -54,8 +59,8 @@ class TilePlanner {
   [[nodiscard]] Index resident_bytes(const Lowered&, const Layouts&) const;
 
   const Lowered& lowered_;
-  SearchBudget budget_;
-  ReductionSearch reductions_;
+  const SlicedAxes& sliced_;
+  TilePartitioner& partitioner_;
   std::vector<double> weights_;
 };
 

@@ -37,7 +37,7 @@ class Findings {
   explicit Findings(const Profile& profile)
       : profile_(profile),
         hardware_(profile.costed->hardware()),
-        cycles_(profile.costed->cost.of(profile.counts)),
+        cycles_(profile.cycles),
         steps_(grouped(profile.timeline)) {
     on_memory();
     if (cycles_.total() > 0 && !profile.timeline.empty()) {
@@ -119,7 +119,8 @@ class Findings {
   }
 
   void on_links(const TimelineStep& step) {
-    const FabricLoad& load = step.cost->load;
+    if (!hardware_.fabric.has_routes()) return;
+    const FabricLoad load = profile_.costed->load_in(step.block, step.phase);
     if (load.link_cycles.empty()) return;
     const double ratio = std::ranges::max(load.link_cycles) / std::ranges::max(load.port_cycles);
     if (ratio < uneven) return;

@@ -113,7 +113,8 @@ CostedPlan::CostedPlan(const Graph& graph)
     : target(graph.target()),
       compiled(plan_on_tiles(graph)),
       plan(compiled->plan),
-      cost(CostModel(hardware(), Detail::fabric_load).cost(plan)),
+      cost(compiled->cost),
+      chips(plan, cost, hardware()),
       purposes(purposes_of(plan)),
       origins(origins_of(plan)) {
   for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
@@ -125,12 +126,16 @@ CostedPlan::CostedPlan(const Graph& graph)
   }
 }
 
+FabricLoad CostedPlan::load_in(int block, int phase) const {
+  return cost_of({plan, plan.blocks[block][phase]}, hardware(), Detail::fabric_load).load;
+}
+
 Profile::Profile(std::shared_ptr<const CostedPlan> plan, std::string program_name,
                  BlockCounts block_counts)
     : costed(std::move(plan)),
       program(std::move(program_name)),
-
       counts(std::move(block_counts)),
+      cycles(costed->chips.cycles(counts)),
       memory(memory_use(costed->plan, costed->cost, &steps())) {
   std::vector<bool> is_listed(counts.runs.size());
   for_each_step_reached(steps(), [&](const Step& step) {
@@ -147,7 +152,7 @@ Profile::Profile(std::shared_ptr<const CostedPlan> plan, std::string program_nam
 }
 
 Report report_of(std::shared_ptr<const Profile> profile) {
-  const Cycles cycles = profile->costed->cost.of(profile->counts);
+  const Cycles cycles = profile->cycles;
   double exchange_bytes = 0;
   for (const TimelineStep& step : profile->timeline) {
     exchange_bytes += step.runs * static_cast<double>(step.cost->exchange_bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tilewright/report.hpp>
+#include "mapping/network/overlap.hpp"
 #include "mapping/search/tile_plan.hpp"
 
 namespace tilewright::detail {
@@ -10,11 +11,13 @@ struct CostedPlan {
   explicit CostedPlan(const Graph&);
 
   [[nodiscard]] const Hardware& hardware() const { return hardware_of(target); }
+  [[nodiscard]] FabricLoad load_in(int block, int phase) const;
 
   Target target;
   std::shared_ptr<const TilePlan> compiled;  // outlives the graph, and any change to it
   const Plan& plan;
-  PlanCost cost;
+  const PlanCost& cost;
+  ChipTimeline chips;
   // [buffer]: the user's name, or for a temporary its place, such as "%3 from w for u".
   std::vector<std::string> names;
   std::vector<std::string> purposes;  // [buffer]: the variable, stream or test that it ends up in
@@ -43,6 +46,7 @@ struct Profile {
   std::string program;
 
   BlockCounts counts;
+  Cycles cycles;  // along the longest path, where chips overlap
   MemoryUse memory;
   std::vector<TimelineStep> timeline;  // in program order, each phase once
 };

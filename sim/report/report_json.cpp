@@ -54,7 +54,7 @@ Json summary_json(const Report& report) {
   json["program"] = profile.program;
   json["target"] = target_json(profile.costed->hardware());
   json["findings"] = report.findings();
-  json["parts"] = cycles_json(profile.costed->cost.of(profile.counts));
+  json["parts"] = cycles_json(profile.cycles);
   json["fullest"] = fullness_json(profile, profile.memory.fullest);
   Json& steps = json["steps"] = Json::array();
   for (const TimelineStep& step : profile.timeline) {

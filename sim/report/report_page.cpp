@@ -160,7 +160,7 @@ class PageData {
 
   Json step_json(const TimelineStep& step) {
     const auto [cost, is_new] = known_.try_emplace(step.cost, costs_.size());
-    if (is_new) costs_.push_back(cost_json(*step.cost));
+    if (is_new) costs_.push_back(cost_json(*step.cost, costed_.load_in(step.block, step.phase)));
     const Lifetime& moments = profile_.memory.lifetimes.phases[step.block][step.phase];
     return {{"cost", cost->second},
             {"tensors", costed_.cost.blocks[step.block][step.phase].buffers},
@@ -169,7 +169,7 @@ class PageData {
             {"fullest_moment", profile_.memory.phases[step.block][step.phase].moment}};
   }
 
-  Json cost_json(const PhaseCost& cost) {
+  Json cost_json(const PhaseCost& cost, const FabricLoad& load) {
     // Classes that differ only in what the page does not show become one.
     std::map<Shape, Index> merged;
     Shape merged_class, classes, cycles;
@@ -194,8 +194,8 @@ class PageData {
     return {{"classes", list(classes)},
             {"cycles", list(cycles)},
             {"copies", std::move(copies)},
-            {"ports", load_list(cost.load.port_cycles)},
-            {"links", load_list(cost.load.link_cycles)}};
+            {"ports", load_list(load.port_cycles)},
+            {"links", load_list(load.link_cycles)}};
   }
 
   const Profile& profile_;
