@@ -12,6 +12,8 @@ namespace {
 struct SimFlags {
   GraphFlags graph;
   std::string program = "main", html, trace, other_graph, other_target;
+  std::vector<std::string> targets;
+  tw::Index layers = 0;
   bool json = false;
 
   std::vector<Flag> list() {
@@ -19,6 +21,8 @@ struct SimFlags {
                             {"--html", &html, "Write the report as a page"},
                             {"--compare", &other_graph, "Show this graph beside it on the page"},
                             {"--compare-target", &other_target, "Show it on this target too"},
+                            {"--layers", &layers, "List the named formulas, to this depth"},
+                            {"--fit-on", &targets, "Give this target a row in a comparison"},
                             {"--trace", &trace, "Write the timeline as a Chrome trace"},
                             json_flag(json)});
   }
@@ -48,11 +52,22 @@ tw::Report other_report(const SimFlags& flags) {
   return tw::estimate(other.load(), flags.program);
 }
 
+void print_targets(const SimFlags& flags, const tw::Graph& graph, std::FILE* out) {
+  std::vector<tw::Target> targets;
+  targets.reserve(flags.targets.size());
+  for (const std::string& name : flags.targets) targets.push_back(target_named(name, 1));
+  fmt::print(out, "{}", tw::compare_targets(graph, targets, flags.program));
+}
+
 void simulate(const SimFlags& flags) {
   const bool compares = !flags.other_graph.empty() || !flags.other_target.empty();
   if (compares && flags.html.empty()) throw UsageError("a comparison is a page; add --html FILE");
+  if (!flags.targets.empty() &&
+      (flags.json || flags.layers != 0 || !(flags.html + flags.trace).empty()))
+    throw UsageError("--fit-on prints its table alone; ask for other output in another command");
   std::FILE* const out = prepare_outputs({flags.html, flags.trace});
   const tw::Graph graph = flags.graph.load();
+  if (!flags.targets.empty()) return print_targets(flags, graph, out);
   const tw::Report report = tw::estimate(graph, flags.program);
   if (compares) {
     report.save_html(flags.html, other_report(flags));
@@ -64,6 +79,7 @@ void simulate(const SimFlags& flags) {
     print_line(report.json(), out);
   } else {
     print_summary(report, graph.target(), out);
+    if (flags.layers != 0) fmt::print(out, "\n{}", report.layers_text(flags.layers));
   }
   // The simulator's refusal names the tile and the largest tensors on it.
   if (!report.fits) const tw::Engine refused(graph, {.backend = tw::Backend::simulator});

@@ -12,6 +12,7 @@
 #include <string_view>
 #include <utility>
 
+#include "bench/mapping/network_table.hpp"
 #include "bench/mapping/small_graphs.hpp"
 #include "bench/timing.hpp"
 #include "cli/command.hpp"
@@ -24,7 +25,7 @@ using tw::Index, tw::Shape;
 
 struct Flags {
   std::vector<std::string> tables;
-  std::string only;
+  std::string only, network, save;
   Index sweep = 0, repeats = 3;
   Index first_seed = 1001, seeds = 200;  // the search was developed on seeds up to 600
 };
@@ -211,15 +212,18 @@ void speed(const Flags& flags) {
   }
 }
 
+void networks(const Flags& flags) { bench::print_networks(flags.only); }
+
 }  // namespace
 
 int main(int argc, char** argv) {
   Flags flags;
   const auto run = [&] {
+    if (!flags.network.empty()) return bench::save_network(flags.network, flags.save);
     const char* gap = "";
     for (const auto& [name, print] :
          {std::pair("quality", &quality), std::pair("brute-force", &distance_from_brute_force),
-          std::pair("speed", &speed)}) {
+          std::pair("speed", &speed), std::pair("networks", &networks)}) {
       if (!flags.tables.empty() && std::ranges::count(flags.tables, name) == 0) continue;
       fmt::print("{}", std::exchange(gap, "\n"));
       print(flags);
@@ -228,7 +232,12 @@ int main(int argc, char** argv) {
   return cli::execute(
       {"tilewright-mapping-bench",
        "Measure the automatic mapping",
-       {{"--table", &flags.tables, "Print this table alone", {"quality", "brute-force", "speed"}},
+       {{"--table",
+         &flags.tables,
+         "Print this table alone",
+         {"quality", "brute-force", "speed", "networks"}},
+        {"--network", &flags.network, "Build this network, such as bert,8,384, and print no table"},
+        {"--save", &flags.save, "Save it as this graph file"},
         {"--only", &flags.only, "Only the rows with this name"},
         {"--sweep", &flags.sweep, "Try this many more grids for each hand layout"},
         {"--repeats", &flags.repeats, "Time each case this often"},

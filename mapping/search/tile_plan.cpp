@@ -1,5 +1,6 @@
 #include "mapping/search/tile_plan.hpp"
 
+#include <fmt/format.h>
 #include <tbb/task_arena.h>
 
 #include <algorithm>
@@ -32,6 +33,17 @@ std::string step_text(const Plan& plan, const Fullness& at) {
     }
   }
   return where;
+}
+
+std::string peak_tensors_text(const TilePlan& found) {
+  constexpr std::size_t most = 3;
+  std::vector<std::string> largest;
+  for (const Holding& held : holdings(found.cost, lifetimes_of(found.plan), found.fullest)) {
+    if (largest.size() == most) break;
+    largest.push_back(fmt::format("{}'{}' ({} bytes)", held.owned_bytes == 0 ? "a copy of " : "",
+                                  label_of(found.plan.buffers[held.buffer]), held.bytes()));
+  }
+  return fmt::format("{}", fmt::join(largest, ", "));
 }
 
 // It says that a count of devices "would do" only after it has found a plan that fits them.
@@ -102,9 +114,11 @@ void auto_map(Graph& graph) {
   using namespace detail;
   const std::shared_ptr<const TilePlan> found = plan_on_tiles(graph);
   if (found->score.overflow > 0) {
-    fail("auto_map: nothing fits '{}': in the best plan tile {} needs {} bytes and has {}. {}",
-         hardware_of(graph.target()).name, found->fullest.tile, found->fullest.bytes,
-         graph.target().bytes_per_tile(), shortfall_text(graph));
+    fail(
+        "auto_map: nothing fits '{}': in the best plan tile {} needs {} bytes and has {}; the "
+        "largest tensors there are {}. {}",
+        hardware_of(graph.target()).name, found->fullest.tile, found->fullest.bytes,
+        graph.target().bytes_per_tile(), peak_tensors_text(*found), shortfall_text(graph));
   }
   MappedGraph& state = state_of(graph);
   for (int buffer = 0; buffer < std::ssize(found->plan.buffers); ++buffer) {

@@ -101,9 +101,14 @@ std::string phase_name(const Phase& phase, const CostedPlan& costed) {
       }
     }
   };
+  NameList formulas;
+  for (const PlacedStage& placed : phase)
+    formulas.add(placed.stage.names.empty() ? "" : placed.stage.names.front());
   add_sources(false);
   add_sources(true);
-  return (written.text().empty() ? "for " + purposes.text() : written.text()) +
+  const std::string aim = formulas.text().empty() ? "for " + purposes.text() : formulas.text();
+  const std::string named = formulas.text().empty() ? "" : formulas.text() + ": ";
+  return (written.text().empty() ? aim : named + written.text()) +
          (read.text().empty() ? "" : " ← " + read.text()) + (combines ? " (combining)" : "");
 }
 
@@ -118,8 +123,8 @@ CostedPlan::CostedPlan(const Graph& graph)
       purposes(purposes_of(plan)),
       origins(origins_of(plan)) {
   for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
-    std::string& name = names.emplace_back(plan.buffers[buffer].name);
-    if (plan.buffers[buffer].storage) continue;
+    std::string& name = names.emplace_back(label_of(plan.buffers[buffer]));
+    if (plan.buffers[buffer].storage || name != plan.buffers[buffer].name) continue;
     const std::string origin = origins[buffer] < 0 ? "" : plan.buffers[origins[buffer]].name;
     if (!origin.empty() && origin != purposes[buffer]) name += " from " + origin;
     if (!purposes[buffer].empty()) name += " for " + purposes[buffer];

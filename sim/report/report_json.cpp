@@ -56,6 +56,19 @@ Json summary_json(const Report& report) {
   json["findings"] = report.findings();
   json["parts"] = cycles_json(profile.cycles);
   json["fullest"] = fullness_json(profile, profile.memory.fullest);
+  Json& layers = json["layers"] = Json::array();
+  for (const LayerCost& layer : report.layers()) {
+    layers.push_back({{"name", layer.name},
+                      {"cycles", layer.cycles},
+                      {"compute_cycles", layer.compute_cycles},
+                      {"exchange_cycles", layer.exchange_cycles},
+                      {"exchange_bytes", layer.exchange_bytes},
+                      {"stored_bytes", layer.stored_bytes},
+                      {"peak_bytes", layer.peak_bytes},
+                      {"operations", layer.operations},
+                      {"share_of_roofline", layer.share_of_roofline},
+                      {"bound", layer.bound}});
+  }
   Json& steps = json["steps"] = Json::array();
   for (const TimelineStep& step : profile.timeline) {
     steps.push_back(

@@ -24,7 +24,7 @@ class ReportView {
       el("h1.wide", null, `${label}${report.program} on ${name}`,
          el("small", null, `${count(tiles)} tiles${devices > 1 ? ` on ${devices} devices` : ""}`)),
       this.figures(), this.findings(), el("section.card", null, tabs, this.chip.canvas, scale),
-      el("div.side", null, tile, tensor), timeline, dearest, this.provenance());
+      el("div.side", null, tile, tensor), timeline, this.layers(), dearest, this.provenance());
   }
 
   choose(choice) {
@@ -69,6 +69,30 @@ class ReportView {
     const marked = (sentence) => sentence.split("`").map((text, at) => at % 2 ? el("code", null, text) : text);
     return el("section.card.wide.findings", null,
               el("ul", null, this.report.findings.map((sentence) => el("li", null, marked(sentence)))));
+  }
+
+  // A click on a layer shows or hides those that nest in it.
+  layers() {
+    const { layers = [] } = this.report, opened = new Set();
+    if (layers.every(({ name }) => name === "(unnamed)")) return null;
+    const card = el("section.card.wide.layers"), parentOf = (name) => name.slice(0, Math.max(name.lastIndexOf("/"), 0));
+    const isShown = (name) => parentOf(name) === "" || (opened.has(parentOf(name)) && isShown(parentOf(name)));
+    const parents = new Set(layers.map(({ name }) => parentOf(name)));
+    const all = sum(layers.filter(({ name }) => parentOf(name) === "").map(({ cycles }) => cycles));
+    const toggle = (name) => {
+      if (!opened.delete(name)) opened.add(name);
+      render();
+    };
+    const rowOf = (layer) => row([
+      [parents.has(layer.name) && el("span.soft", null, opened.has(layer.name) ? "▾ " : "▸ "), layer.name],
+      count(layer.cycles), percent(layer.cycles, all), bytesText(layer.exchange_bytes), bytesText(layer.stored_bytes),
+      bytesText(layer.peak_bytes), percent(layer.share_of_roofline, 1), layer.bound,
+    ], parents.has(layer.name) ? clickable(() => toggle(layer.name)) : null);
+    const render = () => card.replaceChildren(el("h2", null, "Layers"), table(
+      ["Formula", "Cycles", "Share", "Exchanged", "Stored", "Fullest tile", "Of roofline", "Bound by"],
+      layers.filter(({ name }) => isShown(name)).map(rowOf)));
+    render();
+    return card;
   }
 
   provenance() {

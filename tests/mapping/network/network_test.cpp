@@ -192,10 +192,10 @@ BOOST_AUTO_TEST_CASE(replicas_cost_what_one_does) {
 }
 
 BOOST_AUTO_TEST_CASE(layers_on_different_chips_overlap) {
-  constexpr Index roomy = 1 << 22;
-  const Index alone = estimate(perceptron(toy_chips(1, roomy), 16384, 32, false)).cycles;
+  constexpr Index roomy = 1 << 24;
+  const Index alone = estimate(perceptron(toy_chips(1, roomy), 65536, 32, false)).cycles;
   for (const bool is_dealt : {true, false}) {
-    const Index piped = estimate(perceptron(toy_chips(4, roomy), 16384, 32, is_dealt)).cycles;
+    const Index piped = estimate(perceptron(toy_chips(4, roomy), 65536, 32, is_dealt)).cycles;
     BOOST_TEST(3.2 * piped <= alone);
     BOOST_TEST(4.4 * piped >= alone);
   }
