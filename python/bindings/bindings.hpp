@@ -33,7 +33,7 @@ Tensor indexed(const Tensor&, nb::handle key);  // NumPy's x[key]
   struct Type : nb::object {                                   \
     static constexpr auto Name = nb::detail::const_name(name); \
     using nb::object::object;                                  \
-    Type(nb::object object) : nb::object(std::move(object)) {} \
+    Type(nb::object other) : nb::object(std::move(other)) {}   \
     static bool check_(nb::handle) { return true; }            \
   }
 TILEWRIGHT_TYPED_OBJECT(ArrayLike, "tilewright.types.ArrayLike");
