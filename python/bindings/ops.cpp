@@ -15,6 +15,20 @@ std::vector<Sides> sides_of(const ByAxis& boundaries) {
   return sides;
 }
 
+template <class Reach>
+void def_extension(nb::module_& module, const char* name,
+                   Tensor (*alike)(const Tensor&, const Reach&, Boundary),
+                   Tensor (*by_side)(const Tensor&, const Reach&, const std::vector<Sides>&),
+                   auto reach_name, const char* doc) {
+  module.def(name, alike, "x"_a, reach_name,
+             "boundary"_a.sig("Boundary.constant(0)") = Boundary::constant(0), doc);
+  const auto by_axis = [by_side](const Tensor& x, const Reach& reach, const ByAxis& boundary) {
+    return by_side(x, reach, sides_of(boundary));
+  };
+  module.def(name, by_axis, "x"_a, reach_name, "boundary"_a,
+             "With a boundary, or a (before, after) pair of them, for each axis.");
+}
+
 void bind_joining(nb::module_& module) {
   using Widths = std::vector<std::pair<Index, Index>>;
   nb::class_<Boundary>(module, "Boundary", "What lies past the ends of an axis.")
@@ -22,28 +36,12 @@ void bind_joining(nb::module_& module) {
       .def_static("periodic", &Boundary::periodic, "b c | a b c | a b")
       .def_static("clamp", &Boundary::clamp, "a a | a b c | c c")
       .def_static("mirror", &Boundary::mirror, "c b | a b c | b a");
-  const auto zeros = "boundary"_a.sig("Boundary.constant(0)") = Boundary::constant(0);
 
   module.def("concat", concat, "parts"_a, "axis"_a = 0, "Joins tensors along one of their axes.");
   module.def("stack", stack, "parts"_a, "axis"_a = 0, "Joins tensors along a new axis.");
-  module.def("pad", nb::overload_cast<const Tensor&, const Widths&, Boundary>(pad), "x"_a,
-             "widths"_a, zeros, "Extends each axis by (before, after).");
-  module.def("shift", nb::overload_cast<const Tensor&, const Shape&, Boundary>(shift), "x"_a,
-             "offsets"_a, zeros, "result[i] = x[i + offsets].");
-  module.def(
-      "pad",
-      [](const Tensor& x, const Widths& widths, const ByAxis& boundary) {
-        return pad(x, widths, sides_of(boundary));
-      },
-      "x"_a, "widths"_a, "boundary"_a,
-      "With a boundary, or a (before, after) pair of them, for each axis.");
-  module.def(
-      "shift",
-      [](const Tensor& x, const Shape& offsets, const ByAxis& boundary) {
-        return shift(x, offsets, sides_of(boundary));
-      },
-      "x"_a, "offsets"_a, "boundary"_a,
-      "With a boundary, or a (before, after) pair of them, for each axis.");
+  def_extension<Widths>(module, "pad", pad, pad, "widths"_a,
+                        "Extends each axis by (before, after).");
+  def_extension<Shape>(module, "shift", shift, shift, "offsets"_a, "result[i] = x[i + offsets].");
 }
 
 void bind_sources(nb::module_& module) {

@@ -6,6 +6,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from tilewright import _core
+
 
 def main() -> int:
     arguments = sys.argv[1:]
@@ -15,7 +17,7 @@ def main() -> int:
     # Python ignores these, and a program that it becomes would too.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    os.execv(Path(__file__).parent / "bin" / "tilewright", ["tilewright", *arguments])
+    os.execv(Path(_core.__file__).parent / "bin" / "tilewright", ["tilewright", *arguments])
 
 
 if __name__ == "__main__":
