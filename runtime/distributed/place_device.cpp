@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/base/interrupt.hpp"
 #include "runtime/comm/communicator.hpp"
 #include "runtime/distributed/staging_buffer.hpp"
+#include "runtime/opencl/pacer.hpp"
 #include "runtime/opencl/users_queue.hpp"
 #include "runtime/tune/tuner.hpp"
 
@@ -44,7 +46,9 @@ struct PlaceDevice::State {
   }
 
   void run(int routine, Index times = 1) {
-    if (routine >= 0) executable.run(routine, times);
+    if (routine < 0) return;
+    executable.run(routine, times);
+    if (is_interruptible()) pacer.enqueued(routine, times);
   }
 
   // What `to` does from now on waits for what `from` has been given so far.
@@ -73,6 +77,7 @@ struct PlaceDevice::State {
   const OpenClDevice& device;
   const Shard& shard;
   cl::CommandQueue queue, copies;
+  Pacer pacer{queue};
   Executable executable;
   StagingBuffer outbox, inbox;
   cl::Event packed;  // null when nothing is awaited
@@ -161,6 +166,7 @@ void PlaceDevice::write(int array, const Box& part, const std::byte* bytes, cons
 Index PlaceDevice::own_bytes() const { return state_->executable.own_bytes(); }
 
 bool PlaceDevice::finish() {
+  state_->pacer.begin_run();
   return checked(state_->device, [&] { return state_->executable.finish(); });
 }
 
