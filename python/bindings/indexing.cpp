@@ -12,7 +12,9 @@ namespace {
 
 bool is_integer(nb::handle item) {
   PyObject* const object = item.ptr();
-  return !PyBool_Check(object) && PyIndex_Check(object) != 0 && PySequence_Check(object) == 0;
+  if (PyLong_Check(object)) return !PyBool_Check(object);
+  // An array of one element passes for an integer too.
+  return PyIndex_Check(object) != 0 && !nb::hasattr(item.type(), "__len__");
 }
 
 bool is_basic(nb::handle item) {

@@ -122,6 +122,18 @@ def test_other_buffers_and_host_types():
     assert swapped.tolist() == [1, 2, 3]
 
 
+def test_a_lazy_sign_of_pytorch_s_is_applied():
+    class Negated(OnlyDLPack):
+        detach = resolve_conj = lambda self: self
+
+        def resolve_neg(self):
+            return OnlyDLPack(-self.values)
+
+    engine, x = holding(np.zeros(2))
+    engine.write(x, Negated(np.array([1.0, 2.0])))
+    assert engine.read(x).tolist() == [-1, -2]
+
+
 def test_results_own_their_memory_and_can_be_shared():
     engine, x = holding(np.arange(4.0))
     values = engine.read(x)

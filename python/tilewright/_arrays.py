@@ -84,7 +84,7 @@ def _shared_with(op: str, values: Any) -> Array | None:
             bits: Array | None = _core._bits_of_bf16(values)
             if bits is None:
                 raise Error(
-                    f"{op}: DLPack cannot share the array ({refusal}); give one on the CPU"
+                    f"{op}: DLPack cannot share the array ({refusal}); give numbers on the CPU"
                 ) from None
             return bits.view(_IN_NUMPY["bf16"])
     try:
@@ -96,6 +96,9 @@ def _shared_with(op: str, values: Any) -> Array | None:
 def _as_array(op: str, values: Any) -> Array:
     if isinstance(values, _core.Tensor):
         raise Error(f"{op}: a tensor is a formula, not an array; use assign, or Engine.read")
+    if hasattr(values, "resolve_neg"):
+        # PyTorch shares no parameter and no lazy conjugate, and a lazy negation without its sign.
+        values = values.detach().resolve_conj().resolve_neg()
     shared = _shared_with(op, values)
     try:
         return np.asarray(values) if shared is None else shared
