@@ -16,8 +16,6 @@ namespace nb = nanobind;
 class LongCall {
  public:
   LongCall();
-  LongCall(const LongCall&) = delete;
-  LongCall& operator=(const LongCall&) = delete;
   ~LongCall();
 
  private:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from support import run_python
+from support import ROOT, run_python
 
 import tilewright as tw
 
@@ -156,3 +156,13 @@ def test_the_interpreter_exits_under_daemon_threads(backend):
         time.sleep(0.3)
     """)
     assert printed in ("", "[1, 1]\n")
+
+
+def test_random_calls_raise_or_return(tmp_path):
+    script = f"""
+        import sys
+        sys.path.append({str(ROOT / "python" / "tests")!r})
+        import random_calls
+        random_calls.main(seed=1, count=20_000)
+    """
+    assert int(run_python(script, tmp_path)) > 5_000
