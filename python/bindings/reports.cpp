@@ -4,6 +4,22 @@
 namespace tilewright::python {
 namespace {
 
+void bind_layer_cost(nb::module_& module) {
+  nb::class_<LayerCost>(module, "LayerCost", "The part of a run that falls to one named formula.")
+      .def_ro("name", &LayerCost::name, "Names that nest in it are counted too.")
+      .def_ro("cycles", &LayerCost::cycles, "For computing, exchanges and syncs.")
+      .def_ro("compute_cycles", &LayerCost::compute_cycles, "The part spent computing.")
+      .def_ro("exchange_cycles", &LayerCost::exchange_cycles, "The part spent moving data.")
+      .def_ro("exchange_bytes", &LayerCost::exchange_bytes, "Received from other tiles.")
+      .def_ro("stored_bytes", &LayerCost::stored_bytes, "Of its variables and constants.")
+      .def_ro("peak_bytes", &LayerCost::peak_bytes, "On the fullest tile, while it runs.")
+      .def_ro("operations", &LayerCost::operations, "A multiply and an add are two.")
+      .def_ro("share_of_roofline", &LayerCost::share_of_roofline,
+              "The cycles that its tiles' peak rates allow, over its own.")
+      .def_ro("bound", &LayerCost::bound, "What takes the most cycles.")
+      .def("__repr__", record_text);
+}
+
 void bind_report(nb::module_& module) {
   nb::class_<Report>(module, "Report",
                      "What one run costs on a tile machine. A notebook shows its page inline.")
@@ -15,6 +31,10 @@ void bind_report(nb::module_& module) {
       .def_ro("peak_bytes", &Report::peak_bytes, "The most memory in use, for each tile.")
       .def_ro("fits", &Report::fits, "Whether every tile has that much memory.")
       .def("findings", long_call(&Report::findings), "Sentences on what matters most.")
+      .def("layers", long_call(&Report::layers),
+           "The cost of each named formula, in running order.")
+      .def("layers_text", long_call(&Report::layers_text), "depth"_a = 3,
+           "The same as a table, to that level of names.")
       .def("json", long_call(&Report::json), "The figures as JSON.")
       .def(
           "save_html",
@@ -35,6 +55,9 @@ void bind_report(nb::module_& module) {
 
   module.def("estimate", long_call(estimate), "graph"_a, "program"_a = "main",
              "Costs one run on the graph's target. It needs no device and holds no data.");
+  module.def("compare_targets", long_call(compare_targets), "graph"_a, "targets"_a,
+             "program"_a = "main",
+             "A table with a row for each target, on the fewest of its chips that hold the graph.");
   module.def("replay", long_call(replay), "target"_a, "json"_a,
              "The cycles of each named list of transfers in a file.");
 }
@@ -68,6 +91,7 @@ void bind_run_profile(nb::module_& module) {
 }  // namespace
 
 void bind_reports(nb::module_& module) {
+  bind_layer_cost(module);
   bind_report(module);
   bind_run_profile(module);
 }

@@ -142,6 +142,16 @@ def test_reports(graph, tmp_path):
     assert page + end == '"></iframe>'
 
 
+def test_costs_by_layer_and_by_target(graph):
+    u = graph.find("u")
+    graph.add_program("layered", tw.assign(u, tw.named(u @ u, "block/product")))
+    report = tw.estimate(graph, "layered")
+    layers = {layer.name: layer for layer in report.layers()}
+    assert layers["block"].cycles >= layers["block/product"].cycles > 0
+    assert "product" in report.layers_text() and "product" not in report.layers_text(depth=1)
+    assert "wormhole" in tw.compare_targets(graph, [tw.Target.preset("wormhole")], "layered")
+
+
 def test_options_reach_the_engine(graph, tmp_path):
     schedule = tw.Schedule(form="gpu", all={"group_size": 8})
     schedule.save(tmp_path / "schedule.json")
