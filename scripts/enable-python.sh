@@ -7,7 +7,7 @@ build=$(realpath -m "${BUILD_DIR:-$root/build}")
 python=$build/venv/bin/python
 
 "$root/scripts/install-packages.sh"
-if [[ -z ${TILEWRIGHT_NO_INSTALL:-} ]]; then
+if [[ -z ${TILEWRIGHT_NO_INSTALL:-} || $# -gt 0 ]]; then
   [[ -x $build/venv/bin/pip ]] || python3 -m venv "$build/venv"
   "$python" -m pip install -q --disable-pip-version-check -r "${1:-$root/python/requirements.txt}"
 fi
