@@ -62,7 +62,7 @@ def main() -> None:
             cpp, python = (
                 median(times[at] for times in side) for side in zip(*rounds, strict=True)
             )
-            print(f"| {backend} | `{call}` | {cpp:.2f} | {python:.2f} | {python - cpp:.2f} |")
+            print(f"| {backend.value} | `{call}` | {cpp:.2f} | {python:.2f} | {python - cpp:.2f} |")
 
 
 if __name__ == "__main__":
