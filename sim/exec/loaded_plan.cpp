@@ -48,6 +48,7 @@ LoadedPlan::LoadedPlan(const Plan& plan, const Core& core, const LoadedPlan* res
   for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
     blocks_.emplace_back();
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
+      check_interrupt();
       PhaseCode& code = blocks_.back().emplace_back();
       std::vector<Index> busy;
       for (const Index place : places) {
