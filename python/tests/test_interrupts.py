@@ -77,17 +77,18 @@ def test_a_run_stops_after_a_whole_pass(options):
         assert_same(engine.read(u), np.roll(start, -count, 0) + count)
 
 
-def network():
-    graph = tw.Graph(tw.Target.preset("ipu-mk2"))
-    x, w = graph.variable("x", tw.f32, (96, 64)), graph.variable("w", tw.f32, (64, 64))
-    graph.add_program("main", tw.assign(x, tw.softmax(x @ w)))
-    return graph
-
-
 def test_planning_stops_and_leaves_the_graph_as_it_was():
-    graph = network()
+    graph = tw.Graph(tw.Target.preset("ipu-mk2"))
+    x = y = graph.variable("x", tw.f32, (4, 64))
+    for layer in range(60):
+        y = tw.softmax(y @ graph.variable(f"w{layer}", tw.f32, (64, 64 + layer))[:, layer:])
+    graph.add_program("main", tw.assign(x, y))
+
+    # Each would return at once, or hang, if the one before had left a plan or a lock behind.
     for plan in [tw.estimate, tw.auto_map, lambda graph: tw.Engine(graph, backend="simulator")]:
-        with interrupted_once(lambda: is_busy(lambda: graph.add_program("main", []))):
+        with interrupted_once(lambda: is_busy(graph.target)):
             plan(graph)
-    assert not any(graph.tile_mapping(graph.find("x")))
-    assert tw.mapping_json(graph) == tw.mapping_json(network())
+    assert not any(graph.tile_mapping(x))
+    engine = tw.Engine(graph, backend="reference")
+    engine.run()
+    assert_same(engine.read(x), np.full(x.shape, 1 / 64, np.float32))

@@ -155,7 +155,7 @@ def test_the_interpreter_exits_under_daemon_threads(backend):
         started.wait()
         time.sleep(0.3)
     """)
-    assert printed in ("", "[1, 1]\n")
+    assert printed == "[1, 1]\n"
 
 
 def test_random_calls_raise_or_return(tmp_path):
