@@ -7,6 +7,7 @@
 #include "graph/lower/formula_program.hpp"
 #include "graph/lower/inline.hpp"
 #include "graph/lower/lower_op.hpp"
+#include "graph/lower/narrow_sums.hpp"
 #include "graph/lower/scopes.hpp"
 #include "graph/stage/dependence.hpp"
 
@@ -354,6 +355,7 @@ Lowered build_stages(FormulaProgram program) {
   }
   for (auto& [name, steps] : lowered.programs)
     link_steps(steps, buffer_of_block, lowered.subprograms);
+  narrow_sums(lowered);
   return lowered;
 }
 
