@@ -46,7 +46,7 @@ class TileSimulator final : public Simulator {
       : variables_{.id = dataflow_of(graph).id, .variables = dataflow_of(graph).variables},
         costed_(fitting_plan(graph)),
         places_(places_of(costed_->plan)),
-        tiles_(costed_->plan, costed_->hardware().core) {
+        tiles_(costed_->plan, costed_->hardware()) {
     for (const NodePtr& variable : variables_.variables) {
       buffers_.emplace(variable.get(), static_cast<int>(buffers_.size()));
     }
@@ -61,8 +61,11 @@ class TileSimulator final : public Simulator {
   void run_once(const StatementPtr& statement, const Streams& streams) override {
     Dataflow dataflow = variables_;
     dataflow.programs.emplace("once", statement);
-    const Plan plan = partition(lower(dataflow), places_);
-    LoadedPlan visitor(plan, costed_->hardware().core, &tiles_);
+    Lowered lowered = lower(dataflow);
+    for (std::size_t variable = 0; variable < buffers_.size(); ++variable)
+      lowered.buffers[variable].memory = costed_->plan.buffers[variable].memory;
+    const Plan plan = partition(std::move(lowered), places_);
+    LoadedPlan visitor(plan, costed_->hardware(), &tiles_);
     if (visitor.run(plan.programs.at("once"), 1, streams).index_fault) fail_on_index();
   }
 

@@ -10,6 +10,16 @@
 
 namespace tilewright::detail {
 
+// Where a tile machine keeps an array. One that is off the tiles still has a layout, which says who
+// computes it.
+enum class Residence : char {
+  tiles,
+  dram,
+  // A temporary that one stage writes and the next alone reads. It takes no DRAM either, if the two
+  // run as one stream.
+  stream
+};
+
 // A row-major array that stages load from and store to.
 struct Buffer {
   std::string name;
@@ -17,6 +27,9 @@ struct Buffer {
   Shape shape;
   NodePtr storage;             // its variable or constant; null for a temporary
   Annotation annotation = {};  // of the formula that a temporary holds
+  Residence memory = Residence::tiles;
+
+  [[nodiscard]] bool is_off_chip() const { return memory != Residence::tiles; }
 };
 
 // Where the guard fails the index may lie outside the buffer: a load gives 0, a store does nothing.

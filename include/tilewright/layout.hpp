@@ -20,6 +20,8 @@ class Layout {
   [[nodiscard]] static Layout blocks(Shape grid, Index first_tile = 0);
   // Index i is in part (i / block) % grid.
   [[nodiscard]] static Layout block_cyclic(Shape block, Shape grid, Index first_tile = 0);
+  // Off chip, interleaved over the target's channels. Tiles stream what they need of it.
+  [[nodiscard]] static Layout dram();
 
  private:
   friend detail::Internals;

@@ -40,6 +40,7 @@ Distribution apply_layout(std::string_view op, const Layout& layout, const Shape
                           Index tiles) {
   if (!Internals::node(layout)) fail("{}: the layout has been moved from", op);
   const LayoutRule& rule = *Internals::node(layout);
+  if (rule.kind == LayoutRule::Kind::dram) return Distribution::on_one_place(shape, in_dram);
   if (rule.first_tile >= tiles) {
     fail("{}: tile {} is past the target, which has {} tiles", op, rule.first_tile, tiles);
   }
@@ -67,7 +68,8 @@ Distribution apply_layout(std::string_view op, const Layout& layout, const Shape
 }
 
 bool is_linear(const Layout& layout) {
-  return Internals::node(layout)->kind == LayoutRule::Kind::linear;
+  const LayoutRule::Kind kind = Internals::node(layout)->kind;
+  return kind == LayoutRule::Kind::linear || kind == LayoutRule::Kind::dram;
 }
 
 }  // namespace detail
@@ -96,6 +98,8 @@ Layout Layout::block_cyclic(Shape block, Shape grid, Index first_tile) {
                                                          .grid = std::move(grid),
                                                          .block = std::move(block)});
 }
+
+Layout Layout::dram() { return detail::checked_layout("Layout::dram", {RuleKind::dram}); }
 
 std::ostream& operator<<(std::ostream& out, const Interval& interval) {
   return out << fmt::format("[{}, {})", interval.begin, interval.end);

@@ -29,7 +29,7 @@ void for_each_run_part(const MappedGraph& graph, const NodePtr& view, Visit visi
   };
   for (const Stretch& stretch : in_storage_order(strips_of(view))) {
     for_each_tile(graph, stretch, [&](Index tile, const Stretch& part) {
-      if (part.stride <= 1 || tile == unmapped) return gapless(tile, part);
+      if (part.stride <= 1 || !is_on_a_tile(tile)) return gapless(tile, part);
       for (Index k = 0; k < part.length; ++k) {
         gapless(tile, {part.storage, part.offset + k * part.stride, 1,
                        part.position + k * part.step, 1, 1});
@@ -63,9 +63,10 @@ Spread spread_of_view(const MappedGraph& graph, const NodePtr& view) {
   std::map<Index, Index> held;
   for_each_run_part(graph, view, [&](Index tile, const Stretch& part, bool starts_run) {
     spread.peak = std::max(spread.peak, held[tile] += part.length);
-    if (starts_run && tile != unmapped) ++spread.runs;
+    if (starts_run && is_on_a_tile(tile)) ++spread.runs;
   });
   held.erase(unmapped);
+  held.erase(in_dram);
   spread.places = std::ssize(held);
   return spread;
 }
@@ -87,7 +88,7 @@ std::vector<Intervals> Graph::tile_mapping(const Tensor& view) const {
     parts.clear();
     for_each_tile(graph, rising, [&](Index tile, const Stretch& part) {
       const Index begin = part.step > 0 ? part.position : part.position - part.length + 1;
-      if (tile != unmapped) parts.push_back({tile, {begin, begin + part.length}});
+      if (is_on_a_tile(tile)) parts.push_back({tile, {begin, begin + part.length}});
     });
     if (stride < 0) std::ranges::reverse(parts);
     for (const auto& [tile, interval] : parts) append(mapping[tile], interval.begin, interval.end);
@@ -100,7 +101,7 @@ std::vector<std::vector<Intervals>> Graph::contiguous_regions(const Tensor& view
   const NodePtr& node = graph.view_of("contiguous_regions", view);
   std::vector<std::vector<Intervals>> regions(graph.target.tiles());
   for_each_run_part(graph, node, [&](Index tile, const Stretch& part, bool starts_run) {
-    if (tile == unmapped) return;
+    if (!is_on_a_tile(tile)) return;
     if (starts_run) regions[tile].emplace_back();
     Intervals& run = regions[tile].back();
     if (part.step == 1) return append(run, part.position, part.position + part.length);

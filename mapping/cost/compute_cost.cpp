@@ -21,12 +21,35 @@ DType narrowest_real(const Stage& stage, const std::vector<Buffer>& buffers) {
   return narrow;
 }
 
-bool is_contraction(const Stage& stage, const std::vector<LoopSet>& loops) {
-  if (!stage.combiner) return false;
+std::optional<ContractionLoops> contraction_of(const Stage& stage,
+                                               const std::vector<LoopSet>& loops) {
+  if (!stage.combiner) return std::nullopt;
   LoopSet is_reduced(stage.parallel, false);
   is_reduced.resize(stage.extents.size(), true);
-  return match_contraction(*stage.combiner, stage.body[stage.results.front()], loops, is_reduced)
-      .has_value();
+  return match_contraction(*stage.combiner, stage.body[stage.results.front()], loops, is_reduced);
+}
+
+// The narrowest dtype that is known to hold both values. A literal among them suits any.
+DType dtype_holding(int one, int other, const Stage& stage, const std::vector<Buffer>& buffers) {
+  std::vector<std::optional<DType>> known;
+  const auto common = [&](int a, int b) -> std::optional<DType> {
+    if (!known[a] || !known[b]) return known[a] ? known[a] : known[b];
+    const bool are_bytes = size_of(*known[a]) == 1 && size_of(*known[b]) == 1;
+    return known[a] == known[b] ? *known[a] : are_bytes ? i8 : stage.body[a].type;
+  };
+  for (const Value& value : stage.body) {
+    const auto [a, b, c] = value.operands;
+    std::optional<DType> dtype = value.type;
+    if (value.op == Op::literal) dtype.reset();
+    if (value.op == Op::load) dtype = part_of(buffers[value.access.buffer].dtype);
+    if (value.op == Op::round_f16) dtype = f16;
+    if (value.op == Op::round_bf16) dtype = bf16;
+    if (value.op == Op::negate && value.type == f32) dtype = known[a];
+    if (value.op == Op::select) dtype = common(b, c);
+    if (value.op == Op::minimum || value.op == Op::maximum) dtype = common(a, b);
+    known.push_back(dtype == u8 ? i8 : dtype);
+  }
+  return common(one, other).value_or(stage.body[one].type);
 }
 
 double volume(const Shape& extents, const LoopSet& loops) {
@@ -50,7 +73,7 @@ double rounded_up(Index count, Index multiple) {
 }  // namespace
 
 StageCost::StageCost(const Stage& stage, const std::vector<Buffer>& buffers, const Core& core)
-    : stage_(stage), core_(core) {
+    : stage_(stage), buffers_(buffers), core_(core) {
   const std::vector<double> op_costs =
       costs_of_values(stage, tile_op_costs(core.function_ops), assumed_while_passes);
   const DType real = narrowest_real(stage, buffers);
@@ -59,7 +82,8 @@ StageCost::StageCost(const Stage& stage, const std::vector<Buffer>& buffers, con
     return type == f32 ? real : type;
   };
   const std::vector<LoopSet> loops = loops_of_values(stage.body, stage.extents.size());
-  const bool contracts = is_contraction(stage, loops);
+  contraction_ = contraction_of(stage, loops);
+  const bool contracts = contraction_.has_value();
   for (int at = 0; at < std::ssize(stage.body); ++at) {
     const Value& value = stage.body[at];
     if (value.op == Op::load) {
@@ -76,7 +100,46 @@ StageCost::StageCost(const Stage& stage, const std::vector<Buffer>& buffers, con
   if (!stage.combiner) return;
   const DType dtype = dtype_of(stage.body[stage.results.front()]);
   term_cycles_ = (contracts ? 2 : 1) / core.vector_ops[dtype];
-  if (contracts && core.matrix_ops[dtype] > 0) matrix_cycles_ = 2 / core.matrix_ops[dtype];
+  if (!contracts) return;
+  const Value& term = stage.body[stage.results.front()];
+  const DType factors = dtype_holding(term.operands[0], term.operands[1], stage, buffers);
+  use_matrix_unit(core.matrix_ops[factors] > 0 ? factors : dtype);
+}
+
+void StageCost::use_matrix_unit(DType factors) {
+  const MatrixUnit& unit = core_.matrix;
+  if (core_.matrix_ops[factors] == 0) return;
+  // Its shape is for 16-bit factors. It holds fewer of wider ones.
+  step_depth_ = std::max<Index>(unit.k * 2 / std::max<Index>(size_of(factors), 2), 1);
+  const auto ops = static_cast<double>(2 * unit.m * step_depth_ * unit.n);
+  const auto bytes = static_cast<double>((unit.m + unit.n) * step_depth_ * size_of(factors));
+  step_cycles_ = std::max(ops / core_.matrix_ops[factors] * unit.fidelity + unit.step_cycles,
+                          bytes / unit.feed_bytes_per_cycle);
+}
+
+bool StageCost::rounds_results_of(const StageCost& other) const {
+  if (!other.has_matrix_unit() || stage_.has_serial_loops()) return false;
+  return std::ranges::all_of(stage_.body, [&](const Value& value) {
+    return value.op == Op::load ? value.access.buffer == other.stage_.store.buffer
+                                : value.op == Op::round_f16 || value.op == Op::round_bf16;
+  });
+}
+
+StageCycles StageCost::cycles_by_unit(const Box& points) const {
+  StagePiece piece{.points = points, .loaded = std::vector<int>(stage_.body.size(), -1)};
+  piece.points.begin.resize(stage_.extents.size());
+  piece.points.end.resize(stage_.extents.size());
+  std::vector<Window> windows;
+  const auto window_of = [&](const Access& access) {
+    const auto box = touched_box(access, buffers_[access.buffer].shape, piece.points);
+    if (box) windows.push_back({.box = *box});
+    return box ? static_cast<int>(windows.size()) - 1 : -1;
+  };
+  piece.stored = window_of(stage_.store);
+  for (std::size_t at = 0; at < stage_.body.size(); ++at) {
+    if (stage_.body[at].op == Op::load) piece.loaded[at] = window_of(stage_.body[at].access);
+  }
+  return cycles_by_unit(piece, windows);
 }
 
 void StageCost::add_touch(int value, const Access& access, LoopSet loops, DType dtype) {
@@ -87,7 +150,8 @@ void StageCost::add_touch(int value, const Access& access, LoopSet loops, DType 
   }
 }
 
-double StageCost::cycles(const StagePiece& run, const std::vector<Window>& windows) const {
+StageCycles StageCost::cycles_by_unit(const StagePiece& run,
+                                      const std::vector<Window>& windows) const {
   const Shape extents = run.points.extents();
   std::vector<Shape> strides(touches_.size());  // [touch][loop]; none if it touches nothing here
   for (std::size_t at = 0; at < touches_.size(); ++at) {
@@ -109,7 +173,9 @@ double StageCost::cycles(const StagePiece& run, const std::vector<Window>& windo
     const int reduced = innermost(extents, static_cast<int>(extents.size()));
     cycles = std::min(cycles, on_vector_unit(extents, strides, reduced));
   }
-  return matrix_cycles_ > 0 ? std::min(cycles, on_matrix_unit(extents)) : cycles;
+  if (!has_matrix_unit()) return {cycles};
+  const StageCycles on_unit = on_matrix_unit(extents);
+  return on_unit.total < cycles ? on_unit : StageCycles{cycles};
 }
 
 // Vectors lie along the loop `inner`, and along those around it while every access steps evenly.
@@ -168,21 +234,34 @@ double StageCost::on_vector_unit(const Shape& extents, const std::vector<Shape>&
          static_cast<double>(runs) * core_.run_cycles;
 }
 
-// Each operand is prepared and loaded once.
-double StageCost::on_matrix_unit(const Shape& extents) const {
-  double preparing = 0, moving = 0;
+// Either factor may be the one whose blocks the unit holds. Each operand is prepared once, and
+// loaded while the unit works.
+StageCycles StageCost::on_matrix_unit(const Shape& extents) const {
+  const MatrixUnit& unit = core_.matrix;
+  const auto extent_of = [&](const std::vector<int>& loops) {
+    Index extent = 1;
+    for (const int loop : loops) extent *= extents[loop];
+    return extent;
+  };
+  const ContractionLoops& loops = contraction_.value();
+  const auto holding = [&](int factor) {
+    const Index blocks = extent_of(loops.batch) * ceil_div(extent_of(loops.k), step_depth_) *
+                         ceil_div(extent_of(loops.free[factor]), unit.n);
+    const Index steps = ceil_div(extent_of(loops.free[1 - factor]), unit.m);
+    return static_cast<double>(blocks) *
+           (static_cast<double>(steps) * step_cycles_ + unit.weights_cycles);
+  };
+  double preparing = 0, loading = 0;
   for (const Operation& operation : operations_) {
     preparing += operation.cycles * volume(extents, operation.loops);
   }
   for (const Touch& touch : touches_) {
-    moving += static_cast<double>(touch.bytes) * volume(extents, touch.loops) /
-              (touch.value < 0 ? core_.store_bytes_per_cycle : core_.load_bytes_per_cycle);
+    if (touch.value < 0) continue;
+    loading += static_cast<double>(touch.bytes) * volume(extents, touch.loops) /
+               core_.load_bytes_per_cycle;
   }
-  const int inner = innermost(extents, stage_.parallel);
-  const double rows =
-      volume(extents, touches_.back().loops) / static_cast<double>(inner < 0 ? 1 : extents[inner]);
-  return matrix_cycles_ * static_cast<double>(product(extents)) +
-         std::max(preparing, moving) / core_.efficiency + rows * core_.run_cycles;
+  const double multiplying = std::max(std::min(holding(0), holding(1)), loading);
+  return {multiplying + preparing / core_.efficiency, multiplying};
 }
 
 Index runs_in(const Box& part, const Box& whole) {

@@ -190,7 +190,13 @@ PlanCost CostModel::cost(const Plan& plan) {
       }
     }
   }
+  BytesPerTile nothing;
   for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
+    if (plan.buffers[buffer].is_off_chip()) {
+      if (!nothing) nothing = std::make_shared<const std::vector<Index>>(plan.places);
+      cost.buffers.push_back({nothing, nothing});
+      continue;
+    }
     const Distribution& owners = plan.distributions[buffer];
     const DType dtype = plan.buffers[buffer].dtype;
     cost.buffers.push_back({bytes_of(owners, dtype, {}, plan.places),

@@ -3,22 +3,33 @@
 
 #include <optional>
 #include <span>
+#include <unordered_map>
 
-#include "mapping/target/hardware.hpp"
+#include "mapping/cost/chip_traffic.hpp"
+#include "mapping/cost/packet_switching.hpp"
 
 namespace tilewright::detail {
 
-// A router of a mesh or torus. On any other fabric, x is the tile's number within its device.
-struct Endpoint {
-  Index device = 0;
-  Coordinates at;
-  bool operator==(const Endpoint&) const = default;
+// `count` alike, which follow each other.
+struct Payload {
+  Index bytes = 0, count = 1;
+  std::optional<int> network = {};  // by default, the one with the fewest hops
+  Index runs = 1;                   // contiguous ones, in each
+  bool is_read = false;             // the receiver asks for it; otherwise the sender starts it
+  bool is_linked = true;            // a multicast reserves its route once, not for each packet
+  double start = 0;                 // when its core begins, at the earliest
 };
-Endpoint endpoint_of(const Hardware&, Index tile);
+
+struct Sender {
+  Endpoint at;
+  Payload message;
+};
 
 struct ExchangeTime {
   double sync = 0, on_chip = 0;
-  double between_chips = 0;  // comes on top
+  double between_chips = 0;   // comes on top
+  double latency = 0;         // the part of `on_chip` that a next exchange could overlap
+  double of_median_tile = 0;  // in place of `on_chip`
 };
 
 // Where an exchange is heavy.
@@ -28,60 +39,51 @@ struct FabricLoad {
   std::vector<float> link_cycles;
 };
 
-// Every port and link is busy for the sum of its messages' times, and the busiest one decides.
-// Messages to one tile are added in the order in which it asks for them.
+// Every port, link and channel is busy for the sum of its messages' times, and the busiest decides.
+// On a fabric with packets, they are played through it. A core's messages are added in its order.
 class FabricTraffic {
  public:
   explicit FabricTraffic(const Hardware&);
 
-  // By default a message takes the network with the fewest hops. `count` alike follow each other.
-  void send(const Endpoint& from, const Endpoint& to, Index bytes, std::optional<int> network = {},
-            Index count = 1);
-  // To every receiver other than the sender. The receivers are in order of device.
-  void multicast(const Endpoint& from, std::span<const Endpoint> receivers, Index bytes,
-                 Index count = 1);
+  void send(const Endpoint& from, const Endpoint& to, const Payload&);
+  // From each sender to every receiver but itself. The receivers are in rising order.
+  void multicast(std::span<const Sender>, std::span<const Endpoint> receivers);
+  // Reads or writes pages, which go round these channels of the tile's device, or else round all.
+  void use_dram(const Endpoint& tile, const Payload&, std::span<const Index> channels = {});
+  ChipTraffic& between_chips() { return chips_; }
 
   [[nodiscard]] ExchangeTime time() const;
   [[nodiscard]] FabricLoad load() const;
 
  private:
-  // Ports and links are numbered so that the links of a straight stretch are consecutive.
-  struct Use {
-    Index round, first, count;
-    double cycles;
-    Index rounds = 1;  // in each of which it takes that long
+  using Port = Routes::Port;
+  struct Issuer {
+    double free_at = 0;
+    Index peer = -1;
   };
-  // The hops that a route, or a tree of them, makes along one line of routers.
-  struct LineHops {
-    Index rising = 0, falling = 0;
-    void include(Index hops);
-  };
-  enum class Port { in, out };
 
-  void deliver(const Endpoint& from, std::span<const Endpoint> receivers, Index bytes, int network,
-               Index count);
-  void route(const Endpoint& from, std::span<const Endpoint> receivers, int network, Use);
-  void occupy_line(const Endpoint& from, int network, int axis, LineHops, Use);
-  void occupy(const Use&);
-  [[nodiscard]] int nearest_network(const Endpoint& from, std::span<const Endpoint>) const;
-  [[nodiscard]] Index hops(const Endpoint& from, const Endpoint& to, int network, int axis) const;
-  [[nodiscard]] Index port(const Endpoint&, int network, Port) const;
-  [[nodiscard]] Index link(const Endpoint&, int network, int axis, bool rising) const;
-  [[nodiscard]] double time_in_rounds() const;
+  void occupy(Index first, Index count, double cycles);
+  void occupy(std::span<const LinkRun>, double cycles);
+  const RouteTree& carry(const Endpoint& from, const Endpoint& to, int network, double at_port,
+                         double on_link);
+  void cross(Index from, Index to, const Payload&);
+  void multicast_packets(const Sender&, std::span<const Endpoint> receivers);
+  void occupy_trees(std::span<const Sender>, std::span<const Endpoint> receivers, int network);
+  [[nodiscard]] Flow flow_of(const Payload&, int network) const;
+  [[nodiscard]] double latency_of(const Endpoint& from, const Endpoint& to, int network) const;
+  void issue(Flow&, const Payload&, Index new_peers);
+  void wait_for_request(Flow&, Index hops) const;
 
   const Hardware& hardware_;
   const Fabric& fabric_;
-  Index width_, routers_;  // over all devices
-  Index resources_;
+  Routes routes_;
+  ChipTraffic chips_;
+  PacketSwitching switching_;
   std::vector<double> steps_;  // [port or link]: how much busier it is than the one before
-  std::vector<double> bytes_in_, bytes_out_;  // [device]
-  Index longest_route_ = 0;
-  bool crosses_chips_ = false;
-  std::vector<Use> uses_;  // kept only where rounds count
-  Shape rounds_;           // [port]: the messages that it has asked for
-  std::vector<LineHops> branches_;
-  Shape turns_;
-  std::vector<Endpoint> others_;
+  std::vector<double> channel_cycles_;
+  Index longest_route_ = 0, pages_ = 0;
+  double dram_latency_ = 0, longest_latency_ = 0;
+  std::unordered_map<Index, Issuer> issuers_;  // [out port]
 };
 
 }  // namespace tilewright::detail

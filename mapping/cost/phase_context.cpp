@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "mapping/partition/streams.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -14,12 +16,13 @@ class KeyWriter {
   void add(const Phase& phase) {
     add(std::ssize(phase));
     for (const PlacedStage& placed : phase) {
-      add({identify_(placed.compute_owners), Index{placed.is_split},
+      add({identify_(placed.compute_owners), Index{placed.is_split}, placed.stream_bytes,
            Index{placed.projection.has_value()}});
       for (const AxisMap& axis : placed.projection.value_or(Projection())) {
         add({axis.source, axis.stride, axis.offset});
       }
       add(placed.stage);
+      if (is_streamed(placed, plan_)) add(Index{placed.stage.accumulates});
     }
   }
 
@@ -77,7 +80,9 @@ class KeyWriter {
     const auto [entry, is_new] = positions_.try_emplace(buffer, std::ssize(positions_));
     add(entry->second);
     if (!is_new) return;
-    add({static_cast<Index>(plan_.buffers[buffer].dtype), identify_(plan_.distributions[buffer])});
+    const Buffer& array = plan_.buffers[buffer];
+    add({static_cast<Index>(array.dtype), static_cast<Index>(array.memory),
+         identify_(plan_.distributions[buffer])});
   }
 
   const Plan& plan_;

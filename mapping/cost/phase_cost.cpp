@@ -11,6 +11,8 @@
 
 #include "mapping/cost/compute_cost.hpp"
 #include "mapping/cost/repetition.hpp"
+#include "mapping/cost/stream_cost.hpp"
+#include "mapping/partition/streams.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -19,7 +21,8 @@ namespace {
 struct Intake {
   struct Message {
     Index distance;  // in tile numbers, to the sender
-    Index bytes, count;
+    Index bytes, count, runs;
+    bool is_halo;
   };
   struct Gather {
     int buffer;
@@ -45,6 +48,8 @@ class PhaseCoster {
         traffic_(hardware) {
     for (const PlacedStage& placed : context.phase) {
       stages_.emplace_back(placed.stage, plan_.buffers, hardware.core);
+      is_delivery_.push_back(hardware.fabric.overlaps &&
+                             is_plain_copy(placed.stage, plan_.buffers));
       projections_.emplace_back();
       for (const Value& value : placed.stage.body)
         projections_.back().push_back(as_projection(value.access.index));
@@ -109,17 +114,25 @@ class PhaseCoster {
     return required;
   }
 
-  void cost_tile(Index tile, TileCost& tile_cost, Intake& intake) const {
-    const std::vector<RequiredRegions> required = regions_of(tile);
-    const RequiredRegions& regions = required.front();
+  void add_stages(const RequiredRegions& regions, TileCost& tile_cost) const {
     int started = -1;
     for (const StagePiece& piece : regions.pieces) {
+      const StageCost& stage = stages_[piece.stage];
+      if (started >= 0 && stage.rounds_results_of(stages_[started])) continue;
+      if (is_delivery_[piece.stage] && regions.windows[piece.loaded.front()].owned < 0) continue;
       if (std::exchange(started, piece.stage) != piece.stage) {
         tile_cost.stage_cycles += hardware_.core.stage_cycles;
       }
-      tile_cost.stage_cycles +=
-          stages_[piece.stage].cycles(piece, regions.windows) * static_cast<double>(piece.count);
+      const StageCycles cycles = stage.cycles_by_unit(piece, regions.windows);
+      tile_cost.stage_cycles += cycles.total * static_cast<double>(piece.count);
+      tile_cost.matrix_cycles += cycles.on_matrix_unit * static_cast<double>(piece.count);
     }
+  }
+
+  void cost_tile(Index tile, TileCost& tile_cost, Intake& intake) const {
+    const std::vector<RequiredRegions> required = regions_of(tile);
+    const RequiredRegions& regions = required.front();
+    add_stages(regions, tile_cost);
     auto valid = still_valid(std::span(required).subspan(1));
     const std::vector<bool> is_shared = shared_windows(regions);
     std::unordered_map<int, OwnedBoxes> owned_boxes;  // [buffer]
@@ -137,9 +150,9 @@ class PhaseCoster {
               tile_cost, intake);
         continue;
       }
-      add_copy(tile_cost, position,
-               window.count *
-                   aligned_bytes(window.box, plan_.buffers[window.buffer].dtype, hardware_.core));
+      tile_cost.add_copy(
+          position, window.count * aligned_bytes(window.box, plan_.buffers[window.buffer].dtype,
+                                                 hardware_.core));
       if (is_shared[at]) {
         join_multicast(tile, window, owned, tile_cost, intake);
       } else {
@@ -168,13 +181,6 @@ class PhaseCoster {
     return is_shared;
   }
 
-  static void add_copy(TileCost& tile_cost, int position, Index bytes) {
-    const auto known = std::ranges::find(tile_cost.copies, position, &TileCost::Copy::buffer);
-    (known != tile_cost.copies.end() ? *known : tile_cost.copies.emplace_back(position, 0)).bytes +=
-        bytes;
-    tile_cost.copy_bytes += bytes;
-  }
-
   // [buffer, owned box]: the parts of its halo that need not be fetched again.
   [[nodiscard]] std::map<std::pair<int, Index>, std::vector<Box>> still_valid(
       std::span<const RequiredRegions> earlier) const {
@@ -200,15 +206,24 @@ class PhaseCoster {
                              static_cast<double>(count * window.count);
   }
 
-  // What arrives in one piece lands in place. Anything else is copied there, run by run.
+  // What arrives in one piece does. A fabric that scatters by itself also places whole rows of the
+  // matrix unit's blocks, in which such a tile stores its arrays.
+  [[nodiscard]] bool lands_in_place(const Box& part, const Window& window) const {
+    const Index runs = runs_in(part, window.box);
+    return runs == 1 ||
+           (hardware_.fabric.overlaps && part.volume() / runs >= hardware_.core.matrix.n);
+  }
+
   void fetch(Index tile, const Window& window, const std::vector<Box>& boxes, TileCost& tile_cost,
              Intake& intake) const {
     const Index element = size_of(plan_.buffers[window.buffer].dtype);
     const auto receive = [&](Index owner, const Box& part, Index count) {
-      if (owner != tile) {
-        intake.messages.push_back({owner - tile, part.volume() * element, count * window.count});
+      const bool travels = owner != tile || hardware_.fabric.overlaps;
+      if (travels) {
+        intake.messages.push_back({owner - tile, part.volume() * element, count * window.count,
+                                   runs_in(part, window.box), window.owned >= 0});
       }
-      if (owner == tile || runs_in(part, window.box) > 1) copy_into(window, part, count, tile_cost);
+      if (!travels || !lands_in_place(part, window)) copy_into(window, part, count, tile_cost);
     };
     for (const Box& box : boxes)
       for_each_owner_alike(plan_.distributions[window.buffer], box, receive);
@@ -221,8 +236,10 @@ class PhaseCoster {
     };
     for (const Box& box : window.missing) {
       intake.gathers.push_back({window.buffer, box, window.count});
-      if (runs_in(box, window.box) > 1) {
+      if (!lands_in_place(box, window)) {
         copy_into(window, box, 1, tile_cost);
+      } else if (hardware_.fabric.overlaps) {
+        continue;  // its own part loops back
       } else if (owned.is_cyclic()) {
         for_each_owner_alike(plan_.distributions[window.buffer], box, copy_own);
       } else {
@@ -240,9 +257,12 @@ class PhaseCoster {
     std::vector<Endpoint> ends(plan_.places);
     for (Index tile = 0; tile < plan_.places; ++tile) ends[tile] = endpoint_of(hardware_, tile);
     for (Index tile = 0; tile < plan_.places; ++tile) {
-      for (const auto [distance, bytes, count] : intakes_[cost_.classes.of_tile[tile]].messages) {
-        traffic_.send(ends[tile + distance], ends[tile], bytes, {}, count);
-        cost_.exchange_bytes += bytes * count;
+      for (const auto& [distance, bytes, count, runs, is_halo] :
+           intakes_[cost_.classes.of_tile[tile]].messages) {
+        // A halo takes the short way. A core that moves bulk is bound to one network.
+        const std::optional<int> network = is_halo ? std::nullopt : std::optional(0);
+        traffic_.send(ends[tile + distance], ends[tile], {bytes, count, network, runs});
+        if (distance != 0) cost_.exchange_bytes += bytes * count;
       }
     }
   }
@@ -260,41 +280,42 @@ class PhaseCoster {
       for (auto* list : lists[cost_.classes.of_tile[tile]]) list->push_back(tile);
     }
     std::vector<Endpoint> ends;
+    std::vector<Sender> senders;
+    Shape joins(hardware_.fabric.route_cycles > 0 ? plan_.places : 0);  // [tile]
     for (const auto& [gather, listed] : receivers) {
       const std::vector<Index>& tiles = listed;
       ends.clear();
+      senders.clear();
       for (const Index tile : tiles) ends.push_back(endpoint_of(hardware_, tile));
       const Index element = size_of(plan_.buffers[gather.buffer].dtype);
       const Index gathers = gather.count;
       const auto send = [&](Index owner, const Box& part, Index parts) {
         const Index bytes = part.volume() * element, count = parts * gathers;
-        traffic_.multicast(endpoint_of(hardware_, owner), ends, bytes, count);
-        cost_.exchange_bytes +=
-            bytes * count *
-            (std::ssize(tiles) - std::ssize(std::ranges::equal_range(tiles, owner)));
+        const Index others = std::ssize(tiles) - std::ssize(std::ranges::equal_range(tiles, owner));
+        if (others > 0) senders.push_back({endpoint_of(hardware_, owner), {bytes, count}});
+        cost_.exchange_bytes += bytes * count * others;
       };
       for_each_owner_alike(plan_.distributions[gather.buffer], gather.box, send);
+      traffic_.multicast(senders, ends);
+      if (joins.empty() || tiles.size() == 1) continue;
+      for (const Index tile : tiles)
+        most_joins_ = std::max(most_joins_, joins[tile] += std::ssize(senders));
     }
   }
 
   void add_up() {
     Cycles& cycles = cost_.cycles;
+    cost_.take_slowest_tile();
     std::set<int> haloed;
-    for (TileCost& tile_cost : cost_.of_class) {
-      tile_cost.copy_cycles = std::round(tile_cost.copy_cycles);
-      tile_cost.stage_cycles = std::round(tile_cost.stage_cycles);
-      if (tile_cost.cycles() > cycles.compute()) {
-        cycles.copies = tile_cost.copy_cycles;
-        cycles.stages = tile_cost.stage_cycles;
-      }
+    for (const TileCost& tile_cost : cost_.of_class) {
       for (const TileCost::Halo& halo : tile_cost.halos) haloed.insert(halo.buffer);
     }
     cost_.haloed.assign(haloed.begin(), haloed.end());
-    if (cost_.exchange_bytes == 0) return;
     const ExchangeTime time = traffic_.time();
-    cycles.on_chip = std::round(time.on_chip);
+    cycles.on_chip =
+        std::round(time.on_chip + static_cast<double>(most_joins_) * hardware_.fabric.route_cycles);
     cycles.between_chips = std::round(time.between_chips);
-    cycles.sync = std::round(time.sync);
+    cycles.sync = cost_.exchange_bytes > 0 ? std::round(time.sync) : 0;
   }
 
   const PhaseContext& context_;
@@ -302,10 +323,12 @@ class PhaseCoster {
   const Hardware& hardware_;
   Repetition repetition_;
   std::vector<StageCost> stages_;
+  std::vector<bool> is_delivery_;  // [stage]: what it fetches can land where it is to be stored
   std::vector<std::vector<std::optional<Projection>>> projections_;  // [stage][value] of a load
   std::unordered_map<int, int> positions_;                           // [buffer]
   std::vector<Intake> intakes_;                                      // [class]
   FabricTraffic traffic_;
+  Index most_joins_ = 0;  // multicasts that one tile takes part in
   PhaseCost cost_;
 };
 
@@ -317,9 +340,29 @@ void Cycles::add(const Cycles& other, double times) {
   between_chips += other.between_chips * times;
   copies += other.copies * times;
   stages += other.stages * times;
+  dram += other.dram * times;
+  matrix += other.matrix * times;
+}
+
+void TileCost::add_copy(int buffer, Index bytes) {
+  const auto known = std::ranges::find(copies, buffer, &Copy::buffer);
+  (known != copies.end() ? *known : copies.emplace_back(buffer, 0)).bytes += bytes;
+  copy_bytes += bytes;
+}
+
+void PhaseCost::take_slowest_tile() {
+  for (TileCost& tile : of_class) {
+    tile.copy_cycles = std::round(tile.copy_cycles);
+    tile.stage_cycles = std::round(tile.stage_cycles);
+    if (tile.cycles() <= cycles.compute()) continue;
+    cycles.copies = tile.copy_cycles;
+    cycles.stages = tile.stage_cycles;
+    cycles.matrix = std::round(tile.matrix_cycles);
+  }
 }
 
 PhaseCost cost_of(const PhaseContext& context, const Hardware& hardware, Detail detail) {
+  if (is_streamed(context.phase, context.plan)) return stream_cost_of(context, hardware, detail);
   return PhaseCoster(context, hardware).cost(detail);
 }
 

@@ -10,6 +10,8 @@ namespace tilewright::detail {
 struct Cycles {
   double sync = 0, on_chip = 0, between_chips = 0;
   double copies = 0, stages = 0;  // on the tile that takes longest over both
+  double dram = 0;                // the part of `on_chip` that waits for off-chip memory
+  double matrix = 0;              // the part of `stages` on the matrix unit
 
   [[nodiscard]] double exchange() const { return on_chip + between_chips; }
   [[nodiscard]] double compute() const { return copies + stages; }
@@ -31,11 +33,13 @@ struct TileCost {
   };
 
   double copy_cycles = 0, stage_cycles = 0;
+  double matrix_cycles = 0;  // among the latter
   std::vector<Halo> halos;
   std::vector<Copy> copies;
   Index copy_bytes = 0;  // their sum
 
   [[nodiscard]] double cycles() const { return copy_cycles + stage_cycles; }
+  void add_copy(int buffer, Index bytes);
 };
 
 struct PhaseCost {
@@ -49,6 +53,7 @@ struct PhaseCost {
   [[nodiscard]] const TileCost& of_tile(Index tile) const {
     return of_class[classes.of_tile[tile]];
   }
+  void take_slowest_tile();  // rounds each class's cycles, and makes the largest the phase's
 };
 
 enum class Detail { totals, fabric_load };

@@ -191,7 +191,7 @@ Places device_places(const Graph& graph, const Lowered& lowered,
   const auto givens = std::make_shared<Givens>(Givens{Devices(weights)});
   for (const auto& [serial, mapping] : state_of(graph).mappings) {
     const Distribution on_tiles = mapping.pins.distribution();
-    if (count_unmapped(on_tiles) == mapping.storage->size()) continue;
+    if (count_unmapped(on_tiles) == mapping.storage->size() || is_in_dram(on_tiles)) continue;
     givens->pinned[serial] = pinned_on_devices(on_tiles, graph.target().tiles(), givens->devices);
   }
   std::size_t stages = 0;

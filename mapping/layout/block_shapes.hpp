@@ -20,4 +20,7 @@ Shape least_surface_grid(const Shape&, Index places, const std::vector<double>& 
 // At most `places` blocks with nearly the lowest peak, and of those the least surface.
 Distribution even_blocks(const Shape&, Index places);
 
+// A tile with one of the largest blocks, away from the edges where there is a choice.
+Index typical_place(const Distribution&);
+
 }  // namespace tilewright::detail

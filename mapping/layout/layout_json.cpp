@@ -101,8 +101,10 @@ Distribution read_boxes(const JsonField& field, const LayoutSubject& subject) {
   std::vector<OwnedBox> layers = {{unmapped, Box::whole(subject.shape)}};
   for (const JsonField& item : field["boxes"].items()) {
     item.allow_only({"tile", "begin", "end"});
-    OwnedBox owned{item["tile"].integer(), {item["begin"].integers(), item["end"].integers()}};
-    subject.check_tile(item["tile"], owned.place);
+    const bool is_off_chip = item["tile"].value() == "dram";
+    OwnedBox owned{is_off_chip ? in_dram : item["tile"].integer(),
+                   {item["begin"].integers(), item["end"].integers()}};
+    if (!is_off_chip) subject.check_tile(item["tile"], owned.place);
     const std::size_t rank = subject.shape.size();
     if (owned.box.begin.size() != rank || owned.box.end.size() != rank || owned.box.empty() ||
         !layers[0].box.contains(owned.box)) {
@@ -127,6 +129,9 @@ void LayoutSubject::check_tile(const JsonField& field, Index tile) const {
 }
 
 std::string layout_json(const Distribution& distribution) {
+  if (distribution == Distribution::on_one_place(distribution.shape(), in_dram)) {
+    return json_line({{"rule", "dram"}});
+  }
   if (const Linear* rule = distribution.linear_rule()) {
     return json_line({{"rule", "linear"},
                       {"first_tile", rule->first_place},
@@ -143,14 +148,19 @@ std::string layout_json(const Distribution& distribution) {
   std::vector<std::string> rows;
   for (const auto& [tile, box] : distribution.boxes()) {
     if (tile == unmapped) continue;
-    rows.push_back(fmt::format(R"({{"tile": {}, "begin": {}, "end": {}}})", tile, text(box.begin),
-                               text(box.end)));
+    rows.push_back(fmt::format(R"({{"tile": {}, "begin": {}, "end": {}}})",
+                               tile == in_dram ? R"("dram")" : std::to_string(tile),
+                               text(box.begin), text(box.end)));
   }
   return fmt::format(R"({{"rule": "boxes", "boxes": [{}]}})", fmt::join(rows, ", "));
 }
 
 Distribution read_layout(const JsonField& field, const LayoutSubject& subject) {
-  const std::size_t rule = field["rule"].one_of({"grid", "linear", "boxes"});
+  const std::size_t rule = field["rule"].one_of({"grid", "linear", "boxes", "dram"});
+  if (rule == 3) {
+    field.allow_only({"rule"});
+    return Distribution::on_one_place(subject.shape, in_dram);
+  }
   return (rule == 0 ? read_grid : rule == 1 ? read_linear : read_boxes)(field, subject);
 }
 

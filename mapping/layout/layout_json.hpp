@@ -6,7 +6,7 @@
 
 namespace tilewright::detail {
 
-// A grid, a linear rule, or else a list of boxes that leaves out what is unmapped.
+// A grid, a linear rule, DRAM, or else a list of boxes that leaves out what is unmapped.
 std::string layout_json(const Distribution&);
 
 // What a layout is read for. Errors quote the name.

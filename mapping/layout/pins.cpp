@@ -133,6 +133,8 @@ Index count_unmapped(const Distribution& pinned) {
   return count;
 }
 
+bool is_in_dram(const Distribution& pinned) { return !pinned.owned(in_dram).empty(); }
+
 Distribution fill_in(const Distribution& pinned, const Distribution& rest) {
   const Index missing = count_unmapped(pinned);
   if (missing == product(pinned.shape())) return rest;

@@ -6,6 +6,9 @@
 namespace tilewright::detail {
 
 constexpr Index unmapped = -1;  // the place of an element that has none yet
+constexpr Index in_dram = -2;   // and of one that lies off chip
+
+inline bool is_on_a_tile(Index place) { return place >= 0; }
 
 // Rules over boxes, each overriding the last, and above them an interval map of stray stretches.
 class Pins {
@@ -28,6 +31,7 @@ class Pins {
 };
 
 Index count_unmapped(const Distribution&);
+bool is_in_dram(const Distribution& pinned);  // whether any element is
 // The pinned elements where they are, and the others as in `rest`.
 Distribution fill_in(const Distribution& pinned, const Distribution& rest);
 

@@ -62,7 +62,10 @@ void ChipTimeline::run(int block, Paths& paths,
     Cycles done = longest(waiting), sent = done;
     if (visit) visit({block, phase, working.first, done.total()});
     done.add(own);
-    sent.add({.sync = own.sync, .on_chip = own.on_chip, .between_chips = own.between_chips});
+    sent.add({.sync = own.sync,
+              .on_chip = own.on_chip,
+              .between_chips = own.between_chips,
+              .dram = own.dram});
     std::ranges::fill(waiting, sent);
     std::fill_n(paths.begin() + working.first, working.count, done);
     ++phase;
@@ -94,7 +97,8 @@ Cycles ChipTimeline::cycles(const BlockCounts& counts) const {
   if (listed == listed_at_half) return serial;
   second_half.add(at_half, -1);
   all.add(second_half, (serial.total() - listed) / (listed - listed_at_half));
-  for (double* part : {&all.sync, &all.on_chip, &all.between_chips, &all.copies, &all.stages})
+  for (double* part : {&all.sync, &all.on_chip, &all.between_chips, &all.copies, &all.stages,
+                       &all.dram, &all.matrix})
     *part = std::round(*part);
   return all;
 }

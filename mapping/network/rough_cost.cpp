@@ -37,7 +37,8 @@ double RoughCost::cycles(const Box& points) const {
 
 double stored_bytes(const std::vector<Buffer>& buffers) {
   double bytes = 0;
-  for (const Buffer& buffer : buffers) bytes += buffer.storage ? bytes_of(buffer) : 0;
+  for (const Buffer& buffer : buffers)
+    bytes += buffer.storage && !buffer.is_off_chip() ? bytes_of(buffer) : 0;
   return bytes;
 }
 

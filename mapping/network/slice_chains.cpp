@@ -105,6 +105,7 @@ class ChainChooser {
 
  private:
   [[nodiscard]] double on_a_tile(int buffer, Index elements) const {
+    if (buffers_[buffer].is_off_chip()) return 0;
     return static_cast<double>(elements) * static_cast<double>(size_of(buffers_[buffer].dtype)) /
            tiles_of(block_[uses_.of_buffer.at(buffer).first()], hardware_);
   }

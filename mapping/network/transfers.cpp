@@ -61,7 +61,7 @@ class TransferAdder {
   };
 
   [[nodiscard]] bool is_away(int buffer, const TileRange& tiles) const {
-    return homes_[buffer] && !tiles.contains(*homes_[buffer]);
+    return homes_[buffer] && !buffers_[buffer].is_off_chip() && !tiles.contains(*homes_[buffer]);
   }
 
   // A scatter runs where its destination lies, and a lookup where its table does.
@@ -74,7 +74,8 @@ class TransferAdder {
   }
 
   int add_buffer(const Buffer& like, const Shape& shape, const TileRange& tiles) {
-    Buffer buffer{(like.storage ? "%" : "") + like.name + ".on" + std::to_string(tiles.first), like.dtype, shape};
+    Buffer buffer{(like.storage ? "%" : "") + like.name + ".on" + std::to_string(tiles.first),
+                  like.dtype, shape};
     buffer.annotation.name = like.annotation.name;
     buffers_.push_back(std::move(buffer));
     homes_.emplace_back(tiles);

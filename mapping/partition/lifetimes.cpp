@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "mapping/partition/streams.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -21,10 +23,12 @@ Lifetimes lifetimes_of(const Plan& plan) {
     std::vector<Lifetime>& phases = lifetimes.phases.emplace_back();
     for (const Phase& phase : block) {
       phases.push_back({moment, moment + std::ssize(phase)});
+      const bool interleaves = is_streamed(phase, plan);  // its stages, chunk by chunk
       for (const PlacedStage& placed : phase) {
         ++moment;
         for_each_access(placed.stage, [&](const Access& access) {
-          extend(lifetimes.buffers[access.buffer], moment);
+          extend(lifetimes.buffers[access.buffer], interleaves ? phases.back().first : moment);
+          extend(lifetimes.buffers[access.buffer], interleaves ? phases.back().last : moment);
           const void* before = std::exchange(block_of[access.buffer], &block);
           if (before != nullptr && before != &block) outlives_block[access.buffer] = true;
         });

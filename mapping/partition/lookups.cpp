@@ -54,7 +54,9 @@ const Access* looked_up_table(const Stage& stage, const std::vector<Buffer>& buf
   const Access* table = nullptr;
   Index largest = small_value;
   for (const Value& value : stage.body) {
-    if (value.op != Op::load || !has_data(value.access)) continue;
+    if (value.op != Op::load || !has_data(value.access) ||
+        buffers[value.access.buffer].is_off_chip())
+      continue;
     const Index size = product(buffers[value.access.buffer].shape);
     const std::optional<Projection> columns = columns_of(value.access);
     const auto is_column = [&](const AxisMap& axis) { return axis.source >= 0; };

@@ -48,7 +48,7 @@ class Lookup {
   // other axes each has a slot.
   bool find_owners() {
     const Distribution& table = plan_.distributions[load_.buffer];
-    if (!is_blocked(table)) return false;
+    if (!is_blocked(table) || plan_.buffers[load_.buffer].is_off_chip()) return false;
     const std::optional<Grid> cuts = trimmed_grid(table);
     if (!cuts) return false;
     const Access moved = rewrite(load_, [&](const Atom& leaf) {

@@ -235,7 +235,7 @@ Plan partition(Lowered lowered, const Places& places) {
             .subprograms = std::move(lowered.subprograms),
             .on_devices = places.are_devices};
   plan.first_partial = static_cast<int>(plan.buffers.size());
-  if (places.count == 1) {
+  if (places.count == 1 && std::ranges::none_of(plan.buffers, &Buffer::is_off_chip)) {
     place_all_on_one(std::move(lowered.blocks), plan);
     return plan;
   }

@@ -6,6 +6,7 @@
 #include "graph/stage/dependence.hpp"
 #include "mapping/partition/alignment.hpp"
 #include "mapping/partition/required_regions.hpp"
+#include "mapping/partition/streams.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -27,6 +28,14 @@ bool is_local(const Access& load, const PlacedStage& placed, const Plan& plan) {
 class PhaseAssigner {
  public:
   explicit PhaseAssigner(const Plan& plan) : plan_(plan) {}
+
+  // A stream has a phase to itself, but for its epilogue.
+  int phase_for_stream(const PlacedStage& placed, bool is_epilogue) {
+    if (!is_epilogue) ++last_;
+    floor_ = last_ + 1;
+    note_store(placed, last_, history_[placed.stage.store.buffer]);
+    return last_;
+  }
 
   int phase_for(const PlacedStage& placed) {
     const Stage& stage = placed.stage;
@@ -77,13 +86,38 @@ class PhaseAssigner {
   int floor_ = 0, last_ = -1;
 };
 
+bool finishes(const PlacedStage& next, const Phase& phase, const Plan& plan) {
+  if (phase.size() != 1) return false;
+  const Stage& head = phase.front().stage;
+  return plan.buffers[head.store.buffer].memory == Residence::stream && !next.is_split &&
+         can_be_epilogue(head, next.stage, plan.buffers);
+}
+
+// Any tile can write DRAM, so a copy to it is made by the tiles that hold the elements.
+void copy_from_owners(PlacedStage& placed, const Plan& plan) {
+  const Stage& stage = placed.stage;
+  const Buffer& stored = plan.buffers[stage.store.buffer];
+  if (!stored.is_off_chip() || !placed.projection || !is_plain_copy(stage, plan.buffers)) return;
+  const Access* source = copied_whole(stage, plan);
+  if (source == nullptr || plan.buffers[source->buffer].is_off_chip()) return;
+  const std::optional<Projection> from = as_projection(source->index);
+  if (!from) return;
+  placed.compute_owners =
+      aligned(plan.distributions[source->buffer], *from, stored.shape, *placed.projection)
+          .value_or(placed.compute_owners);
+}
+
 }  // namespace
 
 std::vector<Phase> into_phases(std::vector<PlacedStage> stages, const Plan& plan) {
   PhaseAssigner assigner(plan);
   std::vector<Phase> phases(1);
   for (PlacedStage& placed : stages) {
-    const std::size_t phase = assigner.phase_for(placed);
+    copy_from_owners(placed, plan);
+    const std::size_t phase =
+        is_streamed(placed, plan)
+            ? assigner.phase_for_stream(placed, finishes(placed, phases.back(), plan))
+            : assigner.phase_for(placed);
     phases.resize(std::max(phases.size(), phase + 1));
     phases[phase].push_back(std::move(placed));
   }

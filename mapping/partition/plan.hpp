@@ -37,6 +37,7 @@ struct PlacedStage {
   // that it owns in place of the store's leading zeros. Later phases combine them.
   bool is_split = false;
   bool starts_phase = false;  // so that its copies need not fit beside those of earlier stages
+  Index stream_bytes = 0;     // when positive it runs as a stream, with this much for its windows
 };
 
 // One exchange, and then stages that need nothing more from other places.

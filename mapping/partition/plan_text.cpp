@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "mapping/partition/plan.hpp"
+#include "mapping/partition/streams.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -51,11 +52,12 @@ std::string text(const Plan& plan) {
   for (std::size_t at = 0; at < plan.buffers.size(); ++at) {
     const Buffer& buffer = plan.buffers[at];
     out += fmt::format("  {}: {}{}, {}\n", label_of(buffer), name_of(buffer.dtype),
-                       text(buffer.shape), plan.distributions[at].text());
+                       text(buffer.shape), placement_text(plan, static_cast<int>(at)));
   }
   for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
-      out += fmt::format("block {}, phase {}\n", block, phase);
+      out += fmt::format("block {}, phase {}{}\n", block, phase,
+                         is_streamed(plan.blocks[block][phase], plan) ? ", streamed" : "");
       for (const PlacedStage& placed : plan.blocks[block][phase]) {
         if (placed.is_split) out += fmt::format("  split as {}\n", placed.compute_owners.text());
         append_indented(out, text(placed.stage, plan.buffers), 1);

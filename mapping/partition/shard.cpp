@@ -6,6 +6,7 @@
 #include "graph/base/error.hpp"
 #include "graph/stage/local_stage.hpp"
 #include "mapping/partition/required_regions.hpp"
+#include "mapping/partition/streams.hpp"
 #include "mapping/partition/valid_halos.hpp"
 
 namespace tilewright::detail {
@@ -34,6 +35,7 @@ class ShardBuilder {
   ShardBuilder(const Plan& plan, Index place, const Shard* resident) : plan_(plan), place_(place) {
     for (int buffer = 0; std::cmp_less(buffer, plan.buffers.size()); ++buffer) {
       first_array_.push_back(static_cast<int>(shard_.local_buffers.size()));
+      if (plan.buffers[buffer].is_off_chip()) continue;
       for (const Box& box : plan.distributions[buffer].owned(place)) {
         shard_.local_buffers.push_back({buffer, box, box});
       }
@@ -94,6 +96,7 @@ class ShardBuilder {
   }
 
   Needs lay_out(const Phase& phase) {
+    if (is_streamed(phase, plan_)) return {};
     Needs needs{required_regions_of(plan_, phase, place_, limit_)};
     for (const Window& window : needs.regions.windows) {
       if (window.owned < 0) {
@@ -249,7 +252,9 @@ int Shard::array_owning(int buffer, const Box& box) const {
 }
 
 Shard shard_of(const Plan& plan, Index place, const Shard* resident) {
-  return plan.places == 1 ? whole_shard(plan) : ShardBuilder(plan, place, resident).build();
+  const bool is_whole =
+      plan.places == 1 && std::ranges::none_of(plan.buffers, &Buffer::is_off_chip);
+  return is_whole ? whole_shard(plan) : ShardBuilder(plan, place, resident).build();
 }
 
 }  // namespace tilewright::detail

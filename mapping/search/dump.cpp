@@ -14,6 +14,7 @@
 #include "mapping/api/mapped_graph.hpp"
 #include "mapping/layout/layout_json.hpp"
 #include "mapping/search/explain.hpp"
+#include "mapping/search/spill.hpp"
 
 namespace tilewright {
 
@@ -75,6 +76,7 @@ std::string tensor_json(const Buffer& buffer, const Distribution& tiles, const R
   if (!buffer.annotation.name.empty())
     out += ", " + json_members({{"formula", buffer.annotation.name}});
   out += ",\n     \"why\": " + json_line(reason_json(reason)) + ",";
+  if (buffer.is_off_chip()) return out + "\n     \"layout\": " + layout_json(tiles) + "}";
   if (tiles.grid() || tiles.linear_rule()) out += "\n     \"layout\": " + layout_json(tiles) + ",";
   // There may be millions of intervals, which hold only integers, so they go straight to text.
   out += "\n     \"tiles\": [";
@@ -140,6 +142,16 @@ Distribution read_placement(const JsonField& row, const LayoutSubject& subject) 
   return by_rule;
 }
 
+// What lay on tiles that the target no longer has goes to its first ones.
+Distribution wrapped(Distribution placement, Index tiles) {
+  const std::vector<Index> places = placement.places();
+  if (places.empty() || places.back() < tiles) return placement;
+  std::vector<OwnedBox> boxes = placement.boxes();
+  for (OwnedBox& owned : boxes)
+    owned.place = is_on_a_tile(owned.place) ? owned.place % tiles : owned.place;
+  return Distribution::listed(placement.shape(), std::move(boxes));
+}
+
 // [name in the dump]. A constant's name counts the temporaries before it, and they change from one
 // version of the compiler to the next. So a dump that lists them all is matched by their order.
 std::map<std::string, NodePtr> constants_named(const JsonField& rows,
@@ -172,7 +184,7 @@ std::string mapping_json(const Graph& graph) {
   for (int at = 0; at < std::ssize(plan.buffers); ++at) {
     if (!plan.buffers[at].storage && product(plan.buffers[at].shape) == 0) continue;
     rows.push_back(
-        tensor_json(plan.buffers[at], plan.distributions[at], reason_for(found, at), totals));
+        tensor_json(plan.buffers[at], placement_of(plan, at), reason_for(found, at), totals));
   }
   const Json target = {{"name", hardware_of(graph.target()).name}, {"tiles", plan.places}};
   const Json heading = {{"format", dump_format}, {"version", dump_version}, {"target", target}};
@@ -196,13 +208,15 @@ void load_mapping(Graph& graph, const std::filesystem::path& json) {
   for (const auto& [name, constant] : constants_named(file["tensors"], buffers)) {
     storages[{Role::constant, name}] = constant;
   }
+  const Hardware& hardware = hardware_of(graph.target());
+  const Index tiles_of_dump =
+      hardware.devices * std::max(hardware.tiles_per_device, hardware.former_tiles_per_device);
   std::map<NodePtr, Distribution> loaded;
   for (const JsonField& row : file["tensors"].items()) {
     row.allow_only({"name", "kind", "dtype", "shape", "formula", "why", "layout", "tiles"});
     const auto role = static_cast<Role>(row["kind"].one_of(role_names()));
     if (role == Role::temporary) continue;  // they follow from the others
-    const LayoutSubject subject{row["name"].string(), row["shape"].integers(),
-                                graph.target().tiles()};
+    const LayoutSubject subject{row["name"].string(), row["shape"].integers(), tiles_of_dump};
     const auto found = storages.find({role, subject.name});
     if (found == storages.end())
       subject.refuse(row, "the graph has no such " + row["kind"].string());
@@ -213,7 +227,7 @@ void load_mapping(Graph& graph, const std::filesystem::path& json) {
           row, fmt::format("it is {} {} here, but {} {} in the graph", name_of(dtype),
                            text(subject.shape), name_of(storage->dtype), text(storage->shape)));
     }
-    if (!loaded.emplace(storage, read_placement(row, subject)).second)
+    if (!loaded.emplace(storage, wrapped(read_placement(row, subject), hardware.tiles())).second)
       subject.refuse(row, "it is listed twice");
   }
   for (auto& [storage, tiles] : loaded) state_of(graph).edit(storage).set_all(std::move(tiles));

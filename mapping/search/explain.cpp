@@ -1,6 +1,7 @@
 #include "mapping/search/explain.hpp"
 
 #include "graph/base/error.hpp"
+#include "mapping/partition/streams.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -30,8 +31,8 @@ std::string explain_mapping(const Graph& graph) {
     if (product(array.shape) == 0) continue;
     const Reason reason = reason_for(found, buffer);
     out += fmt::format("\n{}: {} {}\n  layout     {}\n  why        {}\n", label_of(array),
-                       name_of(array.dtype), text(array.shape),
-                       found.plan.distributions[buffer].text(), reason.why);
+                       name_of(array.dtype), text(array.shape), placement_text(found.plan, buffer),
+                       reason.why);
     if (const auto& other = reason.runner_up) {
       out += fmt::format("  runner-up  {}: {:.0f} cycles against {:.0f} for {}\n", other->layout,
                          other->cycles, other->chosen_cycles, other->of);

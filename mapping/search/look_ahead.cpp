@@ -79,6 +79,7 @@ struct LookAhead::Window {
     };
     const auto stores_free = [&](const Stage& stage) { return is_free(stage.store.buffer); };
     return sums_products(product()) && !part.plan.distributions[result()] &&
+           !part.plan.buffers[result()].is_off_chip() &&
            (std::ranges::none_of(product().body, loads_free) ||
             std::ranges::any_of(part.stages, stores_free));
   }
@@ -99,7 +100,8 @@ struct LookAhead::Window {
         found.push_back(layout);
     };
     const Index room = std::max(hardware.core.bytes - taken, hardware.core.bytes / 32);
-    for (const ReductionSplit& split : estimate_splits(product(), part.plan, hardware, room)) {
+    for (const ReductionSplit& split :
+         estimate_splits({&product(), 1}, part.plan, hardware, room)) {
       if (!split.loops || std::ssize(found) >= most_result_layouts) continue;
       add(shared_among(split.loops, array.shape, *store).value_or(Distribution()));
       if (found.size() != 1) continue;
@@ -142,6 +144,7 @@ void LookAhead::place_results(const Lowered& lowered, Layouts& layouts, Index ta
     const BlockUses uses(block, is_shared);
     std::vector<double> live(block.size() + 1);  // [position]: the bytes of temporaries on a tile
     for (const auto& [buffer, used] : uses.of_buffer) {
+      if (lowered.buffers[buffer].is_off_chip()) continue;
       const double bytes =
           bytes_of(lowered.buffers[buffer]) / static_cast<double>(hardware.tiles());
       live[used.first()] += bytes;
@@ -156,7 +159,7 @@ void LookAhead::place_results(const Lowered& lowered, Layouts& layouts, Index ta
       // The partitioner counts what the product touches. Coarse steps keep layers alike.
       double others = live[stages.data() - block.data()];
       for_each_access(stages.front(), [&](const Access& access) {
-        if (uses.of_buffer.contains(access.buffer))
+        if (uses.of_buffer.contains(access.buffer) && !lowered.buffers[access.buffer].is_off_chip())
           others -=
               bytes_of(lowered.buffers[access.buffer]) / static_cast<double>(hardware.tiles());
       });

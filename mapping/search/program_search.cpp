@@ -7,6 +7,7 @@
 #include "mapping/network/chips.hpp"
 #include "mapping/network/rough_cost.hpp"
 #include "mapping/search/layout_search.hpp"
+#include "mapping/search/spill.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 constexpr double budget_for_forms = 1.5e6;
 // The shares of free memory that temporaries may take. Copies of operands need the rest.
 constexpr std::array temporary_shares = {0.55, 0.3, 0.12};
+// And of all memory, for what is not spilled. Layouts are never quite even, and windows need room.
+constexpr std::array resident_shares = {0.7, 0.45, 0.2, 0.0};
 
 bool have_same_buffers(const Lowered& a, const Lowered& b) {
   return std::ranges::equal(a.buffers, b.buffers, {}, &Buffer::shape, &Buffer::shape);
@@ -25,20 +28,21 @@ class ProgramSearch {
   ProgramSearch(const MappedGraph& graph, const Hardware& hardware)
       : graph_(graph),
         hardware_(hardware),
-        quick_(lower_for_tiles(graph.dataflow, hardware, Saving::cycles)),
+        quick_(lowered_to_save(Saving::cycles)),
         partitioner_(quick_, hardware),
         free_bytes_(static_cast<double>(hardware.core.bytes) -
                     stored_bytes(quick_.buffers) / static_cast<double>(hardware.tiles())) {}
 
   TilePlan run() && {
     std::vector<TileProgram> forms = on_chips(quick_);
-    if (const Lowered lean = lower_for_tiles(graph_.dataflow, hardware_, Saving::memory);
-        !have_same_buffers(lean, quick_)) {
+    if (const Lowered lean = lowered_to_save(Saving::memory); !have_same_buffers(lean, quick_)) {
       forms.push_back(on_chips(lean).front());
     }
     for (const TileProgram& form : forms) {
+      if (free_bytes_ <= 0 && hardware_.has_dram()) break;
       if (!best_ || (free_bytes_ > 0 && wants_more())) try_in_slices(form, forms.size() == 1);
     }
+    try_with_spills(forms.front());
     TilePlanner planner(best_->program, partitioner_);
     if (!best_->found.is_final)
       best_->found = search_layouts(planner, pinned_in(best_->program), Effort::whole_budget);
@@ -55,8 +59,17 @@ class ProgramSearch {
   [[nodiscard]] bool wants_more() const {
     return !fits() || partitioner_.spent() < budget_for_forms;
   }
+  [[nodiscard]] Layouts pins_of(const Lowered& lowered) const {
+    return pinned_layouts(graph_, lowered.buffers, hardware_);
+  }
   [[nodiscard]] Layouts pinned_in(const TileProgram& program) const {
-    return pinned_layouts(graph_, program.lowered.buffers, hardware_);
+    return without_dram(pins_of(program.lowered), program.lowered.buffers);
+  }
+
+  [[nodiscard]] Lowered lowered_to_save(Saving saving) const {
+    Lowered lowered = lower_for_tiles(graph_.dataflow, hardware_, saving);
+    honour_dram_pins(lowered, pins_of(lowered), hardware_);
+    return lowered;
   }
 
   // The most promising first.
@@ -95,6 +108,14 @@ class ProgramSearch {
     }
   }
 
+  void try_with_spills(TileProgram program) {
+    for (const double share : resident_shares) {
+      if (best_ && fits()) return;
+      if (spill(program.lowered, pins_of(program.lowered), share, hardware_) || !best_)
+        attempt(program, false);
+    }
+  }
+
   // Returns whether it fits.
   bool attempt(TileProgram program, bool is_likely_best) {
     TilePlanner planner(program, partitioner_);
@@ -123,6 +144,7 @@ class ProgramSearch {
       plan.reasons.try_emplace(
           buffer, was_searched ? *mapping->second.reason : Reason{"mapped by the program"});
     }
+    explain_dram(plan, pins_of(planner.lowered()));
     return plan;
   }
 

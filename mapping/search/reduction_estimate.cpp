@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "mapping/cost/compute_cost.hpp"
+#include "mapping/cost/chunks.hpp"
 #include "mapping/cost/exchange_cost.hpp"
 #include "mapping/layout/owned_boxes.hpp"
 #include "mapping/partition/alignment.hpp"
@@ -41,18 +41,25 @@ double fraction_off_chip(const Distribution& owners, const Box& box, Index chip,
 
 class SplitEstimator {
  public:
-  SplitEstimator(const Stage& stage, const Plan& plan, const Hardware& hardware, Index room)
-      : stage_(stage),
+  SplitEstimator(std::span<const Stage> stages, const Plan& plan, const Hardware& hardware,
+                 Index room)
+      : stage_(stages.front()),
         plan_(plan),
         hardware_(hardware),
         fabric_(hardware.fabric),
         room_(room),
-        cost_(stage, plan.buffers, hardware.core),
-        partial_type_(stage.body[stage.results.front()].type),
-        point_cycles_(compute_cycles(Box::whole(stage.extents)) / real(product(stage.extents))) {
-    for_each_access(stage, [&](const Access& access) { operands_.push_back(operand_of(access)); });
+        must_stream_(touches_dram(stage_, plan.buffers)),
+        cost_(stage_, plan.buffers, hardware.core),
+        partial_type_(stage_.body[stage_.results.front()].type),
+        point_cycles_(cost_.cycles(Box::whole(stage_.extents)) / real(product(stage_.extents))) {
+    for_each_access(stage_, [&](const Access& access) { operands_.push_back(operand_of(access)); });
     result_ = std::move(operands_.back());
     operands_.pop_back();
+    if (must_stream_ || (fabric_.overlaps && cost_.contracts())) {
+      for (const Stage& stage : stages)
+        alone_.push_back({stage, {}, identity_projection(stage.extents.size())});
+      stream_.emplace(alone_, plan);
+    }
   }
 
   std::vector<ReductionSplit> run() const {
@@ -68,7 +75,7 @@ class SplitEstimator {
     const auto rank = [this](const Shape& block, const Shape& parts) {
       return rough_cycles(block, parts);
     };
-    const std::size_t shortlist = hardware_.devices > 1 ? 6 : 24;
+    const std::size_t shortlist = hardware_.devices > 1 ? 6 : stream_ ? 12 : 24;
     for (const Distribution& loops :
          tilings({stage_.extents, 1, busy_cycles / point_cycles_, rank, shortlist}, hardware_)) {
       splits.push_back(estimated(loops, false));
@@ -90,6 +97,10 @@ class SplitEstimator {
 
   [[nodiscard]] const Shape& shape_of(const Access& access) const {
     return plan_.buffers[access.buffer].shape;
+  }
+
+  [[nodiscard]] bool is_off_chip(const Operand& operand) const {
+    return plan_.buffers[operand.access->buffer].is_off_chip();
   }
 
   [[nodiscard]] Operand operand_of(const Access& access) const {
@@ -115,23 +126,10 @@ class SplitEstimator {
   // The loops, each where the element that it touches is, so that the operand does not move.
   [[nodiscard]] Distribution beside(const Operand& operand) const {
     const auto projection = as_projection(operand.access->index);
-    if (!operand.owners || !projection || !has_distinct_sources(*projection)) return {};
+    if (plan_.buffers[operand.access->buffer].memory == Residence::dram || !operand.owners ||
+        !projection || !has_distinct_sources(*projection))
+      return {};
     return operand.owners.pull_back(stage_.extents, *projection);
-  }
-
-  [[nodiscard]] double compute_cycles(const Box& points) const {
-    StagePiece piece{.points = points, .loaded = std::vector<int>(stage_.body.size(), -1)};
-    std::vector<Window> windows;
-    const auto window_of = [&](const Access& access) {
-      const auto box = touched_box(access, shape_of(access), points);
-      if (box) windows.push_back({.box = *box});
-      return box ? static_cast<int>(windows.size()) - 1 : -1;
-    };
-    piece.stored = window_of(stage_.store);
-    for (std::size_t at = 0; at < stage_.body.size(); ++at) {
-      if (stage_.body[at].op == Op::load) piece.loaded[at] = window_of(stage_.body[at].access);
-    }
-    return cost_.cycles(piece, windows);
   }
 
   [[nodiscard]] double rough_cycles(const Shape& block, const Shape& parts) const {
@@ -151,8 +149,15 @@ class SplitEstimator {
     const bool is_split =
         std::any_of(parts.begin() + stage_.parallel, parts.end(), [](Index n) { return n > 1; });
     const double partial = results * real(size_of(partial_type_));
-    const double cycles = point_cycles_ * real(product(block)) + port_cycles(fabric_, bytes, 0) +
+    double computing = point_cycles_ * real(product(block));
+    if (cost_.has_matrix_unit())
+      computing = std::min(cost_.on_matrix_unit(block).total, cost_.least_on_vector_unit(block));
+    const double fetching = port_cycles(fabric_, bytes, 0);
+    constexpr double hidden = 0.9;  // of the shorter, in a stream
+    const double cycles = computing + fetching -
+                          (stream_ ? hidden * std::min(computing, fetching) : 0) +
                           (is_split ? combining_cycles(results, 2) : 0);
+    if (must_stream_ && !is_split) return cycles;
     constexpr double unfit = 1e6;
     return (is_split ? 2 : 1) * partial > real(room_) ? cycles * unfit : cycles;
   }
@@ -186,7 +191,7 @@ class SplitEstimator {
       if (boxes[k].volume() > points.volume()) points = boxes[k];
     }
     const double times = is_blocked(loops) ? 1 : real(loops.spread().peak) / real(points.volume());
-    double copied = 0, received = 0, messages = 0;
+    double copied = 0, received = 0, messages = 0, joins = 0;
     for (const Operand& operand : operands_) {
       const auto box = touched_box(*operand.access, shape_of(*operand.access), points);
       const double elements = box ? real(box->volume()) : 0,
@@ -194,7 +199,9 @@ class SplitEstimator {
       if (lacking <= 0) continue;
       copied += times * elements * operand.element_bytes;
       received += times * lacking * operand.element_bytes;
-      messages += times * std::ceil(lacking / operand.owned_elements);
+      const double senders = times * std::ceil(lacking / operand.owned_elements);
+      messages += senders;
+      if (is_shared(operand, points)) joins += senders;
     }
 
     double results = 1;
@@ -205,7 +212,7 @@ class SplitEstimator {
             real(loops.grid() ? points.end[loop] - points.begin[loop] : stage_.extents[loop]);
       if (loop >= stage_.parallel && loops.grid()) slots *= loops.grid()->axes[loop].parts;
     }
-    const bool is_direct = on_owners || (slots == 1 && !result_.owners);
+    const bool is_direct = on_owners || (slots == 1 && (!result_.owners || is_off_chip(result_)));
     const double partial = on_owners ? 0 : results * real(size_of(partial_type_));
 
     const auto [serial, length] = serial_loop(stage_, on_owners ? nullptr : &loops);
@@ -221,12 +228,47 @@ class SplitEstimator {
                  fraction = real(slice.volume()) / real(points.volume());
     split.bytes = static_cast<Index>(std::min(
         is_direct ? copied * fraction : partial + std::max(copied * fraction, partial), 1e18));
-    split.cycles = times * compute_cycles(slice) / fraction +
+    split.cycles = times * cost_.cycles(slice) / fraction + joins * fabric_.route_cycles +
                    slices * (hardware_.core.stage_cycles +
-                             exchange_cycles(received / slices, messages / slices)) +
-                   (is_direct ? 0 : combining_cycles(results, slots)) +
-                   crossing_cycles(loops, tile, is_direct ? 0 : partial, slices);
+                             exchange_cycles(received / slices, messages / slices));
+    if (stream_ && (must_stream_ || received > 0)) {
+      const Chunking chunking =
+          streamed(points, tile, is_direct, static_cast<Index>(std::min(spare, 1e18)));
+      if (must_stream_ || split.slices > 1 || times * chunking.cycles < split.cycles) {
+        const auto kept = static_cast<Index>(is_direct ? 0 : partial);
+        split = {loops, 1, times * chunking.cycles, kept + std::max(chunking.bytes, kept),
+                 static_cast<Index>(std::min(spare, 1e18))};
+      }
+    }
+    // Results that are combined on tiles leave them in a stream of their own.
+    if (!is_direct && is_off_chip(result_)) split.cycles += exchange_cycles(partial, 1);
+    split.cycles += (is_direct ? 0 : combining_cycles(results, slots)) +
+                    crossing_cycles(loops, tile, is_direct ? 0 : partial, real(split.slices));
     return split;
+  }
+
+  [[nodiscard]] Chunking streamed(const Box& points, Index tile, bool is_direct, Index room) const {
+    std::vector<bool> is_at_hand;
+    const auto is_near = [&](const StreamPort& port) {
+      const Buffer& array = plan_.buffers[port.buffer];
+      const Distribution& owners = plan_.distributions[port.buffer];
+      const std::optional<Box> box = stream_.value().box_of(port, points);
+      if (!box || (port.is_written && !is_direct)) return true;
+      if (array.is_off_chip()) return false;
+      if (port.buffer == stage_.store.buffer) return true;
+      return owners ? OwnedBoxes(owners, tile).containing(*box, 0).has_value()
+                    : port.is_written || box->volume() * plan_.places <= product(array.shape);
+    };
+    std::ranges::transform(stream_.value().ports(), std::back_inserter(is_at_hand), is_near);
+    return best_chunking(*stream_, cost_, points.extents(), is_at_hand, room, hardware_);
+  }
+
+  [[nodiscard]] bool is_shared(const Operand& operand, const Box& points) const {
+    for (std::size_t loop = 0; loop < points.rank(); ++loop) {
+      if (!operand.uses[loop] && points.end[loop] - points.begin[loop] < stage_.extents[loop])
+        return true;
+    }
+    return false;
   }
 
   [[nodiscard]] static double at_hand(const Operand& operand, const Box& box, Index tile) {
@@ -290,23 +332,27 @@ class SplitEstimator {
   const Hardware& hardware_;
   const Fabric& fabric_;
   Index room_;
+  bool must_stream_;
   StageCost cost_;
   DType partial_type_;
   double point_cycles_;
   std::vector<Operand> operands_;
   Operand result_ = {};
+  Phase alone_;
+  std::optional<ChunkStream> stream_;
 };
 
 }  // namespace
 
 std::string ReductionSplit::text() const {
   return (loops ? "loops as " + loops.text() : "each result on its owner") +
-         (slices > 1 ? fmt::format(", in {} slices", slices) : "");
+         (slices > 1 ? fmt::format(", in {} slices", slices) : "") +
+         (stream_bytes > 0 ? ", streamed" : "");
 }
 
-std::vector<ReductionSplit> estimate_splits(const Stage& stage, const Plan& plan,
+std::vector<ReductionSplit> estimate_splits(std::span<const Stage> stages, const Plan& plan,
                                             const Hardware& hardware, Index room) {
-  return SplitEstimator(stage, plan, hardware, room).run();
+  return SplitEstimator(stages, plan, hardware, room).run();
 }
 
 }  // namespace tilewright::detail

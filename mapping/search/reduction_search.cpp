@@ -7,6 +7,7 @@
 #include "mapping/partition/alignment.hpp"
 #include "mapping/partition/phases.hpp"
 #include "mapping/partition/split_reduction.hpp"
+#include "mapping/partition/streams.hpp"
 #include "mapping/search/group_layouts.hpp"
 #include "mapping/search/strip_mining.hpp"
 #include "mapping/search/sub_plan.hpp"
@@ -32,6 +33,17 @@ void place_among(const Distribution& loops, const Access& access, Plan& plan,
   if (shared->spread().peak <= 3 * fair) owners = *shared;
 }
 
+// Places what an epilogue touches as the partitioner will, if it has no layout yet.
+void place_beside_results(const Access& access, const Stage& epilogue, int results, Plan& plan,
+                          const Hardware& hardware) {
+  const auto load = std::ranges::find_if(epilogue.body, [&](const Value& value) {
+    return value.op == Op::load && value.access.buffer == results;
+  });
+  const Projection order = as_projection(load->access.index).value();
+  place_among(plan.distributions[results].pull_back(epilogue.extents, order), access, plan,
+              hardware);
+}
+
 }  // namespace
 
 ReductionSearch::ReductionSearch(const Lowered& lowered, SearchBudget& budget) : budget_(budget) {
@@ -51,13 +63,20 @@ void ReductionSearch::start(Index taken) {
 
 void ReductionSearch::start_block(const std::vector<Stage>& block, const Plan& plan) {
   companions_.clear();
+  epilogues_.clear();
   if (std::ranges::none_of(block, can_split)) return;
   std::map<int, std::pair<std::size_t, std::size_t>> lives;
   for (std::size_t at = 0; at < block.size(); ++at) {
+    const int result = block[at].store.buffer;
+    if (plan.buffers[result].memory == Residence::stream && at + 1 < block.size() &&
+        can_be_epilogue(block[at], block[at + 1], plan.buffers)) {
+      epilogues_.emplace(result, block[at + 1]);
+    }
     std::vector<std::pair<int, Projection>> walks;
     for_each_access(block[at], [&](const Access& access) {
       const Buffer& array = plan.buffers[access.buffer];
-      if (!array.storage) lives.try_emplace(access.buffer, at, at).first->second.second = at;
+      if (!array.storage && !array.is_off_chip())
+        lives.try_emplace(access.buffer, at, at).first->second.second = at;
       auto walk = block[at].combiner ? std::nullopt : walk_of(access, block[at], array.shape);
       if (walk)
         walks.emplace(&access == &block[at].store ? walks.begin() : walks.end(), access.buffer,
@@ -96,7 +115,9 @@ void ReductionSearch::place_result_by_its_use(const Stage& stage, Plan& plan) {
   const int result = stage.store.buffer;
   const Buffer& array = plan.buffers[result];
   for (const auto& [buffer, projection, own] : companions_[result]) {
-    if (plan.distributions[result] || !plan.distributions[buffer]) continue;
+    if (plan.distributions[result] || !plan.distributions[buffer] ||
+        plan.buffers[buffer].is_off_chip())
+      continue;
     plan.distributions[result] =
         aligned(plan.distributions[buffer], projection, array.shape, own).value_or(Distribution());
     reasons[result] = {"beside '" + plan.buffers[buffer].name + "', with which it is used next"};
@@ -108,7 +129,8 @@ void ReductionSearch::place_result_by_its_use(const Stage& stage, Plan& plan) {
 
 void ReductionSearch::place(std::size_t position, Stage stage, Plan& plan,
                             std::vector<PlacedStage>& stages) {
-  place_result_by_its_use(stage, plan);
+  if (plan.buffers[stage.store.buffer].memory != Residence::dram)
+    place_result_by_its_use(stage, plan);
   const Index room = room_at(position);
   const Choice& choice = choose(stage, plan, room);
   for_each_access(stage, [&](const Access& access) {
@@ -126,19 +148,31 @@ void ReductionSearch::place(std::size_t position, Stage stage, Plan& plan,
 
 void ReductionSearch::emit(Stage stage, const ReductionSplit& split, Index room, Plan& plan,
                            std::vector<PlacedStage>& stages) const {
+  const int result = stage.store.buffer;
+  const bool is_free = plan.buffers[result].is_off_chip();  // any tile can write it
   for_each_access(stage, [&](const Access& access) {
     place_among(split.loops, access, plan, budget_.hardware());
   });
+  const std::optional<Projection> store = as_projection(stage.store.index);
+  const std::optional<Distribution> writers =
+      is_free && split.loops && store
+          ? aligned(split.loops, identity_projection(stage.extents.size()),
+                    plan.buffers[result].shape, *store)
+          : std::nullopt;
+  const bool runs_on_writers = writers && owners_run(stage, *writers, split.loops);
   std::vector<PlacedStage> steps;
-  if (split.loops && !owners_run(stage, plan.distributions[stage.store.buffer], split.loops)) {
+  if (split.loops && !runs_on_writers &&
+      !owners_run(stage, plan.distributions[result], split.loops)) {
     stage = split_reduction(std::move(stage), split.loops, {.count = plan.places}, plan, steps);
   }
   steps.push_back(on_owners(std::move(stage), plan));
+  if (runs_on_writers) steps.back().compute_owners = *writers;
   const auto reduces = std::ranges::find_if(
       steps, [](const PlacedStage& step) { return step.stage.combiner.has_value(); });
   for (auto step = steps.begin(); step != steps.end(); ++step) {
     // Copies last for a whole phase, so large ones must not share it with others.
     step->starts_phase = step >= reduces && split.bytes > room / 4;
+    if (step == reduces) step->stream_bytes = split.stream_bytes;
     if (step == reduces && split.slices > 1) {
       std::ranges::move(sliced_reduction(*step, split.slices), std::back_inserter(stages));
     } else {
@@ -149,12 +183,20 @@ void ReductionSearch::emit(Stage stage, const ReductionSplit& split, Index room,
 
 const ReductionSearch::Choice& ReductionSearch::choose(const Stage& original, const Plan& whole,
                                                        Index room) {
-  SubPlan sub_plan({original}, whole.buffers, whole.places);
+  std::vector<Stage> together = {original};
+  if (const auto next = epilogues_.find(original.store.buffer); next != epilogues_.end())
+    together.push_back(next->second);
+  SubPlan sub_plan(std::move(together), whole.buffers, whole.places);
   Plan& plan = sub_plan.plan;
   const Stage& stage = sub_plan.stages.front();
-  for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer)
-    plan.distributions[buffer] = whole.distributions[sub_plan.originals[buffer]];
-  PhaseKey key = key_of({plan, {{stage}}}, [](const Distribution& one) {
+  // Where DRAM's elements are computed makes no difference to a reduction on the same chip.
+  for (std::size_t buffer = 0; buffer < plan.buffers.size(); ++buffer) {
+    if (plan.buffers[buffer].memory != Residence::dram || budget_.hardware().devices > 1)
+      plan.distributions[buffer] = whole.distributions[sub_plan.originals[buffer]];
+  }
+  Phase asked;
+  for (const Stage& one : sub_plan.stages) asked.push_back({one});
+  PhaseKey key = key_of({plan, asked}, [](const Distribution& one) {
     return one ? static_cast<Index>(one.hash()) : 0;
   });
   for (const Buffer& buffer : plan.buffers)
@@ -162,7 +204,8 @@ const ReductionSearch::Choice& ReductionSearch::choose(const Stage& original, co
   key.push_back(room);
   if (const auto known = known_.find(key); known != known_.end()) return known->second;
 
-  std::vector<ReductionSplit> splits = estimate_splits(stage, plan, budget_.hardware(), room);
+  std::vector<ReductionSplit> splits =
+      estimate_splits(sub_plan.stages, plan, budget_.hardware(), room);
   budget_.charge(100 + 30 * static_cast<double>(splits.size()));
   // The cost model's time grows with the tiles and the slices, and all reductions share it.
   constexpr Index tile_phases = 60000, most_finalists = 6;
@@ -178,6 +221,12 @@ const ReductionSearch::Choice& ReductionSearch::choose(const Stage& original, co
     Plan trial = plan;
     std::vector<PlacedStage> stages;
     emit(stage, split, room, trial, stages);
+    for (const Stage& epilogue : std::span(sub_plan.stages).subspan(1)) {
+      for_each_access(epilogue, [&](const Access& access) {
+        place_beside_results(access, epilogue, stage.store.buffer, trial, budget_.hardware());
+      });
+      stages.push_back(on_owners(epilogue, trial));
+    }
     trial.blocks = {into_phases(std::move(stages), trial)};
     split.cycles = budget_.cost(trial).of_block(0).total();
   }

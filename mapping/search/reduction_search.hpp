@@ -40,6 +40,7 @@ class ReductionSearch final : public ReductionPlacer {
   Index distinct_ = 0, taken_ = 0;
   std::vector<double> live_bytes_;  // [stage of the block]: of temporaries, over all tiles
   std::map<int, std::vector<Companion>> companions_;
+  std::map<int, Stage> epilogues_;  // [buffer that passes to it]
   std::map<PhaseKey, Choice> known_;
 };
 

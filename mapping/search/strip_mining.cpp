@@ -7,6 +7,7 @@
 #include "mapping/partition/phases.hpp"
 #include "mapping/partition/required_regions.hpp"
 #include "mapping/partition/split_reduction.hpp"
+#include "mapping/partition/streams.hpp"
 #include "mapping/partition/update_in_place.hpp"
 
 namespace tilewright::detail {
@@ -260,7 +261,8 @@ Index slice_maps(Plan& plan, const PlanCost& cost, const MemoryUse& memory, cons
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
       stages.insert(stages.end(), plan.blocks[block][phase].begin(),
                     plan.blocks[block][phase].end());
-      const bool overflows = memory.phases[block][phase].bytes > core.bytes;
+      const bool overflows = memory.phases[block][phase].bytes > core.bytes &&
+                             !is_streamed(plan.blocks[block][phase], plan);
       copied.resize(stages.size(), overflows ? most_copied(*cost.blocks[block][phase].cost) : -1);
     }
     Index saved = 0;

@@ -84,7 +84,10 @@ TilePartitioner::Machine& TilePartitioner::machine_for(const TileRange& tiles) {
   Hardware part = all;
   part.devices = chips == tiles ? tiles.count / all.tiles_per_device : 1;
   part.tiles_per_device = tiles.count / part.devices;
-  if (!is_regular) part.fabric.topology = Fabric::Topology::any_to_any;
+  if (!is_regular) {
+    part.fabric.topology = Fabric::Topology::any_to_any;
+    part.fabric.packets.reset();
+  }
   if (part.fabric.has_routes()) part.fabric.rows.resize(part.tiles_per_device / row);
   return *(machine = std::make_unique<Machine>(lowered_, std::move(part)));
 }
@@ -99,7 +102,12 @@ std::vector<Phase> TilePartitioner::add_run(std::vector<Stage> stages, const Sli
   SlicedAxes sliced;
   for (const int buffer : originals) {
     if (axes.contains(buffer)) sliced[static_cast<int>(given.size())] = axes.at(buffer);
-    given.push_back(shifted(plan.distributions[buffer], -tiles.first));
+    // Any tiles can compute what lies in DRAM.
+    const std::optional<TileRange> used =
+        plan.buffers[buffer].is_off_chip() ? tiles_under(plan.distributions[buffer]) : std::nullopt;
+    given.push_back(used && !tiles.contains(*used)
+                        ? Distribution()
+                        : shifted(plan.distributions[buffer], -tiles.first));
   }
   Machine& machine = machine_for(tiles);
   Plan part = machine.partition({std::move(run.plan.buffers), {std::move(run.stages)}},
@@ -120,8 +128,10 @@ std::vector<Phase> TilePartitioner::add_run(std::vector<Stage> stages, const Sli
     placed.stage.tiles = own;
     for_each_access(placed.stage,
                     [&](Access& access) { access.buffer = originals[access.buffer]; });
-    placed.compute_owners = placed.is_split ? shifted(placed.compute_owners, tiles.first)
-                                            : plan.distributions[placed.stage.store.buffer];
+    const bool has_own_owners =
+        placed.is_split || plan.buffers[placed.stage.store.buffer].is_off_chip();
+    placed.compute_owners = has_own_owners ? shifted(placed.compute_owners, tiles.first)
+                                           : plan.distributions[placed.stage.store.buffer];
   }
   return std::move(part.blocks.front());
 }

@@ -11,6 +11,7 @@
 #include "graph/base/error.hpp"
 #include "mapping/layout/block_shapes.hpp"
 #include "mapping/search/program_search.hpp"
+#include "mapping/search/spill.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -124,7 +125,7 @@ void auto_map(Graph& graph) {
   for (int buffer = 0; buffer < std::ssize(found->plan.buffers); ++buffer) {
     const NodePtr& storage = found->plan.buffers[buffer].storage;
     if (!storage) continue;
-    state.edit(storage).set_all(found->plan.distributions[buffer]);
+    state.edit(storage).set_all(placement_of(found->plan, buffer));
     state.mappings.at(storage->serial).reason = found->reasons.at(buffer);
   }
 }

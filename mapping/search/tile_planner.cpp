@@ -27,6 +27,7 @@ Index TilePlanner::resident_bytes(const Lowered& lowered, const Layouts& layouts
   Index loose = 0;
   for (std::size_t buffer = 0; buffer < layouts.size(); ++buffer) {
     const Buffer& array = lowered.buffers[buffer];
+    if (array.is_off_chip()) continue;
     if (layouts[buffer] && array.storage) {
       bytes_per_element[layouts[buffer]] += size_of(array.dtype);
     } else if (array.storage) {

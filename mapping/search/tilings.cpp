@@ -201,22 +201,6 @@ Index parts_on_a_chip(const GridAxis& axis, const Hardware& hardware) {
   return of_group < inner ? of_group : inner * fitting(axis.parts / inner, axis.group_stride);
 }
 
-Index typical_place(const Distribution& distribution) {
-  const Grid* grid = distribution.grid();
-  if (!is_blocked(distribution))
-    return distribution.run_at(product(distribution.shape()) / 2).place;
-  Index place = grid->first_place;
-  for (const GridAxis& axis : grid->axes) {
-    const auto merit = [&](Index part) {
-      return std::pair(axis.cuts[part + 1] - axis.cuts[part], -std::abs(2 * part + 1 - axis.parts));
-    };
-    Index best = 0;
-    for (Index part = 1; part < axis.parts; ++part) best = merit(part) > merit(best) ? part : best;
-    place += axis.place_of(best);
-  }
-  return place;
-}
-
 std::optional<Distribution> moved_to(const Distribution& distribution, Index first,
                                      const Hardware& hardware) {
   if (!distribution.grid()) return std::nullopt;

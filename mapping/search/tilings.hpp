@@ -1,7 +1,7 @@
 // The ways to lay a grid of equal blocks on a machine's tiles.
 #pragma once
 
-#include "mapping/layout/distribution.hpp"
+#include "mapping/layout/block_shapes.hpp"
 #include "mapping/target/hardware.hpp"
 
 namespace tilewright::detail {
@@ -25,9 +25,6 @@ std::vector<Distribution> even_tilings(const Shape&, const Hardware&);
 
 // How many consecutive parts of the axis lie on one chip.
 Index parts_on_a_chip(const GridAxis&, const Hardware&);
-
-// A tile with one of the largest blocks, away from the edges where there is a choice.
-Index typical_place(const Distribution&);
 
 // The same grid on tiles that start at `first`, if it is a grid and stays on one chip.
 std::optional<Distribution> moved_to(const Distribution&, Index first, const Hardware&);

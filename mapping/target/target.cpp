@@ -1,4 +1,5 @@
 // Reads target files, presets among them.
+#include <boost/pending/disjoint_sets.hpp>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -48,6 +49,15 @@ double fraction(const JsonField& field, double value) {
   return value;
 }
 
+// A figure that may be left out keeps its default.
+template <class Figure, class Read>
+void read_optional(const JsonField& field, std::string_view key, Figure& figure, const Read& read) {
+  if (const auto given = field.find(key)) figure = read(*given);
+}
+
+Index count(const JsonField& field) { return field.integer(1, 1 << 30); }
+double share(const JsonField& field) { return fraction(field, rate(field)); }
+
 Rates read_rates(const JsonField& field, double other) {
   Rates rates;
   rates.of_dtype.fill(other);
@@ -60,12 +70,26 @@ Rates read_rates(const JsonField& field, double other) {
   return rates;
 }
 
+MatrixUnit read_matrix_unit(const JsonField& field) {
+  field.allow_only({"shape", "fidelity", "step_cycles", "weights_cycles", "feed_bytes_per_cycle"});
+  const std::vector<JsonField> shape = field["shape"].items(3);
+  constexpr Index longest = 1 << 16;
+  MatrixUnit unit{shape[0].integer(1, longest), shape[1].integer(1, longest),
+                  shape[2].integer(1, longest)};
+  read_optional(field, "fidelity", unit.fidelity, share);
+  read_optional(field, "step_cycles", unit.step_cycles, delay);
+  read_optional(field, "weights_cycles", unit.weights_cycles, delay);
+  read_optional(field, "feed_bytes_per_cycle", unit.feed_bytes_per_cycle, rate);
+  return unit;
+}
+
 Core read_core(const JsonField& field) {
   field.allow_only({"bytes", "alignment", "workers", "vector_bytes", "vector_ops", "matrix_ops",
                     "function_ops", "efficiency", "load_bytes_per_cycle", "store_bytes_per_cycle",
-                    "copy_bytes_per_cycle", "stage_cycles", "run_cycles"});
+                    "copy_bytes_per_cycle", "stage_cycles", "run_cycles", "matrix_unit"});
   const JsonField bytes = field["bytes"];
   const auto other_matrix_ops = field["matrix_ops"].find("other");
+  const auto unit = field.find("matrix_unit");
   return {
       .bytes = bytes.value() == "unlimited" ? Core::unlimited : bytes.integer(1),
       .alignment = field["alignment"].integer(1, 1 << 20),
@@ -73,8 +97,9 @@ Core read_core(const JsonField& field) {
       .vector_bytes = field["vector_bytes"].integer(1, 1 << 20),
       .vector_ops = read_rates(field["vector_ops"], rate(field["vector_ops"]["other"])),
       .matrix_ops = read_rates(field["matrix_ops"], other_matrix_ops ? rate(*other_matrix_ops) : 0),
+      .matrix = unit ? read_matrix_unit(*unit) : MatrixUnit(),
       .function_ops = rate(field["function_ops"]),
-      .efficiency = fraction(field["efficiency"], rate(field["efficiency"])),
+      .efficiency = share(field["efficiency"]),
       .load_bytes_per_cycle = rate(field["load_bytes_per_cycle"]),
       .store_bytes_per_cycle = rate(field["store_bytes_per_cycle"]),
       .copy_bytes_per_cycle = rate(field["copy_bytes_per_cycle"]),
@@ -99,9 +124,10 @@ Shape read_occupied(const std::optional<JsonField>& field, Index side) {
 std::vector<Network> read_networks(const JsonField& field, Fabric::Topology topology) {
   std::vector<Network> networks;
   for (const JsonField& item : field.items()) {
-    item.allow_only({"first", "direction"});
+    item.allow_only({"first", "direction", "send_bytes_per_cycle"});
     const auto way = item["direction"].one_of({"falling", "shortest", "rising"});
     networks.push_back({item["first"].one_of({"x", "y"}) == 0, static_cast<int>(way) - 1});
+    read_optional(item, "send_bytes_per_cycle", networks.back().send_bytes_per_cycle, rate);
     if (topology == Fabric::Topology::mesh && networks.back().direction != 0) {
       item["direction"].expected("\"shortest\", since a mesh does not wrap");
     }
@@ -110,14 +136,29 @@ std::vector<Network> read_networks(const JsonField& field, Fabric::Topology topo
   return networks;
 }
 
+Packets read_packets(const JsonField& field) {
+  field.allow_only({"bytes", "header_bytes", "peer_cycles", "read_cycles", "acknowledgement_cycles",
+                    "read_bytes_per_cycle", "reads_in_flight"});
+  Packets packets{count(field["bytes"])};
+  if (const auto header = field.find("header_bytes"))
+    packets.header_bytes = header->integer(0, 1 << 20);
+  read_optional(field, "peer_cycles", packets.peer_cycles, delay);
+  read_optional(field, "read_cycles", packets.read_cycles, delay);
+  read_optional(field, "acknowledgement_cycles", packets.acknowledgement_cycles, delay);
+  read_optional(field, "read_bytes_per_cycle", packets.read_bytes_per_cycle, rate);
+  read_optional(field, "reads_in_flight", packets.reads_in_flight, count);
+  return packets;
+}
+
 Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
   Fabric fabric{.topology = static_cast<Fabric::Topology>(
                     field["topology"].one_of({"any_to_any", "mesh", "torus"}))};
   std::vector<std::string_view> keys = {"topology",       "port_bytes_per_cycle", "latency_cycles",
-                                        "message_cycles", "sync_cycles",          "multicast"};
+                                        "message_cycles", "sync_cycles",          "multicast",
+                                        "launch_cycles",  "route_cycles",         "overlaps"};
   if (fabric.has_routes()) {
     keys.insert(keys.end(), {"width", "height", "columns", "rows", "networks",
-                             "link_bytes_per_cycle", "hop_cycles", "lockstep"});
+                             "link_bytes_per_cycle", "hop_cycles", "lockstep", "packets"});
   }
   field.allow_only(keys);
   fabric.port_bytes_per_cycle = rate(field["port_bytes_per_cycle"]);
@@ -125,6 +166,9 @@ Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
   fabric.message_cycles = delay(field["message_cycles"]);
   fabric.sync_cycles = delay(field["sync_cycles"]);
   fabric.multicast = field["multicast"].boolean();
+  read_optional(field, "launch_cycles", fabric.launch_cycles, delay);
+  read_optional(field, "route_cycles", fabric.route_cycles, delay);
+  if (const auto overlaps = field.find("overlaps")) fabric.overlaps = overlaps->boolean();
   if (!fabric.has_routes()) return fabric;
 
   fabric.width = field["width"].integer(1, longest_side);
@@ -137,8 +181,12 @@ Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
   fabric.rows = read_occupied(field.find("rows"), fabric.height);
   fabric.link_bytes_per_cycle = rate(field["link_bytes_per_cycle"]);
   fabric.hop_cycles = delay(field["hop_cycles"]);
-  if (const auto lockstep = field.find("lockstep"))
-    fabric.lockstep = fraction(*lockstep, delay(*lockstep));
+  // Release 0.1.0 stood for the queues that packets form by one fitted share.
+  if (const auto lockstep = field.find("lockstep");
+      lockstep && fraction(*lockstep, delay(*lockstep)) > 0) {
+    fabric.packets = Packets();
+  }
+  read_optional(field, "packets", fabric.packets, read_packets);
   if (const auto networks = field.find("networks")) {
     fabric.networks = read_networks(*networks, fabric.topology);
   }
@@ -149,10 +197,75 @@ Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
   return fabric;
 }
 
-ChipLinks read_chip_links(const JsonField& field) {
-  field.allow_only({"bytes_per_cycle", "latency_cycles", "sync_cycles"});
-  return {rate(field["bytes_per_cycle"]), delay(field["latency_cycles"]),
-          delay(field["sync_cycles"])};
+std::vector<std::array<Index, 2>> read_wiring(const JsonField& field, Index devices) {
+  std::vector<std::array<Index, 2>> links;
+  boost::disjoint_sets_with_storage<> joined(devices);
+  for (const JsonField& item : field.items()) {
+    const std::vector<JsonField> ends = item.items(2);
+    const auto [one, other] = links.emplace_back(std::array{ends[0].integer(), ends[1].integer()});
+    if (std::min(one, other) < 0 || std::max(one, other) >= devices || one == other) {
+      item.refuse(fmt::format("a link joins two of the chips 0 to {}, not {} and {}", devices - 1,
+                              one, other));
+    }
+    joined.union_set(one, other);
+  }
+  for (Index chip = 1; chip < devices; ++chip) {
+    if (joined.find_set(chip) != joined.find_set(0))
+      field.refuse(fmt::format("no links lead from chip 0 to chip {}; add one", chip));
+  }
+  return links;
+}
+
+ChipLinks read_chip_links(const JsonField& field, Index devices) {
+  field.allow_only({"bytes_per_cycle", "latency_cycles", "sync_cycles", "message_cycles", "links",
+                    "columns", "link_bytes_per_cycle", "hop_cycles"});
+  ChipLinks chips{rate(field["bytes_per_cycle"]), delay(field["latency_cycles"]),
+                  delay(field["sync_cycles"])};
+  chips.link_bytes_per_cycle = chips.bytes_per_cycle;
+  read_optional(field, "message_cycles", chips.message_cycles, delay);
+  read_optional(field, "columns", chips.columns, count);
+  read_optional(field, "link_bytes_per_cycle", chips.link_bytes_per_cycle, rate);
+  read_optional(field, "hop_cycles", chips.hop_cycles, delay);
+  if (const auto links = field.find("links")) chips.links = read_wiring(*links, devices);
+  return chips;
+}
+
+Dram read_dram(const JsonField& field, const Fabric& fabric) {
+  field.allow_only({"channels", "channel_bytes", "page_bytes", "read_bytes_per_cycle",
+                    "write_bytes_per_cycle", "read_latency_cycles", "write_latency_cycles",
+                    "read_network", "write_network"});
+  constexpr Index most_channels = 1 << 12, most_bytes = Index{1} << 44;
+  Dram dram{.channel_bytes = field["channel_bytes"].integer(1, most_bytes),
+            .read_bytes_per_cycle = rate(field["read_bytes_per_cycle"]),
+            .write_bytes_per_cycle = rate(field["write_bytes_per_cycle"]),
+            .read_latency_cycles = delay(field["read_latency_cycles"]),
+            .write_latency_cycles = delay(field["write_latency_cycles"])};
+  const JsonField channels = field["channels"];
+  if (fabric.has_routes()) {
+    for (const JsonField& router : channels.items())
+      dram.routers.push_back(read_router(router, fabric));
+    dram.channels = std::ssize(dram.routers);
+    if (dram.channels == 0 || dram.channels > most_channels) {
+      channels.expected(fmt::format("the [x, y] of each of 1 to {} channels", most_channels));
+    }
+  } else {
+    dram.channels = channels.integer(1, most_channels);
+  }
+  const auto network = [&](const JsonField& number) {
+    return static_cast<int>(number.integer(0, std::ssize(fabric.networks) - 1));
+  };
+  read_optional(field, "page_bytes", dram.page_bytes, count);
+  read_optional(field, "read_network", dram.read_network, network);
+  read_optional(field, "write_network", dram.write_network, network);
+  return dram;
+}
+
+std::map<std::string, double> read_errors(const JsonField& field) {
+  field.allow_only({mechanisms.begin(), mechanisms.end()});
+  std::map<std::string, double> errors;
+  for (const auto& [mechanism, error] : field.members())
+    errors[mechanism] = fraction(error, delay(error));
+  return errors;
 }
 
 Target with_devices(std::string_view op, nlohmann::json description, Index devices) {
@@ -170,20 +283,42 @@ Target with_devices(std::string_view op, nlohmann::json description, Index devic
 
 const Hardware& hardware_of(const Target& target) { return *Internals::node(target); }
 
+Coordinates read_router(const JsonField& field, const Fabric& fabric) {
+  const std::vector<JsonField> items = field.items(2);
+  const Coordinates at{items[0].integer(), items[1].integer()};
+  if (at.x < 0 || at.x >= fabric.width || at.y < 0 || at.y >= fabric.height) {
+    field.refuse(fmt::format("[{}, {}] is off the grid, where x is 0 to {} and y 0 to {}", at.x,
+                             at.y, fabric.width - 1, fabric.height - 1));
+  }
+  return at;
+}
+
+void require_dram(std::string_view op, std::string_view what, const Hardware& hardware) {
+  if (hardware.has_dram()) return;
+  fail(
+      "{}: {} is to lie in DRAM, but the target '{}' has none; give it a layout on tiles, leave it "
+      "unmapped, or add \"dram\" to the target's file",
+      op, what, hardware.name);
+}
+
 Target target_from_json(const JsonField& field) {
   field.expect_format("tilewright-target", 1);
   field.allow_only({"format", "version", "name", "description", "devices", "tiles_per_device",
-                    "clock_ghz", "tile", "fabric", "chip_links", "assumed", "checked"});
+                    "clock_ghz", "tile", "fabric", "chip_links", "former_tiles_per_device", "dram",
+                    "assumed", "checked", "errors"});
   auto hardware = std::make_shared<Hardware>();
   hardware->name = field["name"].string();
   hardware->tiles_per_device = field["tiles_per_device"].integer(1, tile_limit);
   if (const auto devices = field.find("devices")) {
     hardware->devices = devices->integer(1, tile_limit / hardware->tiles_per_device);
   }
+  read_optional(field, "former_tiles_per_device", hardware->former_tiles_per_device, count);
   hardware->clock_ghz = rate(field["clock_ghz"]);
   hardware->core = read_core(field["tile"]);
   hardware->fabric = read_fabric(field["fabric"], hardware->tiles_per_device, hardware->devices);
-  hardware->chip_links = read_chip_links(field["chip_links"]);
+  hardware->chip_links = read_chip_links(field["chip_links"], hardware->devices);
+  if (const auto dram = field.find("dram")) hardware->dram = read_dram(*dram, hardware->fabric);
+  read_optional(field, "errors", hardware->errors, read_errors);
   if (const auto description = field.find("description")) {
     hardware->description = description->string();
   }

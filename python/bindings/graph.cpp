@@ -27,7 +27,8 @@ void bind_layout(nb::module_& module) {
       .def_static("blocks", &Layout::blocks, "grid"_a, "first_tile"_a = 0,
                   "One box for each tile of a grid.")
       .def_static("block_cyclic", &Layout::block_cyclic, "block"_a, "grid"_a, "first_tile"_a = 0,
-                  "Index i is in part (i // block) % grid.");
+                  "Index i is in part (i // block) % grid.")
+      .def_static("dram", &Layout::dram, "Off chip, interleaved over the target's channels.");
 
   nb::class_<RegionCursor>(module, "RegionCursor", "How far `cut_region` has come.")
       .def(nb::init<Index, Index, Index>(), "interval"_a = 0, "offset"_a = 0, "region"_a = 0)

@@ -24,6 +24,12 @@ std::vector<Index> places_in_use(const Plan& plan) {
   for (const Distribution& owners : plan.distributions) {
     for (const Index place : owners.places()) is_used[place] = true;
   }
+  for (const std::vector<Phase>& block : plan.blocks) {
+    for (const Phase& phase : block) {
+      if (!is_streamed(phase, plan)) continue;
+      for (const Index place : phase.front().compute_owners.places()) is_used[place] = true;
+    }
+  }
   std::vector<Index> places;
   for (Index place = 0; place < plan.places; ++place) {
     if (is_used[place]) places.push_back(place);
@@ -33,23 +39,38 @@ std::vector<Index> places_in_use(const Plan& plan) {
 
 }  // namespace
 
-LoadedPlan::LoadedPlan(const Plan& plan, const Core& core, const LoadedPlan* resident)
-    : plan_(plan), core_(core), tiles_(plan.places) {
+LoadedPlan::LoadedPlan(const Plan& plan, const Hardware& hardware, const LoadedPlan* resident)
+    : plan_(plan),
+      core_(hardware.core),
+      tiles_(plan.places),
+      dram_(plan, resident != nullptr ? &resident->dram_ : nullptr) {
   const Lifetimes lifetimes = lifetimes_of(plan);
+  std::vector<std::vector<Reservation>> windows(plan.places);
+  for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
+    blocks_.emplace_back(plan.blocks[block].size());
+    for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
+      if (!is_streamed(plan.blocks[block][phase], plan)) continue;
+      PhaseCode& code = blocks_[block][phase];
+      code.stream = std::make_unique<StreamCode>(plan.blocks[block][phase], plan, hardware);
+      code.moment = lifetimes.phases[block][phase].first;
+      for (const Index tile : code.stream->tiles())
+        windows[tile].push_back({lifetimes.phases[block][phase], code.stream->window_bytes(tile)});
+    }
+  }
   const std::vector<Index> places = places_in_use(plan);
   in_parallel(places.size(), [&](std::size_t begin, std::size_t end) {
     for (const Index place : std::span(places).subspan(begin, end - begin)) {
       const Tile* host = resident != nullptr ? resident->tiles_[place].get() : nullptr;
       Shard shard = shard_of(plan, place, host != nullptr ? &host->shard : nullptr);
-      TileMemory memory(plan, lifetimes, shard, core, host != nullptr ? &host->memory : nullptr);
+      TileMemory memory(plan, lifetimes, shard, windows[place], core_,
+                        host != nullptr ? &host->memory : nullptr);
       tiles_[place] = std::make_unique<Tile>(std::move(shard), std::move(memory));
     }
   });
   for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
-    blocks_.emplace_back();
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
       check_interrupt();
-      PhaseCode& code = blocks_.back().emplace_back();
+      PhaseCode& code = blocks_[block][phase];
       std::vector<Index> busy;
       for (const Index place : places) {
         const LocalPhase& local = tiles_[place]->shard.blocks[block][phase];
@@ -99,7 +120,7 @@ void LoadedPlan::run_block(int block) {
   bool may_stop = is_interruptible();
   for (std::size_t at = 0; const PhaseCode& phase : blocks_[block]) {
     if (phase.exchanges) exchange(phase);
-    compute(phase);
+    phase.stream ? run_stream(phase) : compute(phase);
     may_stop = may_stop && std::ranges::none_of(plan_.blocks[block][at++], stores_a_variable);
     if (may_stop) check_interrupt();
   }
@@ -131,6 +152,30 @@ void LoadedPlan::compute(const PhaseCode& phase) {
   tally_.index_fault = tally_.index_fault || index_fault;
 }
 
+void LoadedPlan::run_stream(const PhaseCode& phase) {
+  const std::vector<Index> tiles = phase.stream->tiles();
+  std::atomic<Index> moved = 0;
+  std::atomic<bool> index_fault = false;
+  in_parallel(tiles.size(), [&](std::size_t begin, std::size_t end) {
+    thread_local Batch scratch;
+    scratch.index_fault = false;
+    for (const Index tile : std::span(tiles).subspan(begin, end - begin))
+      moved +=
+          phase.stream->run(tile, tiles_[tile]->memory.reserved_at(phase.moment), *this, scratch);
+    if (scratch.index_fault) index_fault = true;
+  });
+  tally_.exchange_bytes += moved;
+  tally_.index_fault = tally_.index_fault || index_fault;
+}
+
+HeldArray LoadedPlan::holding(int buffer, const Box& box, Index tile) const {
+  if (const Buffer& array = plan_.buffers[buffer]; array.is_off_chip())
+    return {{dram_.of(buffer), array.dtype, array.shape}, Box::whole(array.shape)};
+  const auto& [shard, memory] = *tiles_[tile];
+  const int local_buffer = shard.array_owning(buffer, box);
+  return {memory.arrays()[local_buffer], shard.local_buffers[local_buffer].box};
+}
+
 bool LoadedPlan::is_true(int buffer) {
   if (tally_.index_fault) fail_on_index();
   tally_.counts.count(BlockCounts::decision);
@@ -153,22 +198,16 @@ void LoadedPlan::stream(const Step& step) {
 void LoadedPlan::read(int buffer, const Box& box, std::byte* bytes) const {
   if (box.empty()) return;
   plan_.distributions[buffer].for_each_owner(box, [&](Index place, const Box& part) {
-    const Tile& tile = *tiles_[place];
-    const int local_buffer = tile.shard.array_owning(buffer, part);
-    const LocalArray& array = tile.memory.arrays()[local_buffer];
-    copy_box(part, array.bytes, tile.shard.local_buffers[local_buffer].box, bytes, box,
-             size_of(array.dtype));
+    const auto [array, held] = holding(buffer, part, place);
+    copy_box(part, array.bytes, held, bytes, box, size_of(array.dtype));
   });
 }
 
 void LoadedPlan::write(int buffer, const Box& box, const std::byte* bytes) {
   if (box.empty()) return;
   plan_.distributions[buffer].for_each_owner(box, [&](Index place, const Box& part) {
-    const Tile& tile = *tiles_[place];
-    const int local_buffer = tile.shard.array_owning(buffer, part);
-    const LocalArray& array = tile.memory.arrays()[local_buffer];
-    copy_box(part, bytes, box, array.bytes, tile.shard.local_buffers[local_buffer].box,
-             size_of(array.dtype));
+    const auto [array, held] = holding(buffer, part, place);
+    copy_box(part, bytes, box, array.bytes, held, size_of(array.dtype));
   });
 }
 

@@ -1,10 +1,11 @@
 // A plan, loaded onto simulated tiles. Each computes from its own memory alone, and bytes pass
-// between tiles only in the exchange at the start of a phase.
+// between tiles only in the exchange at the start of a phase, or through the windows of a stream.
 #pragma once
 
 #include "graph/exec/executor.hpp"
 #include "mapping/cost/cost.hpp"
 #include "sim/exec/stage_code.hpp"
+#include "sim/exec/stream_code.hpp"
 #include "sim/exec/tile_memory.hpp"
 
 namespace tilewright::detail {
@@ -16,14 +17,14 @@ struct Tally {
   bool index_fault = false;
 };
 
-class LoadedPlan : StepRunner {
+class LoadedPlan final : StepRunner, Memories {
  public:
   // With `resident`, it works on that plan's variables. The arguments must outlive it.
-  LoadedPlan(const Plan&, const Core&, const LoadedPlan* resident = nullptr);
+  LoadedPlan(const Plan&, const Hardware&, const LoadedPlan* resident = nullptr);
 
   Tally run(const std::vector<Step>&, Index times, const Streams&);
-  void read(int buffer, const Box&, std::byte* bytes) const;
-  void write(int buffer, const Box&, const std::byte* bytes);
+  void read(int buffer, const Box&, std::byte* bytes) const override;
+  void write(int buffer, const Box&, const std::byte* bytes) override;
 
   // [tile], over the blocks that the steps may run.
   [[nodiscard]] std::vector<Index> peak_bytes(const std::vector<Step>&) const;
@@ -40,11 +41,15 @@ class LoadedPlan : StepRunner {
   struct PhaseCode {
     std::vector<TilePhase> tiles;  // those with anything to do
     bool exchanges = false;
+    std::unique_ptr<const StreamCode> stream;  // in place of all that
+    Index moment = 0;                          // at which the stream's windows are reserved
   };
 
   [[nodiscard]] TilePhase translate(Index place, const LocalPhase&) const;
   void exchange(const PhaseCode&);
   void compute(const PhaseCode&);
+  void run_stream(const PhaseCode&);
+  [[nodiscard]] HeldArray holding(int buffer, const Box&, Index tile) const override;
 
   void run_block(int block) override;
   bool is_true(int buffer) override;
@@ -53,6 +58,7 @@ class LoadedPlan : StepRunner {
   const Plan& plan_;
   const Core& core_;
   std::vector<std::unique_ptr<Tile>> tiles_;  // [place]; null where it has no part in the plan
+  DramArrays dram_;
   std::vector<std::vector<PhaseCode>> blocks_;
   Tally tally_;
   const Streams* streams_ = nullptr;

@@ -12,7 +12,7 @@ namespace {
 constexpr Index host_alignment = 16;
 
 struct Request {
-  int local_buffer;
+  int local_buffer;  // -1 for a reservation
   Lifetime lifetime;
   Index bytes;
   Index offset = 0;
@@ -72,7 +72,8 @@ void copy_elements(Index count, const std::byte* from, Index from_step, std::byt
 }  // namespace
 
 TileMemory::TileMemory(const Plan& plan, const Lifetimes& lifetimes, const Shard& shard,
-                       const Core& core, const TileMemory* resident) {
+                       std::span<const Reservation> reservations, const Core& core,
+                       const TileMemory* resident) {
   const std::vector<Lifetime> of_arrays = lifetimes_of_arrays(shard, lifetimes);
   std::vector<Request> stored, passing;
   for (int local_buffer = 0; local_buffer < std::ssize(shard.local_buffers); ++local_buffer) {
@@ -86,6 +87,10 @@ TileMemory::TileMemory(const Plan& plan, const Lifetimes& lifetimes, const Shard
     } else if (request.lifetime.first <= request.lifetime.last) {
       (request.lifetime.is_throughout() ? stored : passing).push_back(request);
     }
+  }
+
+  for (const auto& [lifetime, bytes] : reservations) {
+    if (bytes > 0) passing.push_back({-1, lifetime, bytes});
   }
 
   Index floor = 0;
@@ -109,8 +114,10 @@ TileMemory::TileMemory(const Plan& plan, const Lifetimes& lifetimes, const Shard
   }
 
   bytes_.resize(size);
-  for (const Request& request : passing)
-    arrays_[request.local_buffer].bytes = &bytes_[request.offset];
+  for (const Request& request : passing) {
+    (request.local_buffer < 0 ? reserved_[request.lifetime.first]
+                              : arrays_[request.local_buffer].bytes) = &bytes_[request.offset];
+  }
   for (const Request& request : stored) {
     const LocalBuffer& local_buffer = shard.local_buffers[request.local_buffer];
     const Buffer& buffer = plan.buffers[local_buffer.buffer];

@@ -8,19 +8,32 @@
 
 namespace tilewright::detail {
 
+// Bytes that belong to no local buffer, such as the windows of a stream.
+struct Reservation {
+  Lifetime lifetime;
+  Index bytes = 0;
+};
+
 // Gives each local buffer of a shard its bytes. Local buffers that are never live together may
 // share them.
 class TileMemory {
  public:
   // With `resident`, the variables stay in that memory and this one holds the rest.
-  TileMemory(const Plan&, const Lifetimes&, const Shard&, const Core&, const TileMemory* resident);
+  TileMemory(const Plan&, const Lifetimes&, const Shard&, std::span<const Reservation>, const Core&,
+             const TileMemory* resident);
 
   [[nodiscard]] const std::vector<LocalArray>& arrays() const { return arrays_; }  // [local buffer]
   [[nodiscard]] Index stored_bytes() const { return stored_bytes_; }  // variables and constants
   // The most that is live beside those, for each block in which anything is.
   [[nodiscard]] const std::map<int, Index>& passing_bytes() const { return passing_bytes_; }
+  // Of the reservation whose lifetime begins then; null if it has no bytes.
+  [[nodiscard]] std::byte* reserved_at(Index moment) const {
+    const auto found = reserved_.find(moment);
+    return found == reserved_.end() ? nullptr : found->second;
+  }
 
  private:
+  std::map<Index, std::byte*> reserved_;
   std::vector<std::byte> bytes_;
   std::vector<LocalArray> arrays_;
   Index stored_bytes_ = 0;

@@ -4,6 +4,7 @@
 
 #include "graph/base/error.hpp"
 #include "sim/report/profile.hpp"
+#include "sim/report/trust.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -45,9 +46,8 @@ class Findings {
       on_exchange();
       on_balance();
     }
-    if (hardware_.checked.empty()) {
-      say("The cycles of `{}` have not been checked against silicon.", hardware_.name);
-    }
+    if (hardware_.checked.empty() || !hardware_.errors.empty())
+      say("{}", trust_text(cycles_, hardware_));
   }
 
   std::vector<std::string> sentences;
@@ -108,6 +108,9 @@ class Findings {
       say("Exchange and sync take {} of the cycles, most of all in `{}`, which moves {}.",
           percent(talking, total), step.name, bytes_text(step.cost->exchange_bytes));
       on_links(step);
+    }
+    if (cycles_.dram > noticeable * total) {
+      say("Waiting for DRAM takes {} of the cycles.", percent(cycles_.dram, total));
     }
     if (cycles_.between_chips > noticeable * total) {
       say("Traffic between chips takes {} of the cycles.", percent(cycles_.between_chips, total));

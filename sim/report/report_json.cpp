@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "sim/report/trust.hpp"
+
 namespace tilewright {
 namespace detail {
 namespace {
@@ -55,6 +57,13 @@ Json summary_json(const Report& report) {
   json["target"] = target_json(profile.costed->hardware());
   json["findings"] = report.findings();
   json["parts"] = cycles_json(profile.cycles);
+  Json& trust = json["trust"] = Json::array();
+  for (const auto& [mechanism, cycles, error] :
+       trusted_parts(profile.cycles, profile.costed->hardware())) {
+    trust.push_back({{"mechanism", mechanism},
+                     {"cycles", saturated(cycles)},
+                     {"error", error ? Json(*error) : Json()}});
+  }
   json["fullest"] = fullness_json(profile, profile.memory.fullest);
   Json& layers = json["layers"] = Json::array();
   for (const LayerCost& layer : report.layers()) {

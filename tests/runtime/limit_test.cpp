@@ -44,7 +44,7 @@ BOOST_AUTO_TEST_CASE(nested_control_flow) {
 BOOST_AUTO_TEST_CASE(tiles_and_routers) {
   constexpr Index most = 1 << 24;
   BOOST_TEST(Target::uniform(most).tiles() == most);
-  BOOST_TEST(Target::preset("wse-2", 19).tiles() == 19 * 922 * 922);
+  BOOST_TEST(Target::preset("wse-2", 19).tiles() == 19 * 757 * 996);
   CHECK_ERROR(Target::uniform(most / 2 + 1, 2), "uniform", text(most));
   CHECK_ERROR(toy_target(R"({"tiles_per_device": 16777217})"), "tiles_per_device", text(most));
   CHECK_ERROR(toy_grid(R"({"width": 32768, "height": 32768})"), "routers", text(most));

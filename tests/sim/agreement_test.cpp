@@ -3,6 +3,7 @@
 
 #include "mapping/cost/compute_cost.hpp"
 #include "mapping/cost/memory_use.hpp"
+#include "mapping/partition/streams.hpp"
 #include "mapping/search/tile_plan.hpp"
 #include "sim/exec/loaded_plan.hpp"
 #include "tests/sim/toy_target.hpp"
@@ -36,14 +37,16 @@ void check_tile_by_tile(const Graph& graph) {
     const Shard shard = shard_of(plan, tile);
     for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
       for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
+        if (is_streamed(plan.blocks[block][phase], plan)) continue;
         Index& bytes = received[{block, phase}];
         for (const auto& [from, local_buffer, box] : shard.blocks[block][phase].incoming) {
           if (from == tile) continue;
           const Index size = box.volume() * size_of(shard.arrays[local_buffer].dtype);
           bytes += size;
           sent.try_emplace({block, phase}, hardware)
-              .first->second.send(endpoint_of(hardware, from), endpoint_of(hardware, tile), size);
+              .first->second.send(endpoint_of(hardware, from), endpoint_of(hardware, tile), {size});
         }
+        if (hardware.fabric.overlaps) continue;  // it makes some stages needless
         BOOST_REQUIRE_SMALL(cost.blocks[block][phase].cost->of_tile(tile).stage_cycles -
                                 stage_cycles(plan, plan.blocks[block][phase], tile, hardware.core),
                             0.501);
@@ -62,7 +65,7 @@ void check_tile_by_tile(const Graph& graph) {
   }
   const std::vector<Step>& steps = plan.programs.at("main");
   BOOST_REQUIRE(memory_use(plan, cost, &steps).peak_bytes ==
-                LoadedPlan(plan, hardware.core).peak_bytes(steps));
+                LoadedPlan(plan, hardware).peak_bytes(steps));
 }
 
 // On this one the time of an exchange does not depend on how its bytes are cut into messages.

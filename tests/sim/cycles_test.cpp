@@ -2,6 +2,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include "tests/sim/toy_target.hpp"
+#include "tests/support/dice.hpp"
 
 using namespace tilewright;
 using namespace tilewright::testing;
@@ -31,6 +32,17 @@ Report broadcast(Target target) {
   graph.map(row, 0);
   graph.map(all, Layout::blocks({16, 1}));
   graph.add_program("main", assign(all, all + row));
+  return estimate(graph);
+}
+
+// [rows, 32] by [32, 16] on one tile.
+Report product_report(const std::string& matrix_unit, DType dtype, Index rows) {
+  Graph graph(toy_target(R"({"tiles_per_device": 1, "tile": {"matrix_ops": {"f16": 32, "i8": 32},
+                             "matrix_unit": )" +
+                         matrix_unit + "}}"));
+  const Tensor a = graph.variable("a", dtype, {rows, 32}), b = graph.variable("b", dtype, {32, 16});
+  graph.add_program(
+      "main", assign(graph.variable("c", dtype == i8 ? i32 : dtype, {rows, 16}), matmul(a, b)));
   return estimate(graph);
 }
 
@@ -72,16 +84,64 @@ BOOST_AUTO_TEST_CASE(each_network_of_a_torus_has_its_own_way_round) {
              10 + 2 * 3 + 200);
 }
 
-BOOST_AUTO_TEST_CASE(readers_that_ask_in_the_same_order_queue_up) {
+BOOST_AUTO_TEST_CASE(a_queued_packet_stalls_others_on_the_links_that_it_holds) {
+  // The second waits for tile 3's port, and the third for a link that the second has taken.
+  const std::string transfers =
+      R"({"from": 7, "to": 3, "bytes": 400}, {"from": 0, "to": 3, "bytes": 400},
+                                   {"from": 1, "to": 2, "bytes": 400})";
+  BOOST_TEST(replayed(toy_grid(R"({"hop_cycles": 0})"), transfers) == 10 + 200);
+  for (const char* fabric : {R"({"hop_cycles": 0, "message_cycles": 0, "packets": {"bytes": 400}})",
+                             R"({"hop_cycles": 0, "message_cycles": 0, "lockstep": 0.5})"})
+    BOOST_TEST(replayed(toy_grid(fabric), transfers) == 10 + 300);
+}
+
+BOOST_AUTO_TEST_CASE(packets_have_headers_an_issue_time_and_a_way_back) {
   const Target grid =
-      toy_grid(R"({"lockstep": 0.75, "hop_cycles": 0, "link_bytes_per_cycle": 99})");
-  const auto asks = [](int to, int first, int second) {
-    const std::string rest = R"(, "bytes": 400, "to": )" + std::to_string(to) + "}";
-    return R"({"from": )" + std::to_string(first) + rest + R"(, {"from": )" +
-           std::to_string(second) + rest;
+      toy_grid(R"({"message_cycles": 20, "packets": {"bytes": 100, "header_bytes": 4,
+                                   "acknowledgement_cycles": 1}})");
+  const std::string ends = R"({"from": 0, "to": 2, "by": "sender", )";
+  constexpr Index latency = 10 + 2 * 2 * 3;
+  BOOST_TEST(replayed(grid, ends + R"("bytes": 400})") == latency + 4 * 104 / 4);
+  BOOST_TEST(replayed(grid, ends + R"("bytes": 4, "count": 4})") == latency + 3 * 20 + 2);
+  const std::string to_a_row = R"({"from": 0, "to": {"all": [1, 2]}, "bytes": 400, "linked": )";
+  BOOST_TEST(replayed(grid, to_a_row + "true}") == latency + 104 + 2 * 2 * 3);
+  BOOST_TEST(replayed(grid, to_a_row + "false}") == latency + 104 + 4 * 2 * 2 * 3);
+}
+
+BOOST_AUTO_TEST_CASE(packets_never_beat_the_loads_and_never_deadlock) {
+  for (Index seed = 0; seed < 30; ++seed) {
+    Dice dice(seed);
+    std::string transfers;
+    for (Index count = dice.between(1, 60); count > 0; --count) {
+      const nlohmann::json all = {{"all", {dice.below(16), dice.below(16), dice.below(16)}}};
+      const nlohmann::json transfer = {
+          {"from", dice.below(16)},
+          {"to", dice.one_in(3) ? all : nlohmann::json(dice.below(16))},
+          {"bytes", 40 * dice.between(1, 20)}};
+      transfers += transfer.dump() + (count > 1 ? "," : "");
+    }
+    const std::string torus = R"({"topology": "torus", "hop_cycles": 0, "message_cycles": 0)";
+    BOOST_TEST(replayed(toy_grid(torus + R"(, "packets": {"bytes": 100}})"), transfers) >=
+                   replayed(toy_grid(torus + "}"), transfers),
+               "seed " << seed);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_message_between_chips_follows_their_wiring) {
+  const auto chips = [](const std::string& wiring) {
+    return toy_target(R"({"tiles_per_device": 1, "devices": 4, "chip_links": {"hop_cycles": 70,
+                          "link_bytes_per_cycle": 1, )" +
+                      wiring + "}}");
   };
-  BOOST_TEST(replayed(grid, asks(8, 0, 1) + "," + asks(9, 1, 0)) == 10 + 200);
-  BOOST_TEST(replayed(grid, asks(8, 0, 1) + "," + asks(9, 0, 1)) == 10 + 300);
+  const std::string far = R"({"from": 0, "to": 3, "bytes": 400})";
+  BOOST_TEST(replayed(chips(R"("columns": 4)"), far) == 110 + 1000 + 2 * 70 + 400);
+  BOOST_TEST(replayed(chips(R"("columns": 2)"), far) == 110 + 1000 + 70 + 400);
+  BOOST_TEST(replayed(chips(R"("links": [[0, 1], [1, 2], [2, 3], [3, 0]])"), far) ==
+             110 + 1000 + 400);
+  BOOST_TEST(replayed(chips(R"("columns": 4)"), far + R"(, {"from": 1, "to": 2, "bytes": 400})") ==
+             110 + 1000 + 2 * 70 + 800);
+  CHECK_ERROR(chips(R"("links": [[0, 1], [1, 4]])"), "chip_links.links[1]", "0 to 3");
+  CHECK_ERROR(chips(R"("links": [[0, 1], [2, 3]])"), "chip_links.links", "chip 2");
 }
 
 BOOST_AUTO_TEST_CASE(a_multicast_is_sent_once) {
@@ -127,12 +187,51 @@ BOOST_AUTO_TEST_CASE(rates_ports_and_workers) {
              120 + 12);
 }
 
-BOOST_AUTO_TEST_CASE(a_contraction_uses_the_matrix_unit) {
-  Graph graph(toy_target(R"({"tiles_per_device": 1})"));
-  const Tensor a = graph.variable("a", f32, {16, 32}), b = graph.variable("b", f32, {32, 16});
-  graph.add_program("main", assign(graph.variable("c", f32, {16, 16}), matmul(a, b)));
-  const Index bytes = (16 * 32 + 32 * 16 + 16 * 16) * 4;
-  BOOST_TEST(estimate(graph).cycles == 100 + 2 * 16 * 16 * 32 / 32 + bytes / 64 + 16 * 20);
+BOOST_AUTO_TEST_CASE(a_matrix_unit_pads_to_its_shape_and_runs_the_phases_asked_for) {
+  const std::string unit = R"({"shape": [8, 8, 8], "step_cycles": 1, "weights_cycles": 30)";
+  BOOST_TEST(product_report("null", f16, 16).cycles == 100 + 2 * 16 * 32 * 16 / 32);
+  BOOST_TEST(product_report(unit + "}", f16, 16).cycles == 100 + 4 * 2 * (2 * (32 + 1) + 30));
+  BOOST_TEST(product_report(unit + "}", f16, 17).cycles == 100 + 4 * 2 * (3 * (32 + 1) + 30));
+  BOOST_TEST(product_report(unit + R"(, "fidelity": 0.5})", f16, 16).cycles ==
+             100 + 4 * 2 * (2 * 17 + 30));
+  BOOST_TEST(product_report(unit + R"(, "feed_bytes_per_cycle": 4})", f16, 16).cycles ==
+             100 + 4 * 2 * (2 * 64 + 30));
+}
+
+BOOST_AUTO_TEST_CASE(bytes_multiply_at_the_matrix_units_rate) {
+  BOOST_TEST(product_report("null", i8, 16).cycles == product_report("null", f16, 16).cycles);
+}
+
+BOOST_AUTO_TEST_CASE(a_report_says_which_of_its_cycles_were_checked) {
+  const Report report = broadcast(toy_target(R"({"errors": {"exchange": 0.05, "dram": 0.1}})"));
+  const auto trust = nlohmann::json::parse(report.json())["trust"];
+  Index cycles = 0;
+  for (const auto& part : trust) {
+    cycles += part["cycles"].get<Index>();
+    BOOST_TEST(part["error"].is_null() == (part["mechanism"] != "exchange"));
+  }
+  BOOST_TEST(cycles == report.cycles);
+  const std::string sentence = report.findings().back();
+  BOOST_TEST(sentence.starts_with("Checked against silicon: exchange (3"), sentence);
+  BOOST_TEST(sentence.find("5.0%). Not checked: vector unit") != std::string::npos, sentence);
+  CHECK_ERROR(toy_target(R"({"errors": {"links": 0.1}})"), "errors", "links");
+}
+
+BOOST_AUTO_TEST_CASE(a_dump_for_the_wafers_former_grid_loads) {
+  Graph graph(Target::preset("wse-2"));
+  const Tensor x = graph.variable("x", f32, {2});
+  const auto load = [&](Index last_tile) {
+    const Scratch scratch;
+    load_mapping(graph, scratch.file("dump.json", R"({"format": "tilewright-mapping", "version": 1,
+        "target": {"name": "wse-2", "tiles": 850084}, "tensors": [{"name": "x", "kind": "variable",
+        "dtype": "f32", "shape": [2], "tiles": [{"tile": 922, "intervals": [[0, 1]]},
+        {"tile": )" + std::to_string(last_tile) + R"(, "intervals": [[1, 2]]}]}]})"));
+  };
+  load(850083);
+  const std::vector<Intervals> on_tiles = graph.tile_mapping(x);
+  BOOST_TEST((on_tiles[922] == Intervals{{0, 1}}));
+  BOOST_TEST((on_tiles[850083 - 757 * 996] == Intervals{{1, 2}}));
+  CHECK_ERROR(load(850084), "850084");
 }
 
 BOOST_AUTO_TEST_CASE(a_halo_column_is_copied_into_place_and_takes_memory) {

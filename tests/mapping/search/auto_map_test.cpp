@@ -188,7 +188,7 @@ BOOST_AUTO_TEST_CASE(neighbours_in_the_grid_are_neighbours_on_a_wafer) {
     return std::ranges::find(tiles, false, &Intervals::empty) - tiles.begin();
   };
   const auto hops = [](Index a, Index b) {
-    return std::abs(a / 922 - b / 922) + std::abs(a % 922 - b % 922);
+    return std::abs(a / 757 - b / 757) + std::abs(a % 757 - b % 757);
   };
   BOOST_TEST(hops(tile_of(100, 100), tile_of(100, 101)) <= 4);
   BOOST_TEST(hops(tile_of(100, 100), tile_of(101, 100)) <= 4);

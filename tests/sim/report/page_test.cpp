@@ -113,7 +113,7 @@ BOOST_AUTO_TEST_CASE(two_reports_side_by_side) {
 
 BOOST_AUTO_TEST_CASE(a_wafer_and_an_empty_graph) {
   in_browser([](Browser& browser, const Scratch& scratch) {
-    const Report wafer = heat("wse-2", {900, 900}, 10);
+    const Report wafer = heat("wse-2", {996, 757}, 10);
     wafer.save_html(scratch / "wafer.html");
     BOOST_TEST(std::filesystem::file_size(scratch / "wafer.html") < 10'000'000);
     browser.open(scratch / "wafer.html");
@@ -122,7 +122,7 @@ BOOST_AUTO_TEST_CASE(a_wafer_and_an_empty_graph) {
                std::accumulate(wafer.peak_bytes.begin(), wafer.peak_bytes.end(), Index{0}));
     browser.click("[data-mode=links]");
     browser.click(".chip");
-    BOOST_TEST(shows(browser, ".tile h2", "Tile 42"));
+    BOOST_TEST(shows(browser, ".tile h2", "Tile 37"));
     browser.click(".zoom");
     BOOST_TEST(browser.evaluate("page.views[0].chip.zoom") == 3);
 
