@@ -1,0 +1,1 @@
+"""Measurements of real chips, each rebuilt through the public API."""
