@@ -11,7 +11,6 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <tuple>
 #include <utility>
 
@@ -142,7 +141,7 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
     if (name == metadata_key) continue;
     arrays_.push_back(array_in(entry, name, metadata && metadata->find(complex_note(name))));
   }
-  std::ranges::stable_sort(arrays_, {}, [](const SafeArray& array) {
+  std::ranges::sort(arrays_, {}, [](const SafeArray& array) {
     return std::pair(array.start, stored_bytes(array));
   });
   check_arrays_fill(arrays_, std::ssize(data_), origin_);
@@ -161,8 +160,9 @@ std::vector<std::byte> SafetensorsFile::read(const SafeArray& array, const Box& 
 }
 
 std::string lay_out_safetensors(std::vector<SafeArray>& arrays) {
-  std::ranges::stable_sort(arrays, std::greater(),
-                           [](const SafeArray& array) { return array.type.bytes; });
+  std::ranges::sort(arrays, [](const SafeArray& a, const SafeArray& b) {
+    return std::tie(b.type.bytes, a.name) < std::tie(a.type.bytes, b.name);
+  });
   nlohmann::json entries = nlohmann::json::object();
   for (Index next = 0; SafeArray & array : arrays) {
     if (array.name == metadata_key) {
