@@ -161,6 +161,12 @@ def test_every_half_rounds_to_a_small_float_as_ml_dtypes_does(name, backend):
     np.testing.assert_array_equal(got.astype("f"), x.astype(dtype).astype("f"))
 
 
+def test_a_spelled_out_log_sum_exp_does_not_overflow():
+    model = parse("g (float[2] x) => (float[1] y) { e = Exp (x)  s = ReduceSum (e)  y = Log (s) }")
+    got = run_graph(load(model), {"x": np.float32([1000, 999])}, "y")
+    np.testing.assert_allclose(got, [np.logaddexp(1000, 999)], 1e-7)
+
+
 def test_uint64_above_the_signed_range():
     a, b = np.uint64([2**64 - 1, 2**63, 5]), np.uint64([1, 2**63 + 1, 2])
     for op in "Less", "Max", "Add":

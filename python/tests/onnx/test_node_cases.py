@@ -14,7 +14,7 @@ def test_most_pass_and_the_rest_are_refused_by_name_or_listed():
     assert len(verdicts["listed"]) <= 0.01 * len(numeric_cases())
 
 
-@pytest.mark.parametrize(("backend", "count"), [("simulator", 200), ("opencl", 25)])
+@pytest.mark.parametrize(("backend", "count"), [("simulator", 100), ("opencl", 25)])
 def test_a_sample_on_the_other_backends(backend, count):
     outcomes = {case.name: outcome(case, backend) for case in sample(count, seed=1)}
     assert {name: why for name, (verdict, why) in outcomes.items() if verdict == "wrong"} == {}

@@ -1,5 +1,9 @@
 """Normalisations. Their statistics are in f32 at least."""
 
+from typing import Any
+
+from onnx import TensorProto
+
 import tilewright as tw
 from tilewright import Tensor
 
@@ -22,25 +26,27 @@ def _from_axis(x: Tensor, axis: int) -> Ints:
     return list(range(checked_axis(axis, x.ndim), x.ndim))
 
 
+def _standardized(
+    x: Tensor, axis: int, epsilon: float = 1e-5, stash_type: int = TensorProto.FLOAT
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Over the axes from `axis` on; and the mean, and the inverse of the deviation."""
+    x = _stashed(x, stash_type)
+    mean, variance = _moments(x, _from_axis(x, axis))
+    inverse = 1 / tw.sqrt(variance + epsilon)
+    return (x - mean) * inverse, mean, inverse
+
+
 @op("LayerNormalization")
 def layer_norm(
-    x: Value,
-    scale: Tensor,
-    bias: Tensor | None = None,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    stash_type: int = 1,
+    x: Value, scale: Tensor, bias: Tensor | None = None, *, axis: int = -1, **how: Any
 ) -> tuple[Tensor, Value, Value]:
-    wide = _stashed(x.tensor, stash_type)
-    mean, variance = _moments(wide, _from_axis(wide, axis))
-    inverse = 1 / tw.sqrt(variance + epsilon)
-    y = (wide - mean) * inverse * scale
+    y, mean, inverse = _standardized(x.tensor, axis, **how)
+    stash_type = how.get("stash_type", TensorProto.FLOAT)
 
     def statistic(tensor: Tensor) -> Value:
         return Value(tw.cast(tensor, carrier_of(stash_type)), stash_type, x.sources)
 
-    return y if bias is None else y + bias, statistic(mean), statistic(inverse)
+    return y * scale if bias is None else y * scale + bias, statistic(mean), statistic(inverse)
 
 
 @op("RMSNormalization")
@@ -52,19 +58,10 @@ def rms_norm(
 
 
 @op("GroupNormalization")
-def group_norm(
-    x: Tensor,
-    scale: Tensor,
-    bias: Tensor,
-    *,
-    num_groups: int,
-    epsilon: float = 1e-5,
-    stash_type: int = 1,
-) -> Tensor:
+def group_norm(x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, **how: Any) -> Tensor:
     batch, channels, *space = x.shape
-    groups = _stashed(x, stash_type).reshape((batch, num_groups, channels // num_groups, *space))
-    mean, variance = _moments(groups, _from_axis(groups, 2))
-    y = ((groups - mean) / tw.sqrt(variance + epsilon)).reshape(x.shape)
+    groups = x.reshape((batch, num_groups, channels // num_groups, *space))
+    y = _standardized(groups, 2, **how)[0].reshape(x.shape)
     # Before opset 21 they have an element for each group.
     scale, bias = (along(repeated(v, 0, channels // v.size), 1, x.ndim) for v in (scale, bias))
     return y * scale + bias

@@ -14,7 +14,7 @@ from .axes import along, checked_axis, repeated, sliced
 from .convolution import conv
 
 
-def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+def _spread(parameter: Tensor, x: Tensor, axis: int = 1, block_size: int = 0) -> Tensor:
     """A scale or a zero point: for the whole tensor, each slice along an axis, or each block."""
     if parameter.size == 1 and not block_size:
         return parameter.reshape(())
@@ -35,25 +35,14 @@ def _sources(*values: Value | None) -> frozenset[str]:
 
 @op("QuantizeLinear")
 def quantize(
-    x: Value,
-    scale: Value,
-    zero_point: Value | None = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
-    precision: int = 0,
-    saturate: int = 1,
+    x: Value, scale: Value, zero_point: Value | None = None, *, saturate: int = 1, **how: int
 ) -> Value:
+    output_dtype, precision = how.pop("output_dtype", 0), how.pop("precision", 0)
     element = zero_point.element if zero_point else output_dtype or TensorProto.UINT8
     own = scale.tensor.dtype if is_real(scale.tensor) else tw.f32
     dtype = carrier_of(precision) if precision else own
-    steps = tw.cast(x.tensor, dtype) / tw.cast(
-        _spread(scale.tensor, x.tensor, axis, block_size), dtype
-    )
-    zero = (
-        _spread(zero_point.tensor, x.tensor, axis, block_size) if zero_point else tw.cast(0, tw.i8)
-    )
+    steps = tw.cast(x.tensor, dtype) / tw.cast(_spread(scale.tensor, x.tensor, **how), dtype)
+    zero = _spread(zero_point.tensor, x.tensor, **how) if zero_point else tw.cast(0, tw.i8)
     if is_minifloat(element):
         shifted = tw.cast(steps, tw.f32) + zero if zero_point else steps
         y = converted(shifted, TensorProto.FLOAT, element, bool(saturate))
@@ -64,18 +53,12 @@ def quantize(
 
 @op("DequantizeLinear")
 def dequantize(
-    x: Value,
-    scale: Value,
-    zero_point: Value | None = None,
-    *,
-    axis: int = 1,
-    block_size: int = 0,
-    output_dtype: int = 0,
+    x: Value, scale: Value, zero_point: Value | None = None, *, output_dtype: int = 0, **how: int
 ) -> Value:
     element, steps = output_dtype or scale.element, tw.cast(x.tensor, tw.f32)
     if zero_point:
-        steps -= _spread(zero_point.tensor, steps, axis, block_size)
-    y = tw.cast(steps * _spread(scale.tensor, steps, axis, block_size), carrier_of(element))
+        steps -= _spread(zero_point.tensor, steps, **how)
+    y = tw.cast(steps * _spread(scale.tensor, steps, **how), carrier_of(element))
     return Value(y, element, _sources(x, scale, zero_point))
 
 

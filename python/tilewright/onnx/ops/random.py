@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from onnx import TensorProto
 
@@ -10,47 +11,33 @@ from tilewright import Tensor
 
 from ..elements import carrier_of, widened
 from ..node import Node
-from ..table import Ints, op
+from ..table import op
 from ..values import Value
 
 Generator = Callable[[tw.DType, Sequence[int], Tensor], Tensor]
 
 
 def _drawn(
-    node: Node, generate: Generator, element: int, shape: Sequence[int], seed: float | None
+    node: Node,
+    generate: Generator,
+    shape: Sequence[int],
+    dtype: int = TensorProto.FLOAT,
+    seed: float | None = None,
 ) -> Value:
     draws = node.variable("draws", TensorProto.INT64, ())
     stream = zlib.crc32(f"{draws.tensor.name} {seed}".encode()) << 31
     node.builder.steps.append(tw.assign(draws.tensor, draws.tensor + 1))
-    return Value(
-        generate(carrier_of(element), shape, draws.tensor + stream), element, draws.sources
-    )
+    return Value(generate(carrier_of(dtype), shape, draws.tensor + stream), dtype, draws.sources)
 
 
 @op("RandomUniform")
-def uniform(
-    node: Node,
-    *,
-    shape: Ints,
-    dtype: int = 1,
-    low: float = 0,
-    high: float = 1,
-    seed: float | None = None,
-) -> Value:
-    return _drawn(node, lambda *how: low + (high - low) * tw.uniform(*how), dtype, shape, seed)
+def uniform(node: Node, *, low: float = 0, high: float = 1, **how: Any) -> Value:
+    return _drawn(node, lambda *what: low + (high - low) * tw.uniform(*what), **how)
 
 
 @op("RandomNormal")
-def normal(
-    node: Node,
-    *,
-    shape: Ints,
-    dtype: int = 1,
-    mean: float = 0,
-    scale: float = 1,
-    seed: float | None = None,
-) -> Value:
-    return _drawn(node, lambda *how: mean + scale * tw.normal(*how), dtype, shape, seed)
+def normal(node: Node, *, mean: float = 0, scale: float = 1, **how: Any) -> Value:
+    return _drawn(node, lambda *what: mean + scale * tw.normal(*what), **how)
 
 
 @op("RandomUniformLike")
@@ -74,7 +61,7 @@ def dropout(
 ) -> tuple[Value, Tensor | Value]:
     if not training:
         return x, tw.full(tw.boolean, x.tensor.shape, True)
-    draw = _drawn(node, tw.uniform, TensorProto.FLOAT, x.tensor.shape, seed)
+    draw = _drawn(node, tw.uniform, x.tensor.shape, seed=seed)
     rate = ratio.tensor if isinstance(ratio, Value) else ratio
     sources = (
         draw.sources | x.sources | (ratio.sources if isinstance(ratio, Value) else frozenset())

@@ -43,7 +43,7 @@ def _layer(
     cell: Cell,
     defaults: list[str],
     inputs: Sequence[Value | None],
-    initial: Sequence[Value | None],
+    state_count: int,
     *,
     hidden_size: int = 0,
     direction: str = "forward",
@@ -51,10 +51,13 @@ def _layer(
     activations: list[str] | None = None,
     clip: float | None = None,
 ) -> tuple[Value, ...]:
-    x, w, r, bias, lengths = (None if each is None else each.tensor for each in inputs[:5])
-    assert inputs[0] and x is not None and w is not None and r is not None
+    padded = [*inputs, *[None] * 7]
+    x, w, r, bias, lengths = (None if each is None else each.tensor for each in padded[:5])
+    initial = padded[5:][:state_count]
+    if inputs[0] is None or x is None or w is None or r is None:
+        raise tw.Error("it lacks one of the inputs X, W and R")
     element = inputs[0].element
-    sources = frozenset[str]().union(*(each.sources for each in (*inputs, *initial) if each))
+    sources = frozenset[str]().union(*(each.sources for each in inputs if each))
     modes = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
     backwards = choose("direction", direction, modes)
 
@@ -106,34 +109,16 @@ def _layer(
 
 
 @op("RNN")
-def rnn(
-    node: Node,
-    x: Value,
-    w: Value,
-    r: Value,
-    bias: Value | None = None,
-    lengths: Value | None = None,
-    hidden: Value | None = None,
-    **how: Any,
-) -> tuple[Value, ...]:
+def rnn(node: Node, *inputs: Value | None, **how: Any) -> tuple[Value, ...]:
     def cell(side: _Direction, sums: Tensor, state: list[Tensor]) -> list[Tensor]:
         return [side.activations[0](sums + tw.matmul(state[0], side.weights) + side.bias)]
 
-    return _layer(node, cell, ["tanh"], (x, w, r, bias, lengths), [hidden], **how)
+    return _layer(node, cell, ["tanh"], inputs, 1, **how)
 
 
 @op("GRU")
 def gru(
-    node: Node,
-    x: Value,
-    w: Value,
-    r: Value,
-    bias: Value | None = None,
-    lengths: Value | None = None,
-    hidden: Value | None = None,
-    *,
-    linear_before_reset: int = 0,
-    **how: Any,
+    node: Node, *inputs: Value | None, linear_before_reset: int = 0, **how: Any
 ) -> tuple[Value, ...]:
     def cell(side: _Direction, sums: Tensor, state: list[Tensor]) -> list[Tensor]:
         (h,), (f, g) = state, side.activations
@@ -146,24 +131,13 @@ def gru(
         memory = reset * recurrent(2, h) if linear_before_reset else recurrent(2, reset * h)
         return [(1 - update) * g(given[2] + memory) + update * h]
 
-    return _layer(node, cell, ["sigmoid", "tanh"], (x, w, r, bias, lengths), [hidden], **how)
+    return _layer(node, cell, ["sigmoid", "tanh"], inputs, 1, **how)
 
 
 @op("LSTM")
-def lstm(
-    node: Node,
-    x: Value,
-    w: Value,
-    r: Value,
-    bias: Value | None = None,
-    lengths: Value | None = None,
-    hidden: Value | None = None,
-    memory: Value | None = None,
-    peepholes: Value | None = None,
-    *,
-    input_forget: int = 0,
-    **how: Any,
-) -> tuple[Value, ...]:
+def lstm(node: Node, *inputs: Value | None, input_forget: int = 0, **how: Any) -> tuple[Value, ...]:
+    peepholes = inputs[7] if len(inputs) > 7 else None
+
     def cell(side: _Direction, sums: Tensor, state: list[Tensor]) -> list[Tensor]:
         (h, c), (f, g, squash) = state, side.activations
         gates = _gates(sums + tw.matmul(h, side.weights) + side.bias, 4)
@@ -177,5 +151,4 @@ def lstm(
         c = (1 - admitted if input_forget else gate(2, c)) * c + admitted * g(gates[3])
         return [gate(1, c) * squash(c), c]
 
-    inputs = x, w, r, bias, lengths, peepholes
-    return _layer(node, cell, ["sigmoid", "tanh", "tanh"], inputs, [hidden, memory], **how)
+    return _layer(node, cell, ["sigmoid", "tanh", "tanh"], inputs, 2, **how)
