@@ -1,7 +1,7 @@
 """Transfers on Wormhole and Blackhole.
 
-They name their network, their size and who asks, which a plan decides for itself. So they go through
-`replay`, which costs them as `estimate` costs a plan's.
+They name their network, their size and who asks, which a plan decides for itself. So they go
+through `replay`, which costs them as `estimate` costs a plan's.
 """
 
 import json

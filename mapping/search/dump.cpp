@@ -13,8 +13,8 @@
 #include "graph/io/element_json.hpp"
 #include "mapping/api/mapped_graph.hpp"
 #include "mapping/layout/layout_json.hpp"
+#include "mapping/network/spill.hpp"
 #include "mapping/search/explain.hpp"
-#include "mapping/search/spill.hpp"
 
 namespace tilewright {
 

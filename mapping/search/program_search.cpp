@@ -6,8 +6,8 @@
 
 #include "mapping/network/chips.hpp"
 #include "mapping/network/rough_cost.hpp"
+#include "mapping/network/spill.hpp"
 #include "mapping/search/layout_search.hpp"
-#include "mapping/search/spill.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -144,7 +144,7 @@ class ProgramSearch {
       plan.reasons.try_emplace(
           buffer, was_searched ? *mapping->second.reason : Reason{"mapped by the program"});
     }
-    explain_dram(plan, pins_of(planner.lowered()));
+    explain_dram(plan.plan, pins_of(planner.lowered()), plan.reasons);
     return plan;
   }
 

@@ -71,6 +71,33 @@ class SplitEstimator {
     for (const Operand& operand : operands_) {
       if (const Distribution loops = beside(operand)) splits.push_back(estimated(loops, false));
     }
+    if (!stays_on_its_grid()) add_tilings(splits);
+    std::ranges::stable_sort(splits, {}, [&](const ReductionSplit& split) {
+      return std::pair(std::max(split.bytes, room_), split.cycles);
+    });
+    return splits;
+  }
+
+ private:
+  // No closed form sees how links fill when every operand moves across a large mesh, and the cost
+  // model is too slow there to try several ways. Operands on the result's grid need only move along
+  // its lines.
+  [[nodiscard]] bool stays_on_its_grid() const {
+    constexpr Index large_mesh = 15'000;
+    if (!fabric_.has_routes() || !cost_.contracts() || !result_.owners ||
+        !is_blocked(result_.owners) || result_.owners.spread().places < large_mesh)
+      return false;
+    const auto steps = [](const GridAxis& axis) {
+      return std::pair(axis.parts, axis.place_stride);
+    };
+    return std::ranges::all_of(operands_, [&](const Operand& operand) {
+      return operand.owners && is_blocked(operand.owners) &&
+             std::ranges::equal(operand.owners.grid()->axes, result_.owners.grid()->axes, {}, steps,
+                                steps);
+    });
+  }
+
+  void add_tilings(std::vector<ReductionSplit>& splits) const {
     constexpr double busy_cycles = 2000;
     const auto rank = [this](const Shape& block, const Shape& parts) {
       return rough_cycles(block, parts);
@@ -80,13 +107,8 @@ class SplitEstimator {
          tilings({stage_.extents, 1, busy_cycles / point_cycles_, rank, shortlist}, hardware_)) {
       splits.push_back(estimated(loops, false));
     }
-    std::ranges::stable_sort(splits, {}, [&](const ReductionSplit& split) {
-      return std::pair(std::max(split.bytes, room_), split.cycles);
-    });
-    return splits;
   }
 
- private:
   struct Operand {
     const Access* access;
     Distribution owners;

@@ -10,8 +10,8 @@
 
 #include "graph/base/error.hpp"
 #include "mapping/layout/block_shapes.hpp"
+#include "mapping/network/spill.hpp"
 #include "mapping/search/program_search.hpp"
-#include "mapping/search/spill.hpp"
 
 namespace tilewright {
 namespace detail {

@@ -1,13 +1,15 @@
-#include "mapping/search/spill.hpp"
+#include "mapping/network/spill.hpp"
 
 #include <algorithm>
 #include <limits>
 #include <numeric>
 #include <optional>
+#include <utility>
 
 #include "graph/base/error.hpp"
 #include "mapping/cost/block_weights.hpp"
 #include "mapping/layout/pins.hpp"
+#include "mapping/partition/lifetimes.hpp"
 #include "mapping/partition/streams.hpp"
 
 namespace tilewright::detail {
@@ -198,15 +200,14 @@ Layouts without_dram(Layouts pinned, const std::vector<Buffer>& buffers) {
   return pinned;
 }
 
-void explain_dram(TilePlan& found, const Layouts& pinned) {
+void explain_dram(const Plan& plan, const Layouts& pinned, std::map<int, Reason>& reasons) {
   for (int buffer = 0; buffer < std::ssize(pinned); ++buffer) {
-    const Residence memory = found.plan.buffers[buffer].memory;
+    const Residence memory = plan.buffers[buffer].memory;
     if (memory == Residence::stream) {
-      found.reasons[buffer].why = "never whole: the next stage takes it chunk by chunk";
+      reasons[buffer].why = "never whole: the next stage takes it chunk by chunk";
     } else if (memory == Residence::dram) {
       const bool is_pinned = pinned[buffer] && is_in_dram(pinned[buffer]);
-      found.reasons[buffer] = {is_pinned
-                                   ? "mapped to DRAM by the program"
+      reasons[buffer] = {is_pinned ? "mapped to DRAM by the program"
                                    : "spilled to DRAM, since the tiles cannot hold everything"};
     }
   }

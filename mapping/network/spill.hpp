@@ -1,7 +1,9 @@
 // Decides what lies in DRAM: what the program put there, and what the tiles have no room for.
 #pragma once
 
-#include "mapping/search/tile_planner.hpp"
+#include <map>
+
+#include "mapping/network/tile_lowering.hpp"
 
 namespace tilewright::detail {
 
@@ -16,7 +18,7 @@ bool spill(Lowered&, const Layouts& pinned, double share, const Hardware&);
 // The pins for the search of layouts, to which it is free who computes what lies in DRAM.
 Layouts without_dram(Layouts pinned, const std::vector<Buffer>&);
 
-void explain_dram(TilePlan&, const Layouts& pinned);
+void explain_dram(const Plan&, const Layouts& pinned, std::map<int, Reason>& reasons);
 
 // What to pin so that a storage stays where the plan has it.
 Distribution placement_of(const Plan&, int buffer);
