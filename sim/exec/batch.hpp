@@ -81,6 +81,11 @@ struct MemoryKernels {
 };
 MemoryKernels memory_kernels(DType);
 
+// f32 arithmetic between in[0] and an operand that needs no register: `constant`, or consecutive
+// elements at the affine function. Null for an op that has no such form.
+enum class Direct { constant, elements };
+Kernel direct_kernel(Op, Direct, bool is_first_operand);
+
 // Reduces each of `segments` stretches of `length` values to one.
 using Fold = void (*)(const std::byte* values, Index segments, Index length, std::byte* results);
 Fold fold_kernel(Op combiner, DType);

@@ -1,6 +1,7 @@
 #include "sim/exec/routine.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -34,6 +35,42 @@ void merge_loops(Routine& routine) {
     extents.insert(extents.begin(), 1);
     for (Shape* strides : functions) strides->insert(strides->begin(), 0);
   }
+}
+
+// Folds a literal, or a load of long rows, into the one instruction that uses it. That halves the
+// passes over a stencil's batch.
+void take_operands_directly(Routine& routine) {
+  constexpr Index long_row = 12;
+  std::vector<Instruction>& code = routine.instructions;
+  std::vector<int> uses(routine.registers);
+  std::vector<Instruction*> setter(routine.registers);
+  if (routine.result >= 0) ++uses[routine.result];
+  for (Instruction& instruction : code) {
+    for (const int in : instruction.in) {
+      if (in >= 0) ++uses[in];
+    }
+    if (instruction.out >= 0) setter[instruction.out] = &instruction;
+  }
+  for (Instruction& user : code) {
+    constexpr std::array ops = {Op::add, Op::subtract, Op::multiply};
+    const auto op = std::ranges::find(ops, user.kernel,
+                                      [](Op one) { return arithmetic_kernel(one, f32, f32); });
+    for (const int side : {1, 0}) {
+      Instruction* source = op != ops.end() ? setter[user.in[side]] : nullptr;
+      if (source == nullptr || uses[source->out] > 1) continue;
+      const bool loads_rows = source->kernel == memory_kernels(f32).load &&
+                              source->strides.back() == 1 && routine.extents.back() >= long_row;
+      if (!loads_rows && source->kernel != fill_kernel(f32)) continue;
+      Instruction folded = std::exchange(*source, {});
+      folded.kernel =
+          direct_kernel(*op, loads_rows ? Direct::elements : Direct::constant, side == 0);
+      folded.out = user.out;
+      folded.in = {user.in[1 - side], -1, -1};
+      user = std::move(folded);
+      break;
+    }
+  }
+  std::erase_if(code, [](const Instruction& one) { return one.kernel == nullptr; });
 }
 
 // Renumbers the registers so that a long body needs only as many as it has live values.
@@ -107,7 +144,10 @@ class Translator {
   Routine finish(int result = -1) {
     routine_.result = result;
     merge_loops(routine_);
-    if (states_.empty()) reuse_registers(routine_);  // it takes each to be set once
+    if (states_.empty()) {  // these take each register to be set once
+      take_operands_directly(routine_);
+      reuse_registers(routine_);
+    }
     // Copying drops the vectors' spare capacity, which adds up over thousands of tiles.
     return routine_;
   }

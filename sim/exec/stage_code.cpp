@@ -4,6 +4,7 @@
 
 #include <tilewright/layout.hpp>
 #include "sim/exec/line_code.hpp"
+#include "sim/exec/product_code.hpp"
 
 namespace tilewright::detail {
 
@@ -14,6 +15,8 @@ StageCode::StageCode(const Stage& stage, std::span<const LocalArray> arrays)
     lines_ = std::make_shared<LineCode>(stage, arrays);
     return;
   }
+  product_ = ProductCode::of(stage, arrays);
+  if (product_) return;
   body_ = stage.combiner ? translate_terms(stage, arrays) : translate_stage(stage, arrays);
   if (!stage.combiner) return;
   const DType type = stage.body[stage.results[0]].type;
@@ -24,6 +27,7 @@ StageCode::StageCode(const Stage& stage, std::span<const LocalArray> arrays)
 
 void StageCode::run(Index workers, Batch& scratch) const {
   if (lines_) return lines_->run(workers, scratch);
+  if (product_) return product_->run(scratch);
   const std::size_t registers = std::max(body_.registers, store_.registers);
   if (scratch.registers.size() < registers) scratch.registers.resize(registers);
 

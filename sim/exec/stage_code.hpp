@@ -6,6 +6,7 @@
 namespace tilewright::detail {
 
 class LineCode;
+class ProductCode;
 
 class StageCode {
  public:
@@ -19,9 +20,10 @@ class StageCode {
   void run_reduction(Index begin, Index end, Batch&) const;
   void reduce_as_tree(Index begin, Index end, Batch&, std::byte* result) const;
 
-  Index outputs_;                    // points of the parallel loops
-  Index depth_;                      // points of the others
-  std::shared_ptr<LineCode> lines_;  // in place of all the rest
+  Index outputs_;                               // points of the parallel loops
+  Index depth_;                                 // points of the others
+  std::shared_ptr<LineCode> lines_;             // in place of all the rest
+  std::shared_ptr<const ProductCode> product_;  // likewise
   Routine body_;
   // With a combiner.
   Routine store_;
