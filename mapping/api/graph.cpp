@@ -183,7 +183,12 @@ void Graph::add_program(std::string name, Program program) {
   if (statement && statement->graph != 0 && statement->graph != dataflow.id) {
     fail("add_program: '{}' uses the tensors of another graph", name);
   }
-  dataflow.programs.emplace(std::move(name), state_of(*this).with_own_counters(statement));
+  MappedGraph& graph = state_of(*this);
+  const auto is_mapped = [&](const detail::Node& one) {
+    return graph.mappings.contains(one.serial);
+  };
+  dataflow.programs.emplace(
+      std::move(name), fold_constants(graph.with_own_counters(statement), graph.folded, is_mapped));
 }
 
 void Graph::map(const Tensor& view, Index tile) {

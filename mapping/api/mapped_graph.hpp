@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tilewright/graph.hpp>
+#include "graph/lower/fold_constants.hpp"
 #include "graph/node/statement.hpp"
 #include "mapping/api/plan_cache.hpp"
 #include "mapping/api/reason.hpp"
@@ -23,6 +24,7 @@ struct MappedGraph {
   std::map<std::uint64_t, Mapping> mappings;  // by the storage's serial
   std::shared_ptr<Checksums> checksums;       // of its constants
   std::unique_ptr<PlanCache> compiled = std::make_unique<PlanCache>();
+  FoldedConstants folded = {};
 
   void check_name_is_free(std::string_view op, const std::string& name) const;
   NodePtr add_variable(std::string name, DType, Shape);
