@@ -45,7 +45,15 @@ struct FormulaUse {
 class Materialiser {
  public:
   Materialiser(Formulas& formulas, const TargetCosts& costs)
-      : formulas_(formulas), costs_(costs), inlined_(formulas.size()), uses_(formulas.size()) {}
+      : formulas_(formulas),
+        costs_(costs),
+        inlined_(formulas.size()),
+        uses_(formulas.size()),
+        users_(formulas.size()) {
+    for (int at = 0; at < std::ssize(formulas); ++at) {
+      for (const int input : formulas[at].inputs) users_[input].push_back(at);
+    }
+  }
 
   // Limits are found from the inputs up, and costs from the results down, each given the other. In
   // one round, a chain of layers seems endless and a limit cuts it anywhere; further rounds see
@@ -231,7 +239,7 @@ class Materialiser {
     if (node.inputs.empty() || is_reindexing(node) || node.size() == 0) return Stored::no;
     if (uses_[at].size() > costs_.max_uses && inlined.values > 2) return Stored::many_uses;
     if (!node.as<Elementwise>() || is_widening(node)) return Stored::no;
-    if (costs_.tiles && widens_a_product(at)) return Stored::costly;
+    if (costs_.tiles && (widens_a_product(at) || ends_an_epilogue(at))) return Stored::costly;
     if (inlined.cost <= costs_.negligible) return Stored::no;
 
     double evaluations = 0, fetches = 0;
@@ -260,6 +268,32 @@ class Materialiser {
       storing += tiles->stage_start / std::max(size_of(at) / tiles->count, fewest_on_a_tile);
     }
     return again > storing ? Stored::costly : Stored::no;
+  }
+
+  // The large results of products, wider than the formula, that a stage for it would read.
+  [[nodiscard]] Index wide_sums_in(int at) const {
+    return std::ranges::count_if(inlined_[at].buffers, [&](int buffer) {
+      return formulas_[buffer].node->as<Reduce>() && is_product(formulas_[buffer].inputs[0]) &&
+             size_of(buffer) == size_of(at) && element_bytes(buffer) > element_bytes(at);
+    });
+  }
+
+  // Whether it is the last formula that could run in one stream with a large product: its user
+  // reads it at several indices, as pooling does, or needs another product too.
+  [[nodiscard]] bool ends_an_epilogue(int at) const {
+    constexpr double large_on_a_tile = 8192;
+    if (!costs_.tiles->streams || size_of(at) < large_on_a_tile * costs_.tiles->count ||
+        wide_sums_in(at) != 1)
+      return false;
+    if (static_cast<double>(uses_[at].size()) > costs_.few_evaluations) return true;
+    return std::ranges::any_of(users_[at], [&](int user) {
+      const std::vector<int>& inputs = formulas_[user].inputs;
+      return std::ranges::any_of(inputs, [&](int other) {
+        const bool is_later = other > at && formulas_[other].node->as<Elementwise>();
+        return is_later && wide_sums_in(other) > 0 &&
+               !std::ranges::includes(inlined_[other].buffers, inlined_[at].buffers);
+      });
+    });
   }
 
   // A tile multiplies at the rate of the widest type that it loads.
@@ -298,6 +332,7 @@ class Materialiser {
   std::set<int> roots_;
   std::vector<InlinedSize> inlined_;
   std::vector<std::map<int, FormulaUse>> uses_;
+  std::vector<std::vector<int>> users_;
   int next_use_ = 0;
 };
 

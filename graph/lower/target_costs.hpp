@@ -14,6 +14,7 @@ struct TileCosts {
   double stage_start = 0;
   double fetched_byte = 0;  // to bring a byte from another tile
   double table_bytes = 0;   // a larger table is read where it lies, not copied to its readers
+  bool streams = false;  // a product and the stage after it can run as one, with no wide temporary
 };
 
 // Other figures give other temporaries, which saved schedules and mappings name by number. So all

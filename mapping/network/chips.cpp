@@ -121,6 +121,35 @@ double keep_near_operands(Lowered& lowered, const Layouts& pinned, const Hardwar
   return confined > 0 ? confined / all : 0;
 }
 
+bool keep_to_part_of_wafer(Lowered& lowered, const Layouts& pinned, const Hardware& hardware) {
+  constexpr Index fewest_tiles = 24'000, fewest_products = 4;
+  // A tile's work in a product takes at least this long. Its operands take about as long to come.
+  constexpr double busy_cycles = 8000, fullest = 0.3;
+  if (hardware.tiles_per_device < 2 * fewest_tiles || !hardware.fabric.has_routes()) return false;
+  double work = 0, largest = 0;
+  Index products = 0;
+  for (Stage stage : lowered.blocks | std::views::join) {
+    if (!sums_products(stage)) continue;
+    stage.tiles = TileRange();
+    work += RoughCost(stage, lowered.buffers, hardware).cycles();
+    largest = std::max(largest, bytes_of(lowered.buffers[stage.store.buffer]));
+    ++products;
+  }
+  if (products < fewest_products) return false;
+  const double needed = std::max(work / static_cast<double>(products) / busy_cycles,
+                                 (stored_bytes(lowered.buffers) + 2 * largest) / fullest /
+                                     static_cast<double>(hardware.core.bytes));
+  if (2 * needed > static_cast<double>(hardware.tiles_per_device)) return false;
+  const Index row = std::ssize(hardware.fabric.columns);
+  const Index tiles = ceil_div(std::max(static_cast<Index>(needed), fewest_tiles), row) * row;
+  const auto lies_beyond = [&](const Distribution& layout) {
+    return tiles_under(layout).value_or(TileRange()).end() > tiles;
+  };
+  if (std::ranges::any_of(pinned, lies_beyond)) return false;
+  for (Stage& stage : lowered.blocks | std::views::join) stage.tiles = {0, tiles};
+  return true;
+}
+
 bool cut_into_chips(Lowered& lowered, const Hardware& hardware) {
   const std::vector<double> weights =
       block_weights(lowered.programs, lowered.subprograms, lowered.blocks.size());

@@ -20,7 +20,8 @@ TargetCosts costs_of(const Hardware& hardware, Saving saving) {
   costs.tiles = {.count = tiles,
                  .stage_start = (core.stage_cycles + hardware.fabric.sync_cycles) * ops_a_cycle,
                  .fetched_byte = port_cycles(hardware.fabric, 1, 0) * ops_a_cycle,
-                 .table_bytes = static_cast<double>(core.bytes) / table_share};
+                 .table_bytes = static_cast<double>(core.bytes) / table_share,
+                 .streams = hardware.has_dram()};
   if (saving == Saving::memory) return costs;
   costs.ops = tile_op_costs(core.function_ops);
   costs.ops.conversion = 0;  // most are between reals, which a load or a store converts

@@ -141,7 +141,7 @@ class LayoutSearch {
     for (const Distribution& layout : proposal.layouts)
       boost::hash_combine(hash, layout ? layout.hash() : 0);
     if ((best_ && is_spent()) || !tried_.insert(hash).second) return;
-    TilePlan plan = planner_.plan(proposal.layouts);
+    TilePlan plan = planner_.plan(proposal.layouts, !best_ || best_->plan.score.overflow > 0);
     trials_.push_back({proposal.layouts, plan.score, plan.main_cycles});
     if (!best_) spent_on_first_ = planner_.spent();
     if (best_ && !(plan.score < best_->plan.score)) return;

@@ -135,9 +135,12 @@ Distribution LookAhead::best_layout(const Window& window, Index candidates) {
 void LookAhead::place_results(const Lowered& lowered, Layouts& layouts, Index taken) {
   const Hardware& hardware = budget_.hardware();
   const Index products = different_products(lowered);
-  if (products == 0 || tiles_to_cost < 2 * products * hardware.tiles()) return;
-  const Index candidates =
-      std::min(tiles_to_cost / (products * hardware.tiles()) - 1, most_result_layouts);
+  // Routing makes each tile dearer, and even a few tiles have many messages.
+  constexpr Index for_routes = 4, fewest_tiles = 256;
+  const Index tiles =
+      std::max(hardware.tiles(), fewest_tiles) * (hardware.fabric.has_routes() ? for_routes : 1);
+  if (products == 0 || tiles_to_cost < 2 * products * tiles) return;
+  const Index candidates = std::min(tiles_to_cost / (products * tiles) - 1, most_result_layouts);
   const std::vector<bool> is_shared = shared_buffers(lowered);
   Layouts so_far = layouts;
   for (const std::vector<Stage>& block : lowered.blocks) {

@@ -38,8 +38,9 @@ class ProgramSearch {
     if (const Lowered lean = lowered_to_save(Saving::memory); !have_same_buffers(lean, quick_)) {
       forms.push_back(on_chips(lean).front());
     }
-    for (const TileProgram& form : forms) {
-      if (free_bytes_ <= 0 && hardware_.has_dram()) break;
+    for (bool has_tried = false; const TileProgram& form : forms) {
+      if (hardware_.has_dram() && (free_bytes_ <= 0 || (has_tried && !fits_whole()))) break;
+      has_tried = true;
       if (!best_ || (free_bytes_ > 0 && wants_more())) try_in_slices(form, forms.size() == 1);
     }
     try_with_spills(forms.front());
@@ -53,9 +54,11 @@ class ProgramSearch {
   struct Best {
     TileProgram program;
     Found found;
+    bool is_sliced_to_fit = false;
   };
 
   [[nodiscard]] bool fits() const { return best_->found.plan.score.overflow == 0; }
+  [[nodiscard]] bool fits_whole() const { return best_ && fits() && !best_->is_sliced_to_fit; }
   [[nodiscard]] bool wants_more() const {
     return !fits() || partitioner_.spent() < budget_for_forms;
   }
@@ -75,17 +78,18 @@ class ProgramSearch {
   // The most promising first.
   [[nodiscard]] std::vector<TileProgram> on_chips(const Lowered& lowered) const {
     std::vector<TileProgram> forms = {{lowered}};
+    const Layouts pinned = pinned_in(forms.front());
+    const auto is_placed = [](const Distribution& one) { return tiles_under(one).has_value(); };
+    const bool is_free = !has_ranges(lowered) && std::ranges::none_of(pinned, is_placed);
+    if (!has_ranges(lowered) && keep_to_part_of_wafer(forms.front().lowered, pinned, hardware_))
+      return forms;
     if (hardware_.devices == 1) return forms;
     TileProgram other = forms.front();
-    const Layouts pinned = pinned_in(other);
-    const auto is_placed = [](const Distribution& one) { return tiles_under(one).has_value(); };
     const double confined = keep_near_operands(other.lowered, pinned, hardware_);
     constexpr double most = 0.75, some = 0.1;
     if (confined > some) {
       forms.insert(confined > most ? forms.begin() : forms.end(), std::move(other));
-    } else if (other = forms.front(); !has_ranges(lowered) &&
-                                      std::ranges::none_of(pinned, is_placed) &&
-                                      cut_into_chips(other.lowered, hardware_)) {
+    } else if (other = forms.front(); is_free && cut_into_chips(other.lowered, hardware_)) {
       forms.insert(forms.begin(), std::move(other));
     }
     for (TileProgram& form : forms) slice_into_micro_batches(form.lowered, hardware_, form.sliced);
@@ -101,28 +105,34 @@ class ProgramSearch {
       if (std::exchange(buffers, program.lowered.buffers.size()) == program.lowered.buffers.size())
         continue;
       const bool is_whole = buffers == whole.lowered.buffers.size();
-      const bool has_room = attempt(std::move(program), is_only_form && is_whole);
+      // Streaming through DRAM beats many small slices.
+      constexpr std::size_t many_times = 2, some_buffers = 100;
+      if (hardware_.has_dram() &&
+          buffers > many_times * whole.lowered.buffers.size() + some_buffers)
+        return;
+      const bool has_room = attempt(std::move(program), is_only_form && is_whole, !is_whole);
       if (has_room && !is_whole && share == temporary_shares.front() && wants_more())
         attempt(whole, false);
-      if (has_room || !wants_more()) return;
+      if (has_room || !wants_more() || hardware_.has_dram()) return;
     }
   }
 
   void try_with_spills(TileProgram program) {
+    if (fits_whole() || (best_ && !hardware_.has_dram())) return;
     for (const double share : resident_shares) {
-      if (best_ && fits()) return;
-      if (spill(program.lowered, pins_of(program.lowered), share, hardware_) || !best_)
-        attempt(program, false);
+      const bool is_new = spill(program.lowered, pins_of(program.lowered), share, hardware_);
+      if ((is_new || !best_) && attempt(program, false)) return;
     }
   }
 
   // Returns whether it fits.
-  bool attempt(TileProgram program, bool is_likely_best) {
+  bool attempt(TileProgram program, bool is_likely_best, bool is_sliced_to_fit = false) {
     TilePlanner planner(program, partitioner_);
     Found found = search_layouts(planner, pinned_in(program),
                                  is_likely_best ? Effort::whole_budget : Effort::first_plans);
     const Score score = found.plan.score;
-    if (!best_ || score < best_->found.plan.score) best_ = {std::move(program), std::move(found)};
+    if (!best_ || score < best_->found.plan.score)
+      best_ = {std::move(program), std::move(found), is_sliced_to_fit};
     return score.overflow == 0;
   }
 

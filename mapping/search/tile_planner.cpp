@@ -93,7 +93,7 @@ TilePlan TilePlanner::with_sliced_maps(Measured whole) {
 
 // Reductions budget their memory from a guess at what else is there. When a tile overflows, the
 // guess was too low.
-TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts) {
+TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts, bool must_fit) {
   constexpr int attempts = 4;
   const Index capacity = hardware().core.bytes;
   Index taken = resident_bytes(lowered, layouts);
@@ -104,7 +104,8 @@ TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts) {
     const bool is_hopeless =
         whole.result.score.overflow > 0 &&
         memory_use(whole.result.plan, whole.result.cost, &nothing).fullest.bytes > capacity;
-    TilePlan plan = is_hopeless ? std::move(whole.result) : with_sliced_maps(std::move(whole));
+    TilePlan plan =
+        is_hopeless || !must_fit ? std::move(whole.result) : with_sliced_maps(std::move(whole));
     const Index overflow = plan.score.overflow;
     if (!best || plan.score < best->score) best = std::move(plan);
     if (overflow == 0 || is_hopeless || !partitioner_.has_choices() || taken >= capacity ||
@@ -114,7 +115,9 @@ TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts) {
   }
 }
 
-TilePlan TilePlanner::plan(const Layouts& layouts) { return fitted(lowered_, layouts); }
+TilePlan TilePlanner::plan(const Layouts& layouts, bool must_fit) {
+  return fitted(lowered_, layouts, must_fit);
+}
 
 TilePlan TilePlanner::with_remaps(const Layouts& layouts, TilePlan plain) {
   const auto remapped = [&](const std::vector<Remap>& remaps) {
@@ -123,7 +126,7 @@ TilePlan TilePlanner::with_remaps(const Layouts& layouts, TilePlan plain) {
     Layouts given = layouts;
     given.resize(lowered.buffers.size());
     for (std::size_t at = 0; at < remaps.size(); ++at) given[copies[at]] = remaps[at].wanted;
-    TilePlan plan = fitted(lowered, given);
+    TilePlan plan = fitted(lowered, given, true);
     for (const int copy : copies) {
       plan.reasons[copy] = {
           "copied once before a loop, to where the loop reads it",

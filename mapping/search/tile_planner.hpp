@@ -40,7 +40,8 @@ class TilePlanner {
   [[nodiscard]] bool is_sliced() const { return !sliced_.empty(); }
   [[nodiscard]] double spent() const { return partitioner_.spent(); }
 
-  TilePlan plan(const Layouts&);  // strip-mined where a tile would overflow
+  // Only with `must_fit` does it strip-mine where a tile would overflow, which is slow to cost.
+  TilePlan plan(const Layouts&, bool must_fit = true);
   TilePlan with_remaps(const Layouts&, TilePlan plain);
   // Fills the placeholders of storages, each to suit the first step of the heaviest block to use
   // it.
@@ -54,7 +55,7 @@ class TilePlanner {
 
   Plan partitioned(Lowered, const Layouts&, Index taken);
   Measured measured(Plan);
-  TilePlan fitted(const Lowered&, const Layouts&);
+  TilePlan fitted(const Lowered&, const Layouts&, bool must_fit);
   TilePlan with_sliced_maps(Measured);
   [[nodiscard]] Index resident_bytes(const Lowered&, const Layouts&) const;
 

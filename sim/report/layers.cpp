@@ -64,7 +64,7 @@ IdealWork ideal_work(const Stage& stage, const CostedPlan& costed) {
       stage.combiner &&
       match_contraction(*stage.combiner, stage.body[stage.results.front()], loops, is_reduced);
   IdealWork work;
-  double rate = 0, stored_bytes = 0;
+  double rate = 0, stored_bytes = 0, dram_bytes = 0;
   bool only_combines = true;
   for (std::size_t at = 0; at < stage.body.size(); ++at) {
     const Value& value = stage.body[at];
@@ -80,12 +80,17 @@ IdealWork ideal_work(const Stage& stage, const CostedPlan& costed) {
     rate = std::max({rate, core.vector_ops[array.dtype], on_matrix_unit});
     only_combines = only_combines && costed.plan.is_partial(value.access.buffer);
     if (array.storage)
-      stored_bytes += std::min(times * static_cast<double>(size_of(array.dtype)), bytes_of(array));
+      (array.is_off_chip() ? dram_bytes : stored_bytes) +=
+          std::min(times * static_cast<double>(size_of(array.dtype)), bytes_of(array));
   }
   if (only_combines) return {};
   if (stage.combiner) work.operations += static_cast<double>(product(stage.extents));
   work.cycles = std::max(work.operations / rate, stored_bytes / core.load_bytes_per_cycle) /
                 tiles_of(stage, costed.hardware());
+  if (const Dram& dram = costed.hardware().dram; dram_bytes > 0) {
+    const auto channels = static_cast<double>(dram.channels * costed.hardware().devices);
+    work.cycles = std::max(work.cycles, dram_bytes / (channels * dram.read_bytes_per_cycle));
+  }
   return work;
 }
 
@@ -160,11 +165,12 @@ class LayerTally {
 
   [[nodiscard]] LayerCost row_of(const std::string& name, const Totals& totals) const {
     const Cycles& cycles = totals.cycles;
-    const std::array<std::pair<double, const char*>, 6> parts = {
+    const std::array<std::pair<double, const char*>, 7> parts = {
         {{totals.matrix_cycles, "matrix unit"},
          {cycles.stages - totals.matrix_cycles, "vector unit"},
          {cycles.copies, "copies"},
-         {cycles.on_chip, "exchange"},
+         {cycles.on_chip - cycles.dram, "exchange"},
+         {cycles.dram, "DRAM"},
          {cycles.between_chips, "chip links"},
          {cycles.sync, "sync"}}};
     const auto whole = [](double count) { return saturated(std::round(count)); };
