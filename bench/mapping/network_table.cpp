@@ -62,11 +62,10 @@ std::string against_hand_stored(const Row& row, const tw::Report& formula) {
 void print_networks(const std::string& only) {
   const std::vector<Row> rows = {
       {"bert", {1, 128}, "ipu-mk2"},
-      {"bert", {16, 384}, "ipu-mk2"},
       {"bert", {64, 128}, "ipu-mk2"},
       {"bert", {1024, 128}, "ipu-mk2", 4},
       {"gpt2", {1, 1024}, "ipu-mk2"},
-      {"resnet50", {1, 224}, "ipu-mk2"},
+      {"resnet50", {32, 224}, "ipu-mk2"},
       {"resnet50", {64, 224}, "ipu-mk2"},
       {"resnet50", {16, 224}, "wormhole"},
       {"encoder", {.batch = 1, .length = 512, .transformer = {.layers = 1}}, "wse-2"}};
