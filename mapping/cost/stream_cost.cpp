@@ -61,7 +61,10 @@ class StreamCoster {
     for (const StreamPiece& piece : stream_.pieces_of(tile)) {
       const Chunks chunks(chunk_, piece.points.extents());
       steps += product(chunks.counts);
-      add_compute(piece.points, tile_cost);
+      const auto [known, is_new] = compute_.try_emplace(piece.points.extents());
+      if (is_new) add_compute(piece.points, known->second);
+      tile_cost.stage_cycles += known->second.stage_cycles;
+      tile_cost.matrix_cycles += known->second.matrix_cycles;
       for (int at = 0; at < std::ssize(ports_); ++at) {
         const StreamPort& port = ports_[at];
         if (stream_.at_hand(at, piece, tile)) continue;
@@ -293,6 +296,7 @@ class StreamCoster {
   std::vector<Flows> flows_;                    // [class]
   Shape moves_;                                 // [port]: the most times, on any tile
   std::vector<std::map<Shape, Group>> groups_;  // [port]
+  std::map<Shape, TileCost> compute_;           // [extents of a piece]
   Shape key_;
   Index steps_ = 0, busy_tiles_ = 0;
   PhaseCost cost_;
