@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import tilewright as tw
 
@@ -71,7 +72,7 @@ def predict_op(kind: Json, target: Json) -> float:
     width = min(kind["cores"], len(target["fabric"]["columns"]))
     graph = tw.Graph(load_target(on_workers(target, width, math.ceil(kind["cores"] / width))))
 
-    def in_dram(name: str, tensor: Json) -> tw.Tensor:
+    def in_dram(name: str, tensor: list[Any]) -> tw.Tensor:
         shape, _, dtype, *_ = tensor
         return placed(graph, name, tw.i32 if "int" in dtype else tw.bf16, shape, tw.Layout.dram())
 
