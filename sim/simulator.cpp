@@ -7,6 +7,7 @@
 
 #include "graph/base/error.hpp"
 #include "mapping/search/tile_plan.hpp"
+#include "sim/dry_run.hpp"
 #include "sim/exec/loaded_plan.hpp"
 #include "sim/report/profile.hpp"
 
@@ -116,7 +117,9 @@ Report estimate(const Graph& graph, std::string_view program) {
          quoted_keys(dataflow.programs));
   }
   const auto costed = std::make_shared<CostedPlan>(graph);
-  BlockCounts counts = costed->cost.expected_counts(costed->plan.programs.find(program)->second);
+  const std::vector<Step>& steps = costed->plan.programs.find(program)->second;
+  std::optional<BlockCounts> counted = dry_run(steps, costed->cost.blocks.size());
+  BlockCounts counts = counted ? std::move(*counted) : costed->cost.expected_counts(steps);
   return report_of(std::make_shared<Profile>(costed, std::string(program), std::move(counts)));
 }
 

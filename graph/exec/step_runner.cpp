@@ -45,6 +45,25 @@ void StepRunner::repeat_block(int block, Index times) {
   }
 }
 
+void StepRunner::count(const Step& step, Index times) {
+  for (Index pass = 0; pass < times && !step.counting.empty(); ++pass) {
+    for (const std::vector<Assignment>& at_once : step.counting) {
+      std::vector<NodePtr> formulas(at_once.size());
+      std::ranges::transform(at_once, formulas.begin(), &Assignment::value);
+      std::vector<Bytes> values = evaluate(formulas, counters_);
+      for (std::size_t at = 0; at < values.size(); ++at)
+        counters_[at_once[at].destination.get()] = std::move(values[at]);
+    }
+  }
+}
+
+bool StepRunner::holds(const Step& test) {
+  if (test.counted_condition)
+    return evaluate({test.counted_condition}, counters_)[0][0] != std::byte{};
+  run_block(test.block);
+  return is_true(test.buffer);
+}
+
 void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
   // Calls nest without limit, so there is no recursion.
   struct Loop {
@@ -58,13 +77,10 @@ void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
     const std::vector<Step>& body = only_calls ? list[0].callee->steps : list;
     if (is_one_block(body)) {
       repeat_block(body[0].block, passes);
+      count(body[0], passes);
     } else if (passes > 0 && !body.empty()) {
       loops.push_back({&body, passes});
     }
-  };
-  const auto holds = [&](const Step& test) {
-    run_block(test.block);
-    return is_true(test.buffer);
   };
   for (enter(steps, times); !loops.empty();) {
     Loop& loop = loops.back();
@@ -81,6 +97,7 @@ void StepRunner::run_steps(const std::vector<Step>& steps, Index times) {
     switch (step.kind) {
       case Step::Kind::compute:
         run_block(step.block);
+        count(step, 1);
         break;
       case Step::Kind::repeat:
         enter(step.body, step.times);

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "graph/lower/counters.hpp"
 #include "graph/lower/destinations.hpp"
 #include "graph/lower/materialise.hpp"
 #include "graph/lower/scopes.hpp"
@@ -107,7 +108,10 @@ PendingBlock host_block(const Statement& statement, AtOnce& copy) {
 class Lowering {
  public:
   Lowering(const Dataflow& dataflow, FormulaProgram& lowered)
-      : dataflow_(dataflow), lowered_(lowered), shared_(statements_to_share(dataflow)) {}
+      : dataflow_(dataflow),
+        lowered_(lowered),
+        shared_(statements_to_share(dataflow)),
+        counters_(find_counters(dataflow)) {}
 
   void lower() {
     for (const auto& [name, program] : dataflow_.programs) {
@@ -151,6 +155,7 @@ class Lowering {
       if (next->tensor) {
         lowered_.groups.push_back(group_of({host_block(*next, test)}));
         step.block = blocks_++;
+        if (counters_.tests.contains(next)) step.counted_condition = next->tensor;
       }
       const std::vector<StatementPtr>& sides = next->children;
       if (sides.size() > 1) lists_.push_back({&step.otherwise, {sides[1].get()}});
@@ -196,6 +201,12 @@ class Lowering {
         blocks.push_back(streams ? host_block(*statement, copies.emplace_back()) : PendingBlock());
       }
       if (!streams) blocks.back().statements.push_back(&statement->assignments);
+      AtOnce counting;
+      std::ranges::copy_if(statement->assignments, std::back_inserter(counting),
+                           [&](const Assignment& one) {
+                             return counters_.variables.contains(one.destination.get());
+                           });
+      if (!counting.empty()) list.steps->back().counting.push_back(std::move(counting));
       is_assigning = !streams;
     }
     end_group();
@@ -205,6 +216,7 @@ class Lowering {
   FormulaProgram& lowered_;
   int blocks_ = 0;
   std::unordered_set<const Statement*> shared_;
+  Counters counters_;
   std::unordered_map<const Statement*, std::shared_ptr<Subprogram>> callees_;
   std::deque<List> lists_;  // the innermost is last
 };

@@ -1,6 +1,7 @@
 // From programs to blocks of stages under control flow.
 #pragma once
 
+#include "graph/node/evaluate.hpp"
 #include "graph/node/statement.hpp"
 #include "graph/stage/stage.hpp"
 
@@ -20,6 +21,9 @@ struct Step {
   std::string stream = {};
   std::vector<Step> body = {}, otherwise = {};
   const Subprogram* callee = nullptr;  // which a call runs `times` times
+  // For the host to follow; see counters.hpp.
+  std::vector<std::vector<Assignment>> counting = {};
+  NodePtr counted_condition = nullptr;
 };
 
 // Steps that are used in many places. No pass changes them.
@@ -66,6 +70,12 @@ class StepRunner {
   virtual void repeat_block(int block, Index times);  // with nothing between the passes
   virtual bool is_true(int buffer) = 0;               // a boolean of shape []
   virtual void stream(const Step&) = 0;               // moves the step's buffer to or from the host
+  virtual bool holds(const Step& test);               // by the counters, if they tell
+
+ private:
+  void count(const Step&, Index times);
+
+  VariableValues counters_;
 };
 
 }  // namespace tilewright::detail

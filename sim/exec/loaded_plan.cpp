@@ -176,6 +176,12 @@ HeldArray LoadedPlan::holding(int buffer, const Box& box, Index tile) const {
   return {memory.arrays()[local_buffer], shard.local_buffers[local_buffer].box};
 }
 
+// Tiles have no host beside them that could count.
+bool LoadedPlan::holds(const Step& test) {
+  run_block(test.block);
+  return is_true(test.buffer);
+}
+
 bool LoadedPlan::is_true(int buffer) {
   if (tally_.index_fault) fail_on_index();
   tally_.counts.count(BlockCounts::decision);

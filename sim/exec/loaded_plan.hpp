@@ -53,6 +53,7 @@ class LoadedPlan final : StepRunner, Memories {
 
   void run_block(int block) override;
   bool is_true(int buffer) override;
+  bool holds(const Step& test) override;
   void stream(const Step&) override;
 
   const Plan& plan_;
