@@ -79,13 +79,24 @@ class Fusion {
     const int shared = largest_shared_array();
     const Index points = product(later_.extents);
     const bool saves_traffic = shared >= 0 && product(context_.arrays[shared].shape) * 4 >= points;
-    if (!saves_traffic && points > tiny) return false;
+    if (!saves_traffic && points > tiny && !are_brief_copies()) return false;
     if (!match_loops(shared, earlier_.extents) || !is_safe()) return false;
     Nest joined = combined();
     return (joined.passes() == 1 || suits_rows(joined)) && commit(std::move(joined));
   }
 
  private:
+  // A GPU copies a few megabytes in the time of a launch.
+  [[nodiscard]] bool are_brief_copies() const {
+    const auto only_copies = [&](const Nest& nest) {
+      return !transposes(nest, context_.arrays) && std::ranges::all_of(nest.stores, [&](const Store& store) {
+        return store.access.buffer < 0 || nest.body[store.value].op == Op::load;
+      });
+    };
+    return context_.device.kind == DeviceKind::gpu && earlier_.extents == later_.extents &&
+           product(later_.extents) <= 256 * tiny && only_copies(earlier_) && only_copies(later_);
+  }
+
   // A line op takes in the pointwise work on its results, and other results of its own.
   bool join_lines() {
     const bool has_line = line_op_of(later_) >= 0;

@@ -177,8 +177,8 @@ std::optional<ScatterPlan> plan_scatter(const Nest& nest, Context& context, Tuna
                              "atomics only add, to f32, c64, i32 or u32") != 0) {
     return ScatterPlan{*unordered};
   }
-  const bool leaves_device_idle = is_gpu && nest.volume(true) >= 256 &&
-                                  nest.volume(false) < context.device.compute_units * 1024;
+  const bool leaves_device_idle =
+      is_gpu && nest.volume(true) >= 48 && nest.volume(false) < context.device.compute_units * 1024;
   if (tunables.choose("sort_scatter", leaves_device_idle ? 1 : 0, {0, 1}) == 0) return std::nullopt;
   return scatter.by_sorting();
 }
