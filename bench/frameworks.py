@@ -112,6 +112,13 @@ class NumPy:
     def convolve(self, direction: str, a: Array, b: Array, shape: Shape, **conv: int) -> Array:
         raise Unsupported
 
+    def gradients(self, loss: Callable[..., Array], *parameters: Array) -> Arrays:
+        raise Unsupported
+
+    def checkpointed(self, step: Callable[[Arrays], Arrays], state: Arrays, steps: int) -> Arrays:
+        """A loop whose gradient keeps about 20 copies of the state."""
+        raise Unsupported
+
     def max_pool(self, x: Array) -> Arrays:
         corners = self.xp.stack([x[:, :, i::2, j::2] for i in (0, 1) for j in (0, 1)])
         return corners.max(0), self.cast(corners.argmax(0), "i32")
@@ -164,6 +171,21 @@ class Jax(NumPy):
 
     def softmax(self, x: Array) -> Array:
         return self.jax.nn.softmax(x)
+
+    def gradients(self, loss: Callable[..., Array], *parameters: Array) -> Arrays:
+        return tuple(self.jax.grad(loss, range(len(parameters)))(*parameters))
+
+    def checkpointed(self, step: Callable[[Arrays], Arrays], state: Arrays, steps: int) -> Arrays:
+        # Nested loops of five, each of which keeps the states of its own passes.
+        length = 5 if steps % 5 == 0 else steps
+
+        def part(before: Arrays) -> Arrays:
+            if length == steps:
+                return step(before)
+            return self.checkpointed(step, before, steps // length)
+
+        kept = self.jax.checkpoint(part, prevent_cse=False)
+        return tuple(self.jax.lax.scan(lambda s, _: (kept(s), None), state, None, length)[0])
 
     def convolve(self, direction: str, a: Array, b: Array, shape: Shape, **conv: int) -> Array:
         forward = functools.partial(
@@ -225,6 +247,10 @@ class Torch(NumPy):
 
     def layer_norm(self, x: Array, gain: Array, bias: Array) -> Array:
         return self.nn.layer_norm(x, gain.shape, gain, bias)
+
+    def gradients(self, loss: Callable[..., Array], *parameters: Array) -> Arrays:
+        leaves = [parameter.detach().requires_grad_() for parameter in parameters]
+        return tuple(self.xp.autograd.grad(loss(*leaves), leaves))
 
     def take(self, table: Array, rows: Array) -> Array:
         return table.index_select(0, rows)

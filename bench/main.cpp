@@ -19,7 +19,7 @@ constexpr SuitePart suite_parts[] = {
     {"core", core_cases},       {"memory", memory_cases},        {"memory", latency_cases},
     {"memory", random_cases},   {"stencil", stencil_cases},      {"stencil", maxwell_cases},
     {"contract", matmul_cases}, {"contract", convolution_cases}, {"lines", loop_cases},
-    {"lines", order_cases},     {"lines", fourier_cases},
+    {"lines", order_cases},     {"lines", fourier_cases},        {"gradients", gradient_cases},
 };
 
 struct Flags {

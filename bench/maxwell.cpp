@@ -1,12 +1,12 @@
 // The graphs of the two Maxwell solvers in examples/, with 10 cells of PML on every side.
+#include "bench/maxwell.hpp"
+
 #include <numbers>
 
 #include "bench/suites.hpp"
 #include "bench/windows.hpp"
 #include "examples/maxwell/grid/grid.hpp"
-#include "examples/maxwell/grid/placement.hpp"
 #include "examples/maxwell/solvers/fdfd_graph.hpp"
-#include "examples/maxwell/solvers/fdtd_graph.hpp"
 
 namespace bench {
 namespace {
@@ -15,21 +15,6 @@ using maxwell::Component, maxwell::Field, maxwell::Scene;
 using Complex = std::complex<double>;
 
 constexpr double frequency = 0.05;
-
-Scene scene_of(Shape cells) {
-  for (Index& extent : cells) extent = std::max<Index>(extent, 32);
-  // On a point of Ez, so that it drives one cell.
-  maxwell::Box centre;
-  for (int axis = 0; axis < 3; ++axis) {
-    const Index cell = cells[axis] / 2;
-    centre.low[axis] = centre.high[axis] = static_cast<double>(cell) + Component{}.offset(axis);
-    centre.flat_axes.push_back(axis);
-  }
-  // The object gives E its per-cell coefficients, which the cases then fill on the device.
-  return {.cells = cells,
-          .objects = {{.size = {1, 1, 1}, .material = {.permittivity = 2}}},
-          .sources = {{.box = centre, .frequency = frequency}}};
-}
 
 Tensor fractions(Trial& trial, const Tensor& like, tw::DType real, Index salt) {
   return tw::uniform(real, like.shape(), trial.setup().conditions.seed * 64 + salt);
@@ -97,20 +82,9 @@ void yee_cpml(Trial& trial) {
   constexpr Index steps = 12;
   const Scene scene = scene_of(trial.sized({800, 256, 256}, 3, {256, 256, 256}));
   const maxwell::FdtdGraph fdtd(trial.graph, scene, tw::f32);
-  std::vector<Tensor> variables(fdtd.fields.tensors.begin(), fdtd.fields.tensors.end());
-  for (int axis = 0; axis < 3; ++axis) {
-    variables.push_back(trial.graph.find(maxwell::components[axis].name() + " coefficient"));
-  }
-  for (int number = 0; number < 9; ++number) {
-    const Tensor noise = fractions(trial, variables[number], tw::f32, number);
-    const Tensor values = number < 6 ? noise - 0.5 : scene.time_step / (1 + noise);
-    trial.prepare(
-        tw::assign(variables[number], off_walls(scene, maxwell::components[number % 6], values)));
-  }
-  trial.prepare(tw::assign(fdtd.waveforms, fractions(trial, fdtd.waveforms, tw::f32, 9) - 0.5));
+  const tw::Tensors variables = randomise(trial, scene, fdtd);
 
   Record& record = trial.record;
-  record.inputs.assign(9, {scene.cells, tw::f32});
   record.unit = Unit::gigacells;
   record.work = static_cast<double>(steps * volume(scene.cells));
   trial.count_bytes(variables[0], static_cast<double>(steps * 3));
@@ -225,6 +199,37 @@ void bicg(Trial& trial) {
 }
 
 }  // namespace
+
+Scene scene_of(Shape cells) {
+  for (Index& extent : cells) extent = std::max<Index>(extent, 32);
+  // On a point of Ez, so that it drives one cell.
+  maxwell::Box centre;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Index cell = cells[axis] / 2;
+    centre.low[axis] = centre.high[axis] = static_cast<double>(cell) + Component{}.offset(axis);
+    centre.flat_axes.push_back(axis);
+  }
+  // The object gives E its per-cell coefficients, which the cases then fill on the device.
+  return {.cells = cells,
+          .objects = {{.size = {1, 1, 1}, .material = {.permittivity = 2}}},
+          .sources = {{.box = centre, .frequency = frequency}}};
+}
+
+tw::Tensors randomise(Trial& trial, const Scene& scene, const maxwell::FdtdGraph& fdtd) {
+  std::vector<Tensor> variables(fdtd.fields.tensors.begin(), fdtd.fields.tensors.end());
+  for (int axis = 0; axis < 3; ++axis) {
+    variables.push_back(trial.graph.find(maxwell::components[axis].name() + " coefficient"));
+  }
+  for (int number = 0; number < 9; ++number) {
+    const Tensor noise = fractions(trial, variables[number], tw::f32, number);
+    const Tensor values = number < 6 ? noise - 0.5 : scene.time_step / (1 + noise);
+    trial.prepare(
+        tw::assign(variables[number], off_walls(scene, maxwell::components[number % 6], values)));
+  }
+  trial.prepare(tw::assign(fdtd.waveforms, fractions(trial, fdtd.waveforms, tw::f32, 9) - 0.5));
+  trial.record.inputs.assign(9, {scene.cells, tw::f32});
+  return variables;
+}
 
 Cases maxwell_cases() { return {{"yee-cpml", yee_cpml}, {"bicg", bicg}}; }
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from frameworks import Array, Arrays, Shape, Step
+import resnet18
+from frameworks import Array, Arrays, Shape, Step, Torch, Unsupported
 from frameworks import NumPy as Framework
 
 
@@ -210,6 +211,60 @@ def yee(fw: Framework, *inputs: Array, steps: int, source: bool, pml: int = 0) -
     state = (0 * inputs[0][0, 0, 0], *inputs[:6], *memories)
     coefficients = [0.5 / (1 + abs(noise)) for noise in inputs[6:]]
     return Work(step, (*state, *coefficients), len(state), steps)
+
+
+def yee_gradient(fw: Framework, *inputs: Array, steps: int, pml: int) -> Work:
+    forward = yee(fw, *inputs, steps=steps, source=True, pml=pml)
+    x, y, z = (extent // 2 for extent in inputs[0].shape)
+
+    def energy(*coefficients: Array) -> Array:
+        def step(state: Arrays) -> Arrays:
+            after = forward.step(*state[1:], *coefficients)
+            return state[0] + after[3][x + 9, y, z] ** 2, *after
+
+        at_rest = [fw.xp.zeros_like(array) for array in forward.inputs[: forward.updates]]
+        return fw.checkpointed(step, (at_rest[0], *at_rest), steps)[0]
+
+    return Work(lambda *arrays: fw.gradients(energy, *arrays), forward.inputs[-3:])
+
+
+def acoustic_gradient(fw: Framework, noise: Array, steps: int) -> Work:
+    weights = [8 / 5, -1 / 5, 8 / 315, -1 / 560]
+    source = tuple(extent // 2 for extent in noise.shape)
+    receivers = tuple(np.random.default_rng(1).integers(0, noise.shape, (200, 3)).T)
+
+    def energy(speed: Array, damping: Array) -> Array:
+        def step(state: Arrays) -> Arrays:
+            total, time, u, old = state
+            rings = (weight * ring(fw, u, at + 1) for at, weight in enumerate(weights))
+            laplacian = sum(rings, -205 / 24 * u)
+            new = (2 * u - (1 - damping) * old + speed * speed * laplacian) / (1 + damping)
+            new = fw.add_at(new, source, fw.xp.sin(0.16 * time))
+            return total + (new[receivers] ** 2).sum(), time + 1, new, u
+
+        zeros = fw.xp.zeros_like(speed)
+        return fw.checkpointed(step, (zeros[source], zeros[source], zeros, zeros), steps)[0]
+
+    return Work(
+        lambda speed, damping: fw.gradients(lambda x: energy(x, damping), speed),
+        (0.35 + 0.02 * noise, 0.001 * abs(noise)),
+    )
+
+
+def resnet_training(fw: Framework, images: Array, *noise: Array) -> Work:
+    if not isinstance(fw, Torch):
+        raise Unsupported
+    parameters = [0.05 * values for values in noise]
+    optimiser = fw.xp.optim.SGD(parameters, lr=1e-6, momentum=0.9)
+
+    def step(batch: Array) -> Arrays:
+        gradients = fw.gradients(lambda *weights: resnet18.loss(fw, batch, weights), *parameters)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient
+        optimiser.step()
+        return gradients
+
+    return Work(step, (images,))
 
 
 def bicg(fw: Framework, *noise: Array) -> Work:

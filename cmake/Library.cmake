@@ -25,7 +25,7 @@ string(CONFIGURE "${page.html}" page_text @ONLY)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/page.inc CONTENT "R\"page(@page_text@)page\"\n" @ONLY)
 
 add_library(tilewright SHARED)
-add_folders(tilewright mapping codegen graph runtime sim ops)
+add_folders(tilewright mapping codegen graph runtime sim ops autodiff)
 add_library(Tilewright::tilewright ALIAS tilewright)
 set(library_version VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 set_target_properties(tilewright PROPERTIES ${library_version})

@@ -6,7 +6,8 @@ target_compile_options(tilewright-examples PUBLIC -ffp-contract=off -fopenmp-sim
 # Sanitizers keep Clang from vectorising them.
 target_compile_options(tilewright-examples PUBLIC $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_include_directories(tilewright-examples PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(tilewright-examples PUBLIC tilewright fmt::fmt)
+find_package(PNG REQUIRED)
+target_link_libraries(tilewright-examples PUBLIC tilewright fmt::fmt PRIVATE PNG::PNG)
 
 set_source_files_properties(engine_flags.cpp PROPERTIES COMPILE_DEFINITIONS
                                                         BUILT_WITH_MPI=$<BOOL:${TILEWRIGHT_MPI}>)

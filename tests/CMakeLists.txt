@@ -1,7 +1,7 @@
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS unit_test_framework)
 
 add_executable(tilewright-tests fuzz/readers.cpp)
-add_folders(tilewright-tests support graph ops mapping sim codegen runtime)
+add_folders(tilewright-tests support graph ops mapping autodiff sim codegen runtime)
 target_include_directories(tilewright-tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(tilewright-tests PRIVATE tilewright Boost::unit_test_framework fmt::fmt
                                                nlohmann_json::nlohmann_json OpenCL::OpenCL)

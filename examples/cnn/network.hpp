@@ -16,26 +16,16 @@ class Network {
   Tensor learning_rate;
 
  private:
-  struct Parameter {
-    Tensor value, velocity;
-  };
   struct Layer {
-    Parameter weights, bias;
-  };
-  // What a convolution, with its ReLU and pooling, keeps for the way back.
-  struct Activations {
-    Tensor input;
-    tw::Shape unpooled;
-    tw::Pooled pooled;
+    Tensor weights, bias;
   };
 
   Layer add_layer(tw::Graph&, const std::string& name, const tw::Shape& weights);
-  static Activations convolve(const Layer&, const Tensor& input);
-  Tensor back_through(const Layer&, const Activations&, const Tensor& gradient);
-  void descend(const Parameter&, const Tensor& gradient);
+  static Tensor convolve(const Layer&, const Tensor& input);  // with a ReLU and pooling
 
   Index seed_;
-  std::vector<std::pair<Tensor, Tensor>> initial_values_, updates_;
+  tw::Tensors parameters_;
+  std::vector<std::pair<Tensor, Tensor>> initial_values_;
 };
 
 }  // namespace cnn

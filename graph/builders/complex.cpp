@@ -54,10 +54,17 @@ Tensor power(const Tensor& base, const Tensor& exponent) {
   return n < 0 ? 1 / *result : *result;
 }
 
+// The root is smooth across the axes, so it is written without abs, whose derivative is 0 there.
 Tensor root(const Tensor& x, const Tensor& y) {
-  const Tensor large = where(isinf(y), abs(y), sqrt(abs(x) * 0.5 + hypot(x * 0.5, y * 0.5)));
-  const Tensor small = where(equal(large, 0) | isinf(large), 0, abs(y) / (large * 2));
-  return make_complex(where(x >= 0, large, small), copysign(where(x >= 0, small, large), y));
+  const Tensor width = where(x >= 0, x, -x);
+  const Tensor large = where(isinf(y), abs(y), sqrt(width * 0.5 + hypot(x * 0.5, y * 0.5)));
+  const Tensor small = where(equal(large, 0) | isinf(large), copysign(0, y), y / (large * 2));
+  return make_complex(where(x >= 0, large, abs(small)), where(x >= 0, small, copysign(large, y)));
+}
+
+Tensor exponential(const Tensor& x, const Tensor& y) {
+  const Tensor size = exp(x);
+  return make_complex(size * cos(y), where(equal(y, 0) & !isfinite(size), y, size * sin(y)));
 }
 
 // In terms of tanh(x) and tan(y), so that a large x does not overflow.
@@ -91,7 +98,7 @@ Tensor complex_unary(std::string_view op, Op which, const Tensor& z) {
     case Op::negate: return make_complex(-x, -y);
     case Op::abs:    return hypot(x, y);
     case Op::sqrt:   return root(x, y);
-    case Op::exp:    return make_complex(exp(x) * cos(y), where(equal(y, 0), y, exp(x) * sin(y)));
+    case Op::exp:    return exponential(x, y);
     case Op::exp2:   return exp(z * std::numbers::ln2);
     case Op::expm1:  return make_complex(expm1(x) * cos(y) - 2 * pow(sin(y / 2), 2), imag(exp(z)));
     case Op::log:    return make_complex(log(hypot(x, y)), atan2(y, x));
@@ -110,7 +117,7 @@ Tensor complex_unary(std::string_view op, Op which, const Tensor& z) {
     case Op::acos:   return inverse_circular(which, x, y);
     case Op::atan:   return over_i(atanh(times_i(z)));
     case Op::asinh:  return over_i(asin(times_i(z)));
-    case Op::acosh:  return make_complex(abs(imag(acos(z))), copysign(real(acos(z)), y));
+    case Op::acosh:  return make_complex(abs(imag(acos(z))), real(acos(z)) * copysign(1, y));
     case Op::atanh:  return (log1p(z) - log1p(-z)) * 0.5;
     case Op::round:  return make_complex(round(x), round(y));
     case Op::rint:   return make_complex(rint(x), rint(y));

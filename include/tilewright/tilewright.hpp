@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tilewright/annotations.hpp>
+#include <tilewright/derivatives.hpp>
 #include <tilewright/engine.hpp>
 #include <tilewright/graph.hpp>
 #include <tilewright/layout.hpp>

@@ -206,6 +206,8 @@ void bind_loops(nb::module_& module) {
 void bind_order_and_spectra(nb::module_& module) {
   module.def("sort", sort, "x"_a, "axis"_a = -1, "Rising and stable, with NaN last.");
   module.def("argsort", argsort, "x"_a, "axis"_a = -1, "The positions that would sort it, as i64.");
+  module.def("grad", grad, "loss"_a, "with_respect_to"_a,
+             "The gradients of a real scalar, as formulas.");
   module.def("top_k", top_k, "x"_a, "k"_a, "axis"_a = -1, "The k largest, and their positions.");
   module.def("fft", fft, "x"_a, "axes"_a = -1, "NumPy's fftn over `axes`.");
   module.def("ifft", ifft, "x"_a, "axes"_a = -1, "NumPy's ifftn over `axes`.");

@@ -53,6 +53,10 @@ void bind_programs(nb::module_& module) {
              "Hands a value to the stream's callback. See Engine.connect.");
   module.def("from_host", from_host, "stream"_a, "destination"_a,
              "Fills a view from the stream's callback. See Engine.connect.");
+  module.def(
+      "adjoint", adjoint, "graph"_a, "forward"_a, "loss"_a, "gradients"_a, "checkpoints"_a = 16,
+      "Runs `forward`. Then the second variable of each pair gets the gradient of the loss by "
+      "the value with which the first began.");
 }
 
 }  // namespace tilewright::python

@@ -109,6 +109,21 @@ def test_joining_and_indexing_by_data():
         assert_close(engine.read(formula), np.asarray(expected))
 
 
+def test_gradients():
+    engine, x = holding(A)
+    (slope,) = tw.grad(tw.sum(tw.sin(x)), [x])
+    assert_close(engine.read(slope), np.cos(A))
+
+    graph = tw.Graph()
+    u, du = (graph.variable(name, tw.f64, 3) for name in ("u", "du"))
+    squaring = tw.repeat(3, tw.assign(u, u * u))
+    graph.add_program("main", tw.adjoint(graph, squaring, tw.sum(u), [(u, du)], checkpoints=2))
+    engine = tw.Engine(graph, backend="reference")
+    engine.write(u, [1, 2, -1])
+    engine.run()
+    assert_close(engine.read(du), np.array([8.0, 1024, -8]))
+
+
 def test_lines_and_points():
     engine, x = holding(A)
     rows, columns = np.array([0, 2, 2]), np.array([1, 3, 3])

@@ -26,3 +26,4 @@ endfunction()
 
 add_page_test(readme README.md)
 add_page_test(tutorial docs/tutorial.md)
+add_page_test(derivatives docs/derivatives.md)

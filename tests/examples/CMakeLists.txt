@@ -13,6 +13,10 @@ foreach(example fdtd fdfd cnn)
   set_tests_properties(${example} PROPERTIES TIMEOUT 600 ENVIRONMENT "${job_environment}")
 endforeach()
 
+add_test(NAME inversions COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/inversions_test.sh
+                                 $<TARGET_FILE:tilewright-fwi> $<TARGET_FILE:tilewright-bend>)
+set_tests_properties(inversions PROPERTIES TIMEOUT 600 ENVIRONMENT "${program_environment}")
+
 # Each of these checks its result against theory.
 foreach(example adi poisson particles sparse-cg)
   add_test(NAME ${example} COMMAND tilewright-${example})

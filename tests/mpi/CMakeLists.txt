@@ -14,7 +14,8 @@ foreach(ranks 1 2 3 4 6)
   if(ranks EQUAL 2)
     list(APPEND suites -t two_ranks)
   elseif(ranks EQUAL 3)
-    list(APPEND suites -t several_ranks -t failing_launches)
+    list(APPEND suites -t several_ranks -t failing_launches -t gradients_of_formulas/opencl
+                       -t adjoints/opencl)
   endif()
   add_job(ranks-${ranks} COMMAND ${launch} ${ranks} $<TARGET_FILE:tilewright-tests> ${suites}
           ENVIRONMENT TILEWRIGHT_TEST_SEED=${ranks}00 TILEWRIGHT_TEST_COUNT=1)

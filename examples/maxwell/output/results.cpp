@@ -11,8 +11,8 @@
 
 #include "examples/maxwell/grid/grid.hpp"
 #include "examples/maxwell/grid/placement.hpp"
-#include "examples/maxwell/output/picture.hpp"
 #include "examples/maxwell/scene/materials.hpp"
+#include "examples/picture.hpp"
 
 namespace maxwell {
 
@@ -79,8 +79,8 @@ void Results::save_fields(tw::Engine& engine, const Fields& fields) const {
   const Tensor plane = slice_.of(fields[shown]).index(slice_axis_, 0);
   const auto values = engine.read<std::complex<double>>(plane);
   if (!is_first_rank_) return;
-  Picture picture{plane.shape()[0], plane.shape()[1], std::vector<double>(values.size()),
-                  sample_material(scene_, {Field::electric, slice_axis_}, slice_)};
+  examples::Picture picture{plane.shape()[0], plane.shape()[1], std::vector<double>(values.size()),
+                            sample_material(scene_, {Field::electric, slice_axis_}, slice_)};
   std::ranges::transform(values, picture.field.begin(), [](auto z) { return z.real(); });
   picture.save(std::filesystem::path(folder_) / (component_ + ".png"));
 }

@@ -1,4 +1,4 @@
-#include "examples/maxwell/output/picture.hpp"
+#include "examples/picture.hpp"
 
 #include <fmt/core.h>
 #include <png.h>
@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cmath>
 
-namespace maxwell {
+namespace examples {
 namespace {
+
+using tilewright::Index;
 
 // The strongest few cells saturate, or a point source would leave all else white.
 double full_scale(std::vector<double> field) {
@@ -26,7 +28,7 @@ void Picture::save(const std::filesystem::path& png) const {
   const Index columns = std::max(width * zoom, least_pixels);
   const Index rows = std::max(height * zoom, least_pixels);
   const double scale = full_scale(field);
-  const auto [thinnest, densest] = std::ranges::minmax(permittivity);
+  const auto [thinnest, densest] = std::ranges::minmax(material);
   std::vector<png_byte> pixels;
   for (Index row = rows; row-- > 0;) {
     for (Index column = 0; column < columns; ++column) {
@@ -34,7 +36,7 @@ void Picture::save(const std::filesystem::path& png) const {
       const double ratio = field[cell] / scale;
       const double level = std::isnan(ratio) ? 0 : std::clamp(ratio, -1.0, 1.0);
       const double density =
-          densest > thinnest ? (permittivity[cell] - thinnest) / (densest - thinnest) : 0;
+          densest > thinnest ? (material[cell] - thinnest) / (densest - thinnest) : 0;
       for (const double ink :
            {std::max(-level, 0.0), 0.85 * std::abs(level), std::max(level, 0.0)}) {
         pixels.push_back(static_cast<png_byte>(255 * (1 - 0.9 * ink) * (1 - 0.25 * density)));
@@ -46,8 +48,8 @@ void Picture::save(const std::filesystem::path& png) const {
                   .height = static_cast<png_uint_32>(rows),
                   .format = PNG_FORMAT_RGB};
   if (png_image_write_to_file(&image, png.c_str(), 0, pixels.data(), 0, nullptr) == 0) {
-    throw tw::Error(fmt::format("cannot write {}: {}", png.string(), image.message));
+    throw tilewright::Error(fmt::format("cannot write {}: {}", png.string(), image.message));
   }
 }
 
-}  // namespace maxwell
+}  // namespace examples

@@ -1,17 +1,17 @@
 // A slice of a field as a PNG.
 #pragma once
 
-#include "examples/maxwell/scene/scene.hpp"
+#include <tilewright/tilewright.hpp>
 
-namespace maxwell {
+namespace examples {
 
 // Red is positive and blue negative, and denser material is darker. The first axis runs to the
 // right and the second upward.
 struct Picture {
-  Index width, height;
-  std::vector<double> field, permittivity;  // [width, height]
+  tilewright::Index width, height;
+  std::vector<double> field, material;  // [width, height]
 
   void save(const std::filesystem::path& png) const;
 };
 
-}  // namespace maxwell
+}  // namespace examples

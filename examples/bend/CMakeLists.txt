@@ -1,0 +1,1 @@
+target_link_libraries(tilewright-bend PRIVATE tilewright-maxwell)

@@ -1,0 +1,58 @@
+#include "autodiff/revolve.hpp"
+
+#include <boost/test/unit_test.hpp>
+#include <map>
+
+#include "tests/support/checks.hpp"
+
+namespace tilewright::testing {
+namespace {
+
+// The fewest passes that visit `length` states in reverse, by trying every split.
+Index fewest_passes(Index length, Index checkpoints) {
+  static std::map<std::pair<Index, Index>, Index> known;
+  if (length == 1 || checkpoints == 1) return length * (length - 1) / 2;
+  Index& fewest = known[{length, checkpoints}];
+  for (Index first = fewest == 0 ? 1 : length; first < length; ++first) {
+    const Index passes =
+        first + fewest_passes(length - first, checkpoints - 1) + fewest_passes(first, checkpoints);
+    fewest = first == 1 ? passes : std::min(fewest, passes);
+  }
+  return fewest;
+}
+
+BOOST_AUTO_TEST_SUITE(revolve)
+
+BOOST_AUTO_TEST_CASE(visits_each_state_in_reverse_with_the_fewest_passes) {
+  for (const Index checkpoints : {1, 2, 3, 5, 16}) {
+    for (const Index length : {17, 18, 21, 22, 56, 57, 100, 153, 154, 200}) {
+      Graph graph;
+      const auto variable = [&](DType dtype, const Shape& shape) {
+        return graph.variable(text(graph.variables().size()), dtype, shape);
+      };
+      const Tensor state = variable(i64, {}), passes = variable(i64, {});
+      const Program pass = assign({{state, state + 1}, {passes, passes + 1}});
+      const auto [forth, back] =
+          detail::revolve({.times = length,
+                           .state = {detail::node_of("test", state)},
+                           .read_back = {detail::node_of("test", state)},
+                           .pass = pass,
+                           .replay = pass,
+                           .pass_back = {to_host("state", state), assign(state, -1)}},
+                          checkpoints, variable);
+      graph.add_program("main", {forth, back});
+      Engine engine(graph, options_for(Backend::reference));
+      Index next = length;
+      engine.connect<Index>("state", [&](std::span<Index> seen) { BOOST_TEST(seen[0] == --next); });
+      engine.run();
+      BOOST_TEST(next == 0);
+      // The way there visits one more state, for the loss.
+      BOOST_TEST(engine.item<Index>(passes) == fewest_passes(length + 1, checkpoints));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace tilewright::testing
