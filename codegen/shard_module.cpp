@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "mapping/devices/places.hpp"
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 
 namespace tilewright::detail {
 namespace {

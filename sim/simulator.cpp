@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "graph/base/error.hpp"
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 #include "sim/dry_run.hpp"
 #include "sim/exec/loaded_plan.hpp"
 #include "sim/report/profile.hpp"

@@ -11,7 +11,7 @@ namespace tilewright::detail {
 
 struct TilePlan;
 
-// Const calls on a graph fill it, from any thread. mapping/search/tile_plan.cpp does the work.
+// Const calls on a graph fill it, from any thread. mapping/planner/tile_plan.cpp does the work.
 struct PlanCache {
   std::mutex mutex;
   std::shared_ptr<const TilePlan> plan;

@@ -3,7 +3,7 @@
 
 #include <tilewright/report.hpp>
 #include "mapping/network/overlap.hpp"
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 
 namespace tilewright::detail {
 

@@ -4,7 +4,7 @@
 #include "mapping/cost/compute_cost.hpp"
 #include "mapping/cost/memory_use.hpp"
 #include "mapping/partition/streams.hpp"
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 #include "sim/exec/loaded_plan.hpp"
 #include "tests/sim/toy_target.hpp"
 #include "tests/support/trial.hpp"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "mapping/network/tile_lowering.hpp"
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 #include "tests/sim/toy_target.hpp"
 #include "tests/support/dice.hpp"
 

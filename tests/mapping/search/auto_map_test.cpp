@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "bench/mapping/small_graphs.hpp"
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/dice.hpp"
 

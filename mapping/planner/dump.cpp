@@ -14,7 +14,7 @@
 #include "mapping/api/mapped_graph.hpp"
 #include "mapping/layout/layout_json.hpp"
 #include "mapping/network/spill.hpp"
-#include "mapping/search/explain.hpp"
+#include "mapping/planner/explain.hpp"
 
 namespace tilewright {
 

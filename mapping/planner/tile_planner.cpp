@@ -1,4 +1,4 @@
-#include "mapping/search/tile_planner.hpp"
+#include "mapping/planner/tile_planner.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "mapping/search/tile_partitioner.hpp"
+#include "mapping/planner/tile_partitioner.hpp"
 
 #include <algorithm>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "mapping/search/program_search.hpp"
+#include "mapping/planner/program_search.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include "mapping/network/chips.hpp"
 #include "mapping/network/rough_cost.hpp"
 #include "mapping/network/spill.hpp"
-#include "mapping/search/layout_search.hpp"
+#include "mapping/planner/layout_search.hpp"
 
 namespace tilewright::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 
 #include <fmt/format.h>
 #include <tbb/task_arena.h>
@@ -11,7 +11,7 @@
 #include "graph/base/error.hpp"
 #include "mapping/layout/block_shapes.hpp"
 #include "mapping/network/spill.hpp"
-#include "mapping/search/program_search.hpp"
+#include "mapping/planner/program_search.hpp"
 
 namespace tilewright {
 namespace detail {

@@ -1,4 +1,4 @@
-#include "mapping/search/layout_search.hpp"
+#include "mapping/planner/layout_search.hpp"
 
 #include <boost/container_hash/hash.hpp>
 

@@ -1,4 +1,4 @@
-#include "mapping/search/explain.hpp"
+#include "mapping/planner/explain.hpp"
 
 #include "graph/base/error.hpp"
 #include "mapping/partition/streams.hpp"

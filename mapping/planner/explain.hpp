@@ -1,7 +1,7 @@
 // Saying why each buffer got its layout.
 #pragma once
 
-#include "mapping/search/tile_plan.hpp"
+#include "mapping/planner/tile_plan.hpp"
 
 namespace tilewright::detail {
 

@@ -1,7 +1,7 @@
 // The search over ways to write a graph as stages: what is stored, on which chips, in what slices.
 #pragma once
 
-#include "mapping/search/tile_planner.hpp"
+#include "mapping/planner/tile_planner.hpp"
 
 namespace tilewright::detail {
 

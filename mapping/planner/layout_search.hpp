@@ -1,7 +1,7 @@
 // The search for the layouts of all that is not mapped. docs/auto-map.md describes it.
 #pragma once
 
-#include "mapping/search/tile_planner.hpp"
+#include "mapping/planner/tile_planner.hpp"
 
 namespace tilewright::detail {
 

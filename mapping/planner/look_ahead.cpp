@@ -1,4 +1,4 @@
-#include "mapping/search/look_ahead.hpp"
+#include "mapping/planner/look_ahead.hpp"
 
 #include <algorithm>
 #include <numeric>

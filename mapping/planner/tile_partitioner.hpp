@@ -8,7 +8,7 @@
 
 #include "mapping/network/slice_chains.hpp"
 #include "mapping/network/tile_lowering.hpp"
-#include "mapping/search/look_ahead.hpp"
+#include "mapping/planner/look_ahead.hpp"
 #include "mapping/search/reduction_search.hpp"
 
 namespace tilewright::detail {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mapping/cost/memory_use.hpp"
-#include "mapping/search/tile_partitioner.hpp"
+#include "mapping/planner/tile_partitioner.hpp"
 
 namespace tilewright::detail {
 

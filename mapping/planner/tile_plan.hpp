@@ -5,7 +5,7 @@
 #include <string>
 
 #include "mapping/api/mapped_graph.hpp"
-#include "mapping/search/tile_planner.hpp"
+#include "mapping/planner/tile_planner.hpp"
 
 namespace tilewright::detail {
 
