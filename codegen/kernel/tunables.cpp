@@ -74,6 +74,8 @@ Index Tunables::refuse(std::string_view parameter, std::string_view reason, Inde
 
 std::string unused_choice(const Schedule& schedule, const Decisions& decisions) {
   for (const auto& [name, choices] : schedule.kernels) {
+    // Temporaries are numbered by the compiler, and a saved schedule outlives its numbering.
+    if (name.starts_with('%')) continue;
     const auto decision = decisions.find(name);
     if (decision == decisions.end()) {
       return fmt::format("no kernel writes '{}'; the kernels write {}", name,

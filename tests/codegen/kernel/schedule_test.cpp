@@ -85,6 +85,7 @@ BOOST_AUTO_TEST_CASE(what_cannot_apply_is_refused_with_the_reason) {
   CHECK_ERROR(with("v1", "tile_rows", 64), "no use for tile_rows");
   CHECK_ERROR(with("v1", "index_bits", 32), "index_bits 32", "address");
   CHECK_ERROR(with("v1", "inner_loop", 5), "inner_loop 5", "[65536, 65536]");
+  BOOST_TEST(with("%77", "group_size", 64) == opencl_source(graph));
   BOOST_TEST(with("v1", "group_size", 64).find("size(64, 1, 1)") != std::string::npos);
   BOOST_TEST(opencl_source(graph, {.all = {{"index_bits", 32}, {"tile_rows", 64}}}) ==
              opencl_source(graph));
