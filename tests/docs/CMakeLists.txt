@@ -26,4 +26,5 @@ endfunction()
 
 add_page_test(readme README.md)
 add_page_test(tutorial docs/tutorial.md)
+add_page_test(lines docs/lines.md)
 add_page_test(derivatives docs/derivatives.md)
