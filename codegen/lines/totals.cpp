@@ -134,9 +134,9 @@ class TotalsKernel {
 
   // Memory then stays busy while groups wait for each other.
   void prefetch_for_a_later_group() {
-    constexpr Index bytes_ahead = 6 << 20;  // well within the cache
+    constexpr Index lead_bytes = 6 << 20;  // well within the cache
     const IndexExpr later =
-        kernel_.number + bytes_ahead / (tile_.rows * tile_.steps() * size_of(type_));
+        kernel_.number + lead_bytes / (tile_.rows * tile_.steps() * size_of(type_));
     const std::vector<LinePoint> points = points_of(line_of(later), tile_of(later));
     for (std::size_t at = 0; at < points.size(); at += tile_.width) {
       const Values terms = lines_.load(kernel_, points[at]);
