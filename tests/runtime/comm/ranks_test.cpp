@@ -6,6 +6,7 @@
 #include <functional>
 #include <numeric>
 
+#include "graph/node/node.hpp"
 #include "runtime/comm/communicator.hpp"
 #include "tests/support/checks.hpp"
 
@@ -36,7 +37,7 @@ struct AboveTwoGib {
     return wrong;
   }
 
-  std::shared_ptr<detail::Communicator> ranks = detail::world_communicator();
+  std::shared_ptr<detail::Communicator> ranks = detail::Internals::node(Ranks::world());
   bool is_first = ranks->rank() == 0;
   std::unique_ptr<Index[]> words = std::make_unique_for_overwrite<Index[]>(count);
   std::span<std::byte> bytes = std::as_writable_bytes(std::span(words.get(), count));
