@@ -37,7 +37,8 @@ struct AboveTwoGib {
     return wrong;
   }
 
-  std::shared_ptr<detail::Communicator> ranks = detail::Internals::node(Ranks::world());
+  const Ranks world = Ranks::world();
+  std::shared_ptr<detail::Communicator> ranks = detail::Internals::node(world);
   bool is_first = ranks->rank() == 0;
   std::unique_ptr<Index[]> words = std::make_unique_for_overwrite<Index[]>(count);
   std::span<std::byte> bytes = std::as_writable_bytes(std::span(words.get(), count));
