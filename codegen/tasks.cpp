@@ -1,7 +1,10 @@
 #include "codegen/tasks.hpp"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
+#include "codegen/attention/attend.hpp"
 #include "codegen/stencil/stencil_schedule.hpp"
 #include "graph/base/error.hpp"
 #include "graph/stage/local_stage.hpp"
@@ -12,7 +15,10 @@ namespace {
 class Grouper {
  public:
   Grouper(const Module& module, Context& context)
-      : module_(module), context_(context), last_reader_(module.arrays.size(), {-1, 0}) {
+      : module_(module),
+        context_(context),
+        finder_(module),
+        last_reader_(module.arrays.size(), {-1, 0}) {
     for (int routine = 0; routine < std::ssize(module.routines); ++routine) {
       for (std::size_t at = 0; at < module.routines[routine].size(); ++at) {
         for (const Value& value : module.routines[routine][at].body) {
@@ -20,6 +26,17 @@ class Grouper {
         }
       }
     }
+  }
+
+  Tasks tasks_of(int routine) {
+    Tasks tasks;
+    std::size_t begin = 0;
+    for (auto& [stage, launches] : attention_kernels(routine)) {
+      group(routine, std::exchange(begin, stage + 1), stage, tasks);
+      for (Launch& launch : launches) tasks.emplace_back(std::move(launch));
+    }
+    group(routine, begin, module_.routines[routine].size(), tasks);
+    return tasks;
   }
 
   // The stages [begin, end) of a routine are blocked as a whole, or on both sides of an obstacle.
@@ -54,6 +71,24 @@ class Grouper {
   }
 
  private:
+  // [stage]: what runs in its place. That is nothing, for all but the last stage of a kernel.
+  std::map<std::size_t, std::vector<Launch>> attention_kernels(int routine) {
+    std::map<std::size_t, std::vector<Launch>> kernels;
+    const auto is_taken = [&](int stage) { return kernels.contains(stage); };
+    for (int at = 0; at < std::ssize(module_.routines[routine]); ++at) {
+      const std::optional<AttentionStages> found = finder_.from(routine, at);
+      if (!found || std::ranges::any_of(found->stages, is_taken)) continue;
+      std::optional<std::vector<Launch>> launches = schedule_attention(*found, context_);
+      if (!launches) continue;
+      const std::size_t last = *found->stages.rbegin();
+      for (const int stage : found->stages) kernels.try_emplace(stage);
+      kernels[last] = *std::move(launches);
+      for (const int array : found->inputs)
+        last_reader_[array] = std::max(last_reader_[array], {routine, last});
+    }
+    return kernels;
+  }
+
   // A variable is dead, too, when the next stage to touch it replaces it whole.
   [[nodiscard]] bool is_dead_after(int array, int routine, std::size_t at) const {
     if (!module_.is_visible[array]) return last_reader_[array] == std::pair(routine, at);
@@ -81,6 +116,7 @@ class Grouper {
 
   const Module& module_;
   Context& context_;
+  AttentionFinder finder_;
   std::vector<std::pair<int, std::size_t>> last_reader_;  // [array]: a routine and a stage
 };
 
@@ -108,7 +144,7 @@ std::vector<Tasks> fuse_routines(const Module& module, Context& context,
   Grouper grouper(module, context);
   std::vector<Tasks> routines(module.routines.size());
   for (int routine = 0; routine < std::ssize(module.routines); ++routine) {
-    grouper.group(routine, 0, module.routines[routine].size(), routines[routine]);
+    routines[routine] = grouper.tasks_of(routine);
   }
   for (const int routine : module.repeated) {
     auto outcome = grouper.try_stencil(routine, 0, module.routines[routine].size(), true);
@@ -129,7 +165,7 @@ std::string text(const std::vector<Tasks>& routines, const std::vector<Buffer>& 
     lines += fmt::format("routine {}\n", routine);
     for (const Task& task : routines[routine]) {
       if (const auto* launch = std::get_if<Launch>(&task)) {
-        lines += launch->is_swap ? "swap" : "stencil kernel on";
+        lines += launch->is_swap ? "swap" : "kernel on";
         for (const int array : launch->arrays) lines += " " + arrays[array].name;
         lines += '\n';
       } else {

@@ -80,7 +80,9 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
   if (tunables.given("follow_tiles") == 1) return std::nullopt;
 
   const bool on_gpu = context.device.kind == DeviceKind::gpu;
-  std::optional<DType> narrow = narrow_type(*contraction, context.arrays);
+  std::optional<DType> narrow =
+      narrow_type(contraction->nest.body,
+                  {contraction->factors[0].value, contraction->factors[1].value}, context.arrays);
   const Algorithm algorithm = choose_algorithm(
       *contraction, narrow && on_gpu && context.device.compute_capability >= 80, tunables);
   if (algorithm == reduction) return std::nullopt;

@@ -163,9 +163,8 @@ Index chunk_length(const Contraction& contraction, int side, bool along_k, Index
   return 1;
 }
 
-std::optional<DType> narrow_type(const Contraction& contraction,
+std::optional<DType> narrow_type(const Body& body, std::array<int, 2> factors,
                                  const std::vector<Buffer>& arrays) {
-  const Body& body = contraction.nest.body;
   for (const DType narrow : {f16, bf16}) {
     std::vector<bool> fits;
     for (const Value& value : body.values()) {
@@ -176,7 +175,7 @@ std::optional<DType> narrow_type(const Contraction& contraction,
                      (value.op == Op::select && fits[b] && fits[c]) ||
                      ((value.op == Op::minimum || value.op == Op::maximum) && fits[a] && fits[b]));
     }
-    if (fits[contraction.factors[0].value] && fits[contraction.factors[1].value]) return narrow;
+    if (fits[factors[0]] && fits[factors[1]]) return narrow;
   }
   return std::nullopt;
 }

@@ -42,7 +42,8 @@ bool runs_along_k(const Contraction&, int side, const std::vector<Buffer>&);
 // The longest aligned runs, up to `most` elements, in which all of the factor's loads can be made.
 Index chunk_length(const Contraction&, int side, bool along_k, Index most);
 // f16 or bf16, if that type holds every value of both factors.
-std::optional<DType> narrow_type(const Contraction&, const std::vector<Buffer>&);
+std::optional<DType> narrow_type(const Body&, std::array<int, 2> factors,
+                                 const std::vector<Buffer>&);
 
 // Whether a copy of the factor is about as small as what it reads. That of a window is not.
 bool is_packable(const Contraction&, int side, const std::vector<Buffer>&);

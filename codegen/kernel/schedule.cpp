@@ -57,6 +57,11 @@ constexpr Parameter parameters[] = {
     {"pack_rows", 0, 1},
     {"pack_columns", 0, 1},
     {"async_copies", 0, 1},
+    // Attention.
+    {"attention", 0, 1},
+    {"tile_queries", 1, 4096},
+    {"tile_keys", 1, 4096},
+    {"key_split", 1, 65536},
 };
 
 // Empty when there is nothing wrong.

@@ -1,0 +1,295 @@
+// Attention as one kernel, against the reference, which computes every score and weight.
+#include <boost/test/unit_test.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numbers>
+#include <string>
+#include <vector>
+
+#include "codegen/driver.hpp"
+#include "codegen/memory_plan.hpp"
+#include "codegen/shard_module.hpp"
+#include "mapping/devices/places.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/dice.hpp"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+
+namespace {
+
+// From the scores and the values to the result.
+using Mixer = std::function<Tensor(const Tensor&, const Tensor&)>;
+
+Tensor row_max(const Tensor& x) { return max(x, {-1}, true); }
+Tensor row_sum(const Tensor& x) { return sum(x, {-1}, true); }
+Tensor shifted_exp(const Tensor& x) { return exp(x - row_max(x)); }
+Tensor is_even_key(const Tensor& s) { return equal(iota({s.shape().back()}, 0) % 2, 0); }
+
+const std::vector<Mixer>& softmax_spellings() {
+  using T = const Tensor&;
+  static const std::vector<Mixer> all = {
+      [](T s, T v) { return matmul(softmax(s), v); },
+      [](T s, T v) { return matmul(where(isnan(softmax(s)), 0, softmax(s)), v); },
+      [](T s, T v) { return matmul(shifted_exp(s), v) / row_sum(shifted_exp(s)); },
+      [](T s, T v) { return matmul(shifted_exp(s) * (1 / row_sum(shifted_exp(s))), v); },
+      [](T s, T v) { return matmul(exp(s - row_max(s) - log(row_sum(shifted_exp(s)))), v); },
+      [](T s, T v) { return matmul(where(s > -infinity, softmax(s), 0), v); },
+      [](T s, T v) { return matmul(softmax(s) * cast(is_even_key(s), s.dtype()) * 2, v); },
+      [](T s, T v) { return matmul(softmax(tanh(s / 4) * 4), v); },
+      [](T s, T v) {
+        const Tensor e = exp2((s - row_max(s)) * std::numbers::log2e);
+        return matmul(e / row_sum(e), v);
+      },
+      [](T s, T v) {
+        const Tensor e = exp(s - where(row_max(s) > -infinity, row_max(s), 0));
+        return matmul(e / maximum(row_sum(e), 1e-3), v);
+      },
+      [](T s, T v) {
+        const Tensor e = where(is_even_key(s), shifted_exp(s), 0);
+        return matmul(e / (row_sum(e) + 0.5), v);
+      },
+      [](T s, T v) {
+        const Tensor rows = softmax(s.reshape({-1, s.shape().back()}));
+        return matmul(rows.reshape(s.shape()), v);
+      },
+      [](T s, T v) {
+        const Tensor turned = softmax(s.permute({0, 1, 3, 2}), 2);
+        return einsum("bhkq,bhkc->bhqc", {turned, v});
+      },
+      [](T s, T v) { return matmul(exp(s) / row_sum(exp(s)), v); },
+  };
+  return all;
+}
+
+enum class Masking { none, causal, padding, bias, whole_rows, finite_whole_rows, count };
+
+struct Heads {
+  Index batch = 1, heads = 2, group = 1, queries = 40, keys = 50, depth = 16, columns = 16;
+  DType dtype = f32;
+  Masking masking = Masking::none;
+  std::size_t spelling = 0;
+  bool is_strided = false;  // as slices of [batch, token, head, width], with the heads joined again
+  double scale = 0.5;
+};
+
+class AttentionGraph {
+ public:
+  explicit AttentionGraph(const Heads& heads, const Mixer& mixer = nullptr) : heads_(heads) {
+    const Tensor q = operand("q", heads.heads * heads.group, heads.queries, heads.depth);
+    const Tensor k = shared(operand("k", heads.heads, heads.keys, heads.depth));
+    const Tensor v = shared(operand("v", heads.heads, heads.keys, heads.columns));
+    const Tensor scores = masked(matmul(q, k.permute({0, 1, 3, 2})) * heads.scale);
+    Tensor result = (mixer ? mixer : softmax_spellings()[heads.spelling])(scores, v);
+    if (heads.is_strided)
+      result = result.permute({0, 2, 1, 3}).reshape({heads.batch, heads.queries, -1});
+    graph.add_program("main", assign(graph.variable("out", heads.dtype, result.shape()), result));
+  }
+
+  [[nodiscard]] Values results(const Options& options) const {
+    Engine engine(graph, options);
+    Dice dice(heads_.queries + heads_.keys);
+    for (const Tensor& x : inputs_) write(engine, x, dice.smooth_data(x.dtype(), x.size()));
+    engine.run();
+    return read(engine, graph.find("out"));
+  }
+
+  Graph graph;
+
+ private:
+  Tensor input(const std::string& name, const Shape& shape) {
+    return inputs_.emplace_back(graph.variable(name, heads_.dtype, shape));
+  }
+
+  Tensor operand(const std::string& name, Index heads, Index tokens, Index width) {
+    if (!heads_.is_strided) return input(name, {heads_.batch, heads, tokens, width});
+    const Tensor wider = input(name, {heads_.batch, tokens, heads * width + 3});
+    return wider.slice(2, {3, heads * width + 3})
+        .reshape({heads_.batch, tokens, heads, width})
+        .permute({0, 2, 1, 3});
+  }
+
+  [[nodiscard]] Tensor shared(const Tensor& x) const {
+    const Shape& shape = x.shape();
+    return x.expand_dims(2)
+        .broadcast_to({shape[0], shape[1], heads_.group, shape[2], shape[3]})
+        .reshape({shape[0], -1, shape[2], shape[3]});
+  }
+
+  Tensor masked(const Tensor& scores) {
+    const Tensor query = iota({heads_.queries, 1}, 0), key = iota({heads_.keys}, 0);
+    switch (heads_.masking) {
+      case Masking::causal:
+        return where(key <= query + std::max<Index>(heads_.keys - heads_.queries, 0), scores,
+                     -infinity);
+      case Masking::padding: {
+        const Tensor lengths = (input("lengths", {heads_.batch, 1, 1, 1}) + 1) * (heads_.keys / 2);
+        return scores + cast(where(key <= lengths, 0.0, -infinity), heads_.dtype);
+      }
+      case Masking::bias:
+        return scores + input("bias", {scores.shape()[1], heads_.queries, heads_.keys});
+      case Masking::whole_rows:
+        return where((query % 3 > 0) & (key >= query), scores, -infinity);
+      case Masking::finite_whole_rows:
+        return where(query % 3 > 0, scores, -60000);
+      default:
+        return scores;
+    }
+  }
+
+  Heads heads_;
+  std::vector<Tensor> inputs_;
+};
+
+detail::DeviceCode attention_code(const Graph& graph, const Schedule& schedule = {},
+                                  const detail::DeviceTraits& device = {}) {
+  return detail::generate(
+      detail::module_of(detail::plan_for_one_device(detail::dataflow_of(graph))), device, schedule,
+      true);
+}
+
+bool is_fused(const detail::DeviceCode& code) {
+  return std::ranges::any_of(code.decisions, [](const auto& decision) {
+    return decision.second.outcomes.contains("tile_keys");
+  });
+}
+
+void check_heads(const Heads& heads, DeviceKind form, Schedule::Choices choices = {}) {
+  const AttentionGraph attention(heads);
+  Options options = options_for(Backend::opencl);
+  choices.emplace("attention", 1);
+  options.schedule = {.form = form, .all = choices};
+  const double tolerance = heads.dtype == f64   ? 1e-12
+                           : heads.dtype == f32 ? 2e-5 * std::max(heads.scale, 1.0)
+                           : heads.dtype == f16 ? 8e-3
+                                                : 6e-2;
+  BOOST_TEST_CONTEXT(options.schedule.json()
+                     << "spelling " << heads.spelling << ", masking "
+                     << static_cast<int>(heads.masking) << ", "
+                     << text(Shape{heads.batch, heads.heads, heads.group, heads.queries, heads.keys,
+                                   heads.depth, heads.columns})) {
+    BOOST_TEST(is_fused(attention_code(attention.graph, options.schedule)));
+    check_values(attention.results(options), attention.results(options_for(Backend::reference)),
+                 tolerance);
+  }
+}
+
+Heads random_heads(Dice& dice) {
+  return {.batch = dice.between(1, 2),
+          .heads = dice.between(1, 2),
+          .group = dice.pick<Index>({1, 1, 3}),
+          .queries = dice.one_in(4) ? 1 : dice.between(2, 70),
+          .keys = dice.between(5, 150),
+          .depth = dice.one_in(2) ? 32 : dice.between(5, 20),
+          .columns = dice.one_in(2) ? 64 : dice.between(2, 20),
+          .dtype = dice.pick({f32, f32, f32, f16, bf16, f64}),
+          .masking = static_cast<Masking>(dice.below(static_cast<Index>(Masking::count))),
+          .spelling = static_cast<std::size_t>(dice.below(std::ssize(softmax_spellings()))),
+          .is_strided = dice.one_in(2)};
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(attention_kernels)
+
+BOOST_AUTO_TEST_CASE(random_shapes_masks_and_strides) {
+  const Index first = setting("TILEWRIGHT_TEST_SEED", 1);
+  for (Index seed = first; seed < first + setting("TILEWRIGHT_ATTENTION_COUNT", 6); ++seed) {
+    Dice dice(seed);
+    const Heads heads = random_heads(dice);
+    BOOST_TEST_CONTEXT("seed " << seed) {
+      check_heads(heads, seed % 2 == 0 ? DeviceKind::cpu : DeviceKind::gpu,
+                  {{"tile_queries", dice.pick<Index>({4, 16, 64})},
+                   {"tile_keys", dice.pick<Index>({8, 32, 64})},
+                   {"key_split", dice.pick<Index>({1, 1, 3})}});
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_row_that_is_masked_whole) {
+  const Schedule::Choices small = {{"tile_queries", 8}, {"tile_keys", 16}, {"key_split", 1}};
+  check_heads({.masking = Masking::whole_rows}, DeviceKind::cpu, small);                 // NaN
+  check_heads({.masking = Masking::whole_rows, .spelling = 1}, DeviceKind::gpu, small);  // zero
+}
+
+BOOST_AUTO_TEST_CASE(scores_whose_exponentials_would_overflow) {
+  for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
+    check_heads({.queries = 8, .masking = Masking::causal, .scale = 300}, form,
+                {{"tile_keys", 8}, {"key_split", form == DeviceKind::cpu ? 2 : 1}});
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_result_may_replace_the_keys) {
+  Graph graph;
+  const Tensor k = graph.variable("k", f32, {90, 8}), x = graph.variable("x", f32, {90, 8});
+  graph.add_program("main", assign(k, matmul(softmax(matmul(x, k.transpose())), x)));
+  const auto results = [&](Backend backend) {
+    Options options = options_for(backend);
+    options.schedule.all = {{"attention", 1}, {"tile_queries", 16}, {"key_split", 1}};
+    Engine engine(graph, options);
+    Dice dice(1);
+    for (const Tensor& input : {k, x}) write(engine, input, dice.smooth_data(f32, input.size()));
+    engine.run();
+    return read(engine, k);
+  };
+  BOOST_TEST(is_fused(attention_code(graph)));
+  check_values(results(Backend::opencl), results(Backend::reference), 1e-5);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(attention_plans)
+
+BOOST_AUTO_TEST_CASE(every_spelling_is_one_kernel_in_linear_memory) {
+  constexpr Index length = 1 << 15;
+  for (std::size_t spelling = 0; spelling < softmax_spellings().size(); ++spelling) {
+    const AttentionGraph attention({.group = 2,
+                                    .queries = length,
+                                    .keys = length,
+                                    .dtype = spelling % 2 == 0 ? f16 : f32,
+                                    .masking = Masking::causal,
+                                    .spelling = spelling,
+                                    .is_strided = spelling % 3 == 0});
+    const detail::DeviceCode code = attention_code(attention.graph);
+    BOOST_TEST_INFO_SCOPE("spelling " << spelling);
+    BOOST_TEST(is_fused(code));
+    for (const detail::Launch& launch : code.routines[0]) {
+      for (const int array : launch.arrays)
+        BOOST_TEST(size_of(code.arrays[array].shape) < 100 * length);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(what_is_not_a_softmax_stays_apart) {
+  using T = const Tensor&;
+  for (const Mixer& mixer : std::vector<Mixer>{
+           [](T s, T v) { return matmul(softmax(s) + 0.01, v); },
+           [](T s, T v) { return matmul(softmax(s, 2), v); },
+           [](T s, T v) { return matmul(softmax(s) * softmax(s), v); },
+           [](T s, T v) { return matmul(shifted_exp(s) / row_sum(exp(s * 2 - row_max(s))), v); },
+           [](T s, T v) { return matmul(exp(row_max(s) - s), v); },
+           [](T s, T v) { return matmul(s / (1 + exp(-s)), v); },
+           [](T s, T v) { return matmul(where(is_even_key(s), exp(s), 0), v); },
+           [](T s, T v) { return matmul(softmax(s), v) + sum(s); },
+       }) {
+    BOOST_TEST(!is_fused(attention_code(AttentionGraph({.keys = 40}, mixer).graph)));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(tensor_cores_keep_what_they_do_faster) {
+  const detail::DeviceTraits hopper{.driver = detail::Driver::nvidia, .compute_capability = 90};
+  const auto fuses = [&](Heads heads, const Schedule& schedule = {}) {
+    heads.heads = 64;
+    heads.columns = heads.depth = 128;
+    return is_fused(attention_code(AttentionGraph(heads).graph, schedule, hopper));
+  };
+  BOOST_TEST(!fuses({.queries = 1024, .keys = 1024, .dtype = f16}));
+  BOOST_TEST(fuses({.queries = 1024, .keys = 1024, .dtype = f16}, {.all = {{"attention", 1}}}));
+  BOOST_TEST(fuses({.queries = 1024, .keys = 1024, .dtype = f32}));
+  BOOST_TEST(fuses({.queries = 1, .keys = 1024, .dtype = f16}));
+  BOOST_TEST(fuses({.queries = 1 << 15, .keys = 1 << 15, .dtype = f16}));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
