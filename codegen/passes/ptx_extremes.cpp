@@ -16,7 +16,7 @@ namespace {
 
 // Wider integers and reals take other instructions.
 bool is_on_narrow_integers(std::string_view opcode) {
-  return std::ranges::any_of(std::array{".s32", ".u32", ".s16", ".u16"},
+  return std::ranges::any_of(std::array{".s32", ".u32", ".s16", ".u16", ".s16x2", ".u16x2"},
                              [&](const char* type) { return opcode.ends_with(type); });
 }
 
@@ -129,7 +129,7 @@ std::map<const PtxInstruction*, std::set<std::string_view>> chains_in(const PtxF
 // Launches have one axis, so %ctaid.z is zero, but the assembler cannot know.
 std::string with_hidden(const PtxInstruction& instruction,
                         const std::set<std::string_view>& hidden) {
-  const std::string_view bits = instruction.opcode.substr(instruction.opcode.size() - 2);
+  const int bits = instruction.opcode.ends_with("16") ? 16 : 32;
   std::string before, after;
   const char* copied = instruction.text.data();
   for (const int at : {0, 1}) {

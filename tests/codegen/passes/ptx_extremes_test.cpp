@@ -108,6 +108,7 @@ BOOST_AUTO_TEST_CASE(a_chain_is_followed_wherever_the_assembler_could) {
   BOOST_TEST(operands_hidden_in(first + "st.local.u32 [%out], %y; ld.local.u32 %c, [%out];" +
                                 second) == 1);
   BOOST_TEST(operands_hidden_in("ld.param.b32 %c, [retval0+0];" + second) == 1);
+  BOOST_TEST(operands_hidden_in("max.u16x2 %y, %a, %b;\nmax.u16x2 %x, %y, %c;") == 1);
   BOOST_TEST(operands_hidden_in("again:\nmin.s32 %x, %x, %c;\n@%p bra again;") == 1);
 }
 
