@@ -128,7 +128,7 @@ class Classifier {
   Tensor layer(const Tensor& x, Index channels, Index taps, Index stride) {
     const Shape shape{channels, x.shape()[1], taps, taps};
     const Tensor weights =
-        parameter(shape, 0, std::sqrt(6.0 / static_cast<double>(volume(shape) / channels)));
+        parameter(shape, 0, std::sqrt(6.0 / static_cast<double>(shape[1] * taps * taps)));
     const Tensor y = tw::conv2d(x, weights, {{stride, stride}, {taps / 2, taps / 2}});
     const Tensor centred = y - tw::mean(y, {0, 2, 3}, true);
     const Tensor variance = tw::mean(centred * centred, {0, 2, 3}, true);

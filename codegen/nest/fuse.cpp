@@ -89,9 +89,10 @@ class Fusion {
   // A GPU copies a few megabytes in the time of a launch.
   [[nodiscard]] bool are_brief_copies() const {
     const auto only_copies = [&](const Nest& nest) {
-      return !transposes(nest, context_.arrays) && std::ranges::all_of(nest.stores, [&](const Store& store) {
-        return store.access.buffer < 0 || nest.body[store.value].op == Op::load;
-      });
+      return !transposes(nest, context_.arrays) &&
+             std::ranges::all_of(nest.stores, [&](const Store& store) {
+               return store.access.buffer < 0 || nest.body[store.value].op == Op::load;
+             });
     };
     return context_.device.kind == DeviceKind::gpu && earlier_.extents == later_.extents &&
            product(later_.extents) <= 256 * tiny && only_copies(earlier_) && only_copies(later_);

@@ -12,10 +12,10 @@ using Function = Tensor (*)(const Tensor&);
 // Each op takes one or two earlier results, of any shapes.
 class SmoothOps {
  public:
-  SmoothOps(Dice& dice, Tensor x, Tensor other)
+  SmoothOps(Dice& dice, const Tensor& x, const Tensor& other)
       : dice_(dice),
         x_(x.ndim() == 0 ? x.expand_dims(0) : x),
-        other_(std::move(other)),
+        other_(other),
         y_(refilled(other_, x_.shape())),
         axis_(dice.axis(x_.ndim())),
         extent_(x_.shape()[axis_]) {}
