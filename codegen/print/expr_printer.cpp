@@ -1,6 +1,7 @@
 #include "codegen/print/expr_printer.hpp"
 
 #include "codegen/ir/index_arithmetic.hpp"
+#include "codegen/print/vector_functions.hpp"
 #include "graph/base/error.hpp"
 
 namespace tilewright::detail::ir {
@@ -95,6 +96,8 @@ ExprPrinter::Printed ExprPrinter::print(const ExprNode&, const Holds& test) {
 }
 
 ExprPrinter::Printed ExprPrinter::print(const ExprNode& node, const Apply& applied) {
+  if (const auto function = vector_function(applied.op, node.type, prelude_))
+    return {fmt::format("{}({})", *function, text(node.operands[0]))};
   std::vector<std::string> operands;
   operands.reserve(node.operands.size());
   for (const Expr& each : node.operands) operands.push_back(bound(each, prefix));
