@@ -26,7 +26,19 @@ std::string print(DeviceCode& code, bool exact) {
   ir::ProgramPrinter printer;
   code.for_each_kernel([&](Launch& launch) { launch.number = printer.add(launch.kernel); });
   code.kernels = printer.kernels();
+  code.kernel_lengths = printer.lengths();
   return printer.text(exact);
+}
+
+// Packed constants are kept only if there is room for them all.
+void limit_kept_constants(DeviceCode& code, const Module& module, const DeviceTraits& device) {
+  bool keeps_any = false;
+  code.for_each_kernel([&](const Launch& launch) { keeps_any |= launch.runs_once; });
+  if (!keeps_any || plan_memory(code, module).total() <= device.spare_bytes / 2) return;
+  code.for_each_kernel([](Launch& launch) { launch.runs_once = false; });
+  code.notes.emplace_back(
+      "Constant factors are packed again in each run: with their copies, the graph would fill more "
+      "than half of the device.");
 }
 
 // Blocks stencils in time unless their second buffers would not fit.
@@ -39,6 +51,7 @@ DeviceCode fuse_and_schedule(const Module& module, const DeviceTraits& device,
     const std::vector<Tasks> routines = fuse_routines(module, context, code.blocked);
     if (ended) ended("fuse", [&] { return text(routines, code.arrays); });
     schedule_routines(routines, module, context, code);
+    limit_kept_constants(code, module, device);
     if (!may_use_second_buffers) {
       code.notes.emplace_back(
           "Stencils run in place, one pass at a time: the second buffers that blocking needs do "

@@ -46,12 +46,14 @@ MemoryPlan plan_memory(const DeviceCode& code, const Module& module) {
     plan.bytes[entry->second] = std::max(plan.bytes[entry->second], bytes);
   }
 
+  const auto keep = [&](int array) {
+    if (plan.allocation_of[array] < 0) allocate(array);
+    last_use[array] = nullptr;
+  };
   for (const auto& routine : code.routines) {
     for (const Launch& launch : routine) {
-      for (const auto& [table, contents] : launch.tables) {
-        if (plan.allocation_of[table] < 0) allocate(table);
-        last_use[table] = nullptr;
-      }
+      for (const auto& [table, contents] : launch.tables) keep(table);
+      if (launch.runs_once) std::ranges::for_each(launch.written, keep);
     }
   }
 

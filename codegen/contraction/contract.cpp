@@ -1,6 +1,7 @@
 #include "codegen/contraction/contract.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "codegen/contraction/k_tile_loader.hpp"
 #include "codegen/map_reduce/nest_kernel.hpp"
@@ -65,6 +66,13 @@ std::vector<Nest> pack_factors(Contraction& contraction, std::optional<DType> na
   return nests;
 }
 
+bool reads_only_constants(const Nest& nest, const std::vector<Buffer>& arrays) {
+  return std::ranges::all_of(nest.loads(), [&](const Access& load) {
+    const NodePtr& storage = arrays[load.buffer].storage;
+    return storage && storage->as<Constant>() && !has_data(load);
+  });
+}
+
 Index epilogue_length(const Contraction& contraction) {
   const Nest& nest = contraction.nest;
   return std::ssize(nest.live_values()) -
@@ -101,7 +109,12 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
   const auto append = [&](const Nest& other) {
     std::ranges::move(schedule_nest(other, context), std::back_inserter(launches));
   };
-  std::ranges::for_each(packings, append);
+  for (const Nest& packing : packings) {
+    const std::size_t first = launches.size();
+    append(packing);
+    for (Launch& launch : std::span(launches).subspan(first))
+      launch.runs_once = reads_only_constants(packing, context.arrays);
+  }
   const bool finishes_apart =
       blocking->splits > 1 || (on_gpu && epilogue_length(*contraction) > longest_epilogue);
   const int partials = finishes_apart ? context.add_scratch(contraction->type(),

@@ -14,6 +14,7 @@ struct DeviceCode {
   std::set<int> gated_conditions;             // of the while_loops that may run ahead
   std::map<int, int> swapped_into;            // [scratch array]: the variable that it becomes
   int kernels = 0;
+  std::vector<std::size_t> kernel_lengths;  // of their texts, with which the source ends
   Decisions decisions;
 
   void for_each_kernel(const std::function<void(Launch&)>& visit) {

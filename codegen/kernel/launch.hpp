@@ -25,7 +25,8 @@ struct Launch {
   bool is_swap = false;  // in place of a kernel, the two arrays trade their memory
   ir::Kernel kernel = {};
   bool may_fault = false;
-  bool is_gated = false;                  // see gate.hpp
+  bool is_gated = false;   // see gate.hpp
+  bool runs_once = false;  // it packs constants, so what it writes is kept and serves every run
   std::map<int, TableBytes> tables = {};  // the contents of scratch arrays that never change
   Index bytes = 0;                        // that it must move; 0 if that is all of its arrays
   Index groups = 1;

@@ -167,6 +167,10 @@ constexpr Quirk all_quirks[] = {
      "Asked for a binary, it compiles every kernel for any group size, and again at its launch",
      nullptr,  // its own cache stands in for the disk cache
      "kernel_cache/pocl_is_left_to_its_own"},
+    {QuirkId::compiles_in_turn, Driver::pocl, "3.1",
+     "One lock covers its compiler, and each program has a fixed cost",
+     nullptr,  // the kernels stay in one program
+     "kernel_cache/a_long_source_is_built_and_kept_in_parts"},
     {QuirkId::late_allocation, Driver::pocl, "3.1",
      "A buffer is allocated at its first use, with an abort if that fails",
      nullptr,  // buffers are made with CL_MEM_ALLOC_HOST_PTR

@@ -21,6 +21,7 @@ enum class QuirkId {
   implicit_barriers,
   return_before_barrier,
   compiles_twice,
+  compiles_in_turn,
   late_allocation,
 };
 

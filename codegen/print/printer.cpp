@@ -121,8 +121,10 @@ int ProgramPrinter::add(const Kernel& kernel) {
   const auto [entry, is_new] = numbers_.try_emplace(
       {KernelPrinter(kernel, prelude_).definition(), kernel.group_size}, kernels());
   if (is_new) {
+    const std::size_t start = kernels_.size();
     kernels_ += fmt::format("\n__attribute__((reqd_work_group_size({}, 1, 1)))\nkernel void {}{}",
                             kernel.group_size, kernel_name(entry->second), entry->first.first);
+    lengths_.push_back(kernels_.size() - start);
   }
   return entry->second;
 }

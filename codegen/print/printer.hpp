@@ -13,10 +13,13 @@ class ProgramPrinter {
   int add(const Kernel&);  // returns its number; kernels with the same text share one
   [[nodiscard]] int kernels() const { return static_cast<int>(numbers_.size()); }
   [[nodiscard]] std::string text(bool exact) const;
+  // Of each kernel's part of that text. They follow one another, after a prelude.
+  [[nodiscard]] const std::vector<std::size_t>& lengths() const { return lengths_; }
 
  private:
   Prelude prelude_;
   std::string kernels_;
+  std::vector<std::size_t> lengths_;
   std::map<std::pair<std::string, Index>, int> numbers_;  // [definition, group size]
 };
 

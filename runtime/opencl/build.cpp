@@ -1,9 +1,14 @@
 #include "runtime/opencl/build.hpp"
 
+#include <tbb/parallel_for.h>
+#include <tbb/task_arena.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <numeric>
+#include <utility>
 
 #include "codegen/passes/ptx_extremes.hpp"
 #include "codegen/passes/quirks.hpp"
@@ -23,7 +28,7 @@ std::optional<Index> lowered_limit(const OpenClDevice& device, const BuiltProgra
     for (const Launch& launch : routine) {
       if (launch.is_swap || is_checked[launch.number]) continue;
       is_checked[launch.number] = true;
-      const cl::Kernel kernel(built.program, ir::kernel_name(launch.number).c_str());
+      const cl::Kernel kernel = built.kernel(launch.number);
       const auto own =
           static_cast<Index>(kernel.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(device.handle));
       if (own < launch.kernel.group_size) limit = std::min(limit.value_or(own), own);
@@ -115,7 +120,49 @@ cl::Program build_program(const OpenClDevice& device, const std::string& source,
   return program;
 }
 
+// Runs of kernels, each a program with the prelude. They depend on the source alone, so that the
+// disk cache serves any number of cores.
+std::vector<cl::Program> build_in_parts(const OpenClDevice& device, const DeviceCode& code,
+                                        const std::string& options) {
+  constexpr std::size_t fewest_bytes = 32 << 10, most_parts = 32;
+  const std::vector<std::size_t>& lengths = code.kernel_lengths;
+  const std::size_t bytes = std::reduce(lengths.begin(), lengths.end());
+  const std::size_t prelude = code.source.size() - bytes;
+  const std::size_t enough = has_quirk(device.traits, QuirkId::compiles_in_turn)
+                                 ? bytes
+                                 : std::max(fewest_bytes, bytes / most_parts);
+  std::vector<std::string> sources;
+  std::vector<std::size_t> part_of_kernel;
+  std::size_t start = prelude;
+  for (const std::size_t length : lengths) {
+    if (sources.empty() || sources.back().size() >= prelude + enough)
+      sources.push_back(code.source.substr(0, prelude));
+    sources.back().append(code.source, start, length);
+    start += length;
+    part_of_kernel.push_back(sources.size() - 1);
+  }
+
+  std::vector<cl::Program> parts(sources.size());
+  const auto build_part = [&](std::size_t part) {
+    parts[part] = build_program(device, sources[part], options);
+  };
+  if (parts.size() == 1) {
+    build_part(0);
+  } else {
+    tbb::this_task_arena::isolate(
+        [&] { tbb::parallel_for(std::size_t{0}, parts.size(), build_part); });
+  }
+  std::vector<cl::Program> programs;
+  programs.reserve(lengths.size());
+  for (const std::size_t part : part_of_kernel) programs.push_back(parts[part]);
+  return programs;
+}
+
 }  // namespace
+
+cl::Kernel BuiltProgram::kernel(int number) const {
+  return {programs[number], ir::kernel_name(number).c_str()};
+}
 
 cl::Program RecentPrograms::build(const OpenClDevice& device, const std::string& source,
                                   const std::string& options) {
@@ -149,9 +196,12 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
     if (built.code.kernels == 0) return built;
     if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(source.c_str(), stderr);
     try {
-      built.program = options.recent_programs
-                          ? options.recent_programs->build(device, source, flags)
-                          : build_program(device, source, flags);
+      if (options.recent_programs) {
+        built.programs.assign(built.code.kernels,
+                              options.recent_programs->build(device, source, flags));
+      } else {
+        built.programs = build_in_parts(device, built.code, flags);
+      }
     } catch (const BuildFailure&) {
       if (std::exchange(traits.unreported_local_bytes, 0) == 0) throw;
       continue;

@@ -11,7 +11,9 @@ namespace tilewright::detail {
 
 struct BuiltProgram {
   DeviceCode code;
-  cl::Program program;  // null when there is no kernel
+  std::vector<cl::Program> programs;  // [kernel]: the one that holds it
+
+  [[nodiscard]] cl::Kernel kernel(int number) const;
 };
 // Generates again for smaller groups when a kernel's own limit is under what it asks for, and for
 // the local memory that the driver reports when it refuses more.

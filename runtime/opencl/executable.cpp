@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codegen/print/printer.hpp"
 #include "graph/exec/executor.hpp"
 #include "runtime/opencl/kernel_names.hpp"
 
@@ -49,7 +48,7 @@ Executable::Executable(const OpenClDevice& device, cl::CommandQueue queue, const
 }
 
 Executable::Binding Executable::bind(const Launch& launch) {
-  Binding binding{cl::Kernel(build_.program, ir::kernel_name(launch.number).c_str()), {}};
+  Binding binding{build_.kernel(launch.number), {}};
   cl_uint position = 0;
   for (const int array : launch.arrays) {
     binding.kernel.setArg(position++, *memory_[array]);
@@ -94,6 +93,8 @@ void Executable::enqueue(BoundLaunch& bound) {
     if (lookahead_) lookahead_->note_swap(from, to);
     return;
   }
+  // Behind a gate, a launch may do nothing.
+  if (std::exchange(bound.is_done, launch.runs_once && !launch.is_gated)) return;
   rebind(bound);
   if (launch.is_gated && lookahead_) {
     const auto last = launch.kernel.pointers.size() + launch.kernel.arguments.size() - 1;

@@ -54,6 +54,7 @@ class Executable {
     const Launch* launch;
     Binding now, before = {};  // two, since swapped arrays take turns
     std::string name = {};     // when it is profiled
+    bool is_done = false;      // for good
   };
 
   void allocate(const Module&, Index boxes, const std::vector<Memory>& resident);

@@ -252,6 +252,24 @@ BOOST_AUTO_TEST_CASE(a_damaged_entry_or_a_changed_driver_is_built_again) {
   BOOST_TEST(builds_needed() == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_long_source_is_built_and_kept_in_parts) {
+  const ChangedVariable cache("TILEWRIGHT_CACHE", scratch / "cache");
+  // The program "main" is in the last part.
+  for (const Index size : {40, 50}) {
+    const Tensor y = graph.variable("y" + std::to_string(size), f32, {size});
+    Tensor formula = y;
+    for (int step = 0; step < 330; ++step) formula = formula * y + step;
+    graph.add_program("long" + std::to_string(size), assign(y, formula));
+  }
+  const int parts = builds_needed();
+  BOOST_TEST(parts > 1);
+  BOOST_TEST(builds_needed() == 0);
+  std::filesystem::remove(files_in(scratch / "cache").at(0));
+  BOOST_TEST(builds_needed() == 1);
+  device.traits.driver = detail::Driver::pocl;
+  BOOST_TEST(builds_needed() == 1);
+}
+
 BOOST_AUTO_TEST_CASE(pocl_is_left_to_its_own) {
   const ChangedVariable cache("TILEWRIGHT_CACHE", scratch / "cache");
   device.traits.driver = detail::Driver::pocl;
