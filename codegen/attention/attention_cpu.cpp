@@ -16,10 +16,10 @@ namespace {
 struct CpuAttentionBlocks {
   CpuAttentionBlocks(const Attention& attention, const DeviceTraits& device)
       : queries(attention.queries, lanes_along(attention, attention.queries, device)) {
-    const auto [rows, most_vectors] = register_block_shape(device);
-    vectors = even_piece(queries.size(), most_vectors);
-    keys = even_piece(attention.keys.size(), rows);
-    columns = even_piece(attention.columns.size(), rows);
+    const Pair shape = register_block_shape(device, {attention.columns.size(), queries.size()});
+    columns = shape[0];
+    vectors = shape[1];
+    keys = register_block_shape(device, {attention.keys.size(), vectors})[0];
     key_pitch = rounded_up(attention.depth.size(), queries.lanes);
     value_pitch = rounded_up(rounded_up(attention.columns.size(), columns), queries.lanes);
   }
@@ -119,8 +119,8 @@ class CpuAttention {
                              ceil_div(blocks_.queries.size(), width_));
   }
 
-  IndexExpr open_keys(ir::Loop loop = {}) {
-    return open_bounded_loop(builder_, "key", tile_.keys, first_key_, attention_.keys.size(), loop);
+  IndexExpr open_keys() {
+    return open_bounded_loop(builder_, "key", tile_.keys, first_key_, attention_.keys.size());
   }
 
   // Past the last vector of queries, that one comes again.
@@ -210,12 +210,14 @@ class CpuAttention {
   void multiply_keys(const IndexExpr& panel) {
     RegisterBlock dots(builder_, "dots", vector_, {blocks_.keys, width_});
     const IndexExpr first = builder_.open_loop("block", tile_.keys / blocks_.keys) * blocks_.keys;
-    dots.set([&](At, At, const ir::Expr&) { return ir::zero(vector_); });
-    const IndexExpr depth = builder_.open_loop("depth", depth_, {.driver_unrolls = 4});
     dots.multiply(
-        [&](At key) { return builder_.element(keys_, (first + key) * blocks_.key_pitch + depth); },
-        [&](At at) { return builder_.element(queries_, (panel * depth_ + depth) * width_ + at); });
-    builder_.close();
+        {depth_},
+        [&](At key, At k) {
+          return builder_.element(keys_, (first + key) * blocks_.key_pitch + k);
+        },
+        [&](At at, At k) {
+          return builder_.element(queries_, (panel * depth_ + k) * width_ + at);
+        });
     dots.for_each([&](At key, At vector, const ir::Expr& dot) {
       builder_.store(weights_, (first + key) * width_ + vector, dot);
     });
@@ -258,12 +260,12 @@ class CpuAttention {
     RegisterBlock sums(builder_, "sums", vector_, {blocks_.columns, width_});
     const Index count = ceil_div(attention_.columns.size(), blocks_.columns);
     const IndexExpr first = builder_.open_loop("block", count) * blocks_.columns;
-    sums.set([&](At, At, const ir::Expr&) { return ir::zero(vector_); });
-    const IndexExpr key = open_keys({.driver_unrolls = 4});
     sums.multiply(
-        [&](At at) { return builder_.element(values_, key * blocks_.value_pitch + first + at); },
-        [&](At vector) { return builder_.element(weights_, key * width_ + vector); });
-    builder_.close();
+        {tile_.keys, first_key_, attention_.keys.size()},
+        [&](At at, At key) {
+          return builder_.element(values_, key * blocks_.value_pitch + first + at);
+        },
+        [&](At vector, At key) { return builder_.element(weights_, key * width_ + vector); });
     sums.for_each([&](At column, At vector, const ir::Expr& sum) {
       const IndexExpr at = mix_at(panel, first + column, vector);
       builder_.store(

@@ -1,30 +1,26 @@
 // The CPU form. One work-item owns a tile of sums in local memory. For each k-tile it copies the
 // rows' factor once, and then takes the columns a panel at a time: the panel stays in the first
-// cache while every block of rows is multiplied with it in vector registers.
+// cache while every block of rows is multiplied with it in vector registers. Meanwhile it
+// prefetches what the next copies will read, so that none waits for memory.
 #include <algorithm>
 #include <bit>
+#include <string>
+#include <utility>
 
-#include "codegen/contraction/contract_multiplier.hpp"
-#include "graph/base/error.hpp"
+#include "codegen/contraction/register_block.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 constexpr Index most_rows = 128, most_columns = 384, longest_k_tile = 256, panel_bytes = 24 * 1024;
-constexpr Index most_k_tiles = 8192;  // whose sums are added in one chain
-
-// A vector lies within the columns' innermost loop, whose end is padded.
-Shape vector_grid(const Contraction& contraction, Index lanes) {
-  Shape extents = contraction.factors[1].free.extents;
-  extents.back() = ceil_div(extents.back(), lanes);
-  return extents;
-}
+constexpr Index most_k_tiles = 8192;          // whose sums are added in one chain
+constexpr Index fewest_prefetched = 1 << 15;  // elements of an array
 
 Index pitch_of(const Blocking& blocking) { return blocking.k + 16; }
 
 Index bytes_of(const Blocking& blocking, DType type) {
   return (blocking.tile[0] * (blocking.tile[1] + pitch_of(blocking)) +
-          blocking.k * blocking.item[1]) *
+          pitch_of(blocking) * blocking.item[1]) *
          size_of(type);
 }
 
@@ -36,11 +32,13 @@ class CpuContraction {
         builder_(context),
         type_(contraction.type()),
         vector_{type_, blocking.lanes},
-        grid_(vector_grid(contraction, blocking.lanes)),
-        sizes_{contraction.size(0), product(grid_)},
+        columns_(contraction.factors[1].free, blocking.lanes),
+        sizes_{contraction.size(0), columns_.size()},
         tile_{blocking.tile[0], blocking.tile[1] / blocking.lanes},
         item_{blocking.item[0], blocking.item[1] / blocking.lanes},
-        along_k_(runs_along_k(contraction, 0, context.arrays)) {}
+        along_k_{runs_along_k(contraction, 0, context.arrays),
+                 runs_along_k(contraction, 1, context.arrays)},
+        arrays_(context.arrays) {}
 
   Launch write(int partials) {
     const Index k_extent = contraction_.k.size();
@@ -53,15 +51,22 @@ class CpuContraction {
     origin_ = {digits[3] * tile_[0], digits[2] * tile_[1]};
     if (blocking_.lanes > 1) lane_ = builder_.use_lanes(blocking_.lanes);
     rows_ = declare("rows", {type_}, tile_[0] * pitch_of(blocking_));
-    panel_ = declare("panel_vectors", vector_, blocking_.k * item_[1]);
+    panel_ = declare("panel_vectors", vector_, pitch_of(blocking_) * item_[1]);
     sums_ = declare("sums", vector_, tile_[0] * tile_[1]);
 
-    const IndexExpr turn = open_loop("turn", share, digits[1] * share, k_tiles);
+    const IndexExpr turn = open_bounded_loop(builder_, "turn", share, digits[1] * share, k_tiles);
     k_tile_ = (digits[1] * share + turn) * blocking_.k;
     copy_rows();
     const IndexExpr panel = open_items(1);
-    copy_panel(panel);
-    multiply(open_items(0), panel, turn);
+    if (transposes_panels()) {
+      transpose_panel(panel);
+    } else {
+      copy_panel(panel);
+    }
+    const IndexExpr block = open_items(0);
+    prefetch_panel(panel, block);
+    if (share > 1) prefetch_rows(panel, block);
+    multiply(block, panel, turn);
     builder_.close(3);
     store_sums(partials, digits[1]);
     return builder_.finish(product(groups), 1);
@@ -72,39 +77,20 @@ class CpuContraction {
     return builder_.array({std::move(name), ir::Space::local, type, size, 2 * cache_line});
   }
 
-  // Counts to `extent`, or until `first` and the count make `end`.
-  IndexExpr open_loop(std::string name, Index extent, const IndexExpr& first, Index end,
-                      ir::Loop loop = {}) {
-    if (first.bounds().max + extent <= end)
-      return builder_.open_loop(std::move(name), extent, loop);
-    const ir::Expr count =
-        ir::arithmetic(Op::minimum, ir::integer(extent), ir::index(IndexExpr(end) - first));
-    loop.extent = extent;
-    return builder_.open_loop(std::move(name), ir::integer(0),
-                              builder_.let("end", ir::cast(i32, count)), loop);
-  }
-
-  IndexExpr open_k(ir::Loop loop = {}) {
-    return open_loop("k", blocking_.k, k_tile_, contraction_.k.size(), loop);
+  IndexExpr open_k() {
+    return open_bounded_loop(builder_, "k", blocking_.k, k_tile_, contraction_.k.size());
   }
 
   // Over the tile's blocks of rows, or its panels.
   IndexExpr open_items(int side) {
-    return open_loop(side == 0 ? "block" : "panel", tile_[side] / item_[side],
-                     origin_[side] / item_[side], ceil_div(sizes_[side], item_[side]));
-  }
-
-  // Names an index that the loops keep below `extent`, or else clamps it there.
-  IndexExpr below(Index extent, const IndexExpr& index, bool clamps) {
-    if (index.bounds().max < extent) return index;
-    return clamps ? builder_.define_clamped("i", extent, index)
-                  : builder_.define("i", extent, ir::index(index));
+    return open_bounded_loop(builder_, side == 0 ? "block" : "panel", tile_[side] / item_[side],
+                             origin_[side] / item_[side], ceil_div(sizes_[side], item_[side]));
   }
 
   [[nodiscard]] IndexExpr row_element(const IndexExpr& block, const IndexExpr& row,
                                       const IndexExpr& k) const {
-    return along_k_ ? (block * item_[0] + row) * pitch_of(blocking_) + k
-                    : (block * blocking_.k + k) * item_[0] + row;
+    return along_k_[0] ? (block * item_[0] + row) * pitch_of(blocking_) + k
+                       : (block * blocking_.k + k) * item_[0] + row;
   }
 
   int factor(int side, const Indices& point, const Guard& guard = {}) {
@@ -114,44 +100,124 @@ class CpuContraction {
   }
 
   [[nodiscard]] IndexExpr in_k(const IndexExpr& k) {
-    return below(contraction_.k.size(), k_tile_ + k, false);
+    return index_below(builder_, contraction_.k.size(), k_tile_ + k);
   }
 
   // The loops follow the factor's layout.
   void copy_rows() {
-    IndexExpr k = along_k_ ? IndexExpr() : open_k();
+    IndexExpr k = along_k_[0] ? IndexExpr() : open_k();
     const IndexExpr block = open_items(0);
     const IndexExpr row = builder_.open_loop("row", item_[0]);
-    const IndexExpr free = below(sizes_[0], origin_[0] + block * item_[0] + row, true);
-    if (along_k_) k = open_k();
+    const IndexExpr free =
+        index_below(builder_, sizes_[0], origin_[0] + block * item_[0] + row, true);
+    if (along_k_[0]) k = open_k();
     const int value = factor(0, contraction_.point(0, batch_, free, in_k(k)));
     builder_.store(rows_, row_element(block, row, k), builder_.expr(value));
     builder_.close(3);
   }
 
-  // Puts a vector's columns into `point`, and gives the guard of its lanes.
-  Guard place_vector(const IndexExpr& vector, Indices& point) const {
-    const Axis& columns = contraction_.factors[1].free;
-    Axis{columns.loops, grid_}.place(vector, point);
-    IndexExpr& inner = point[columns.loops.back()];
-    inner = inner * blocking_.lanes + lane_;
-    Guard exists;
-    exists.require_within(inner, 0, columns.extents.back());
-    return exists;
-  }
-
   void copy_panel(const IndexExpr& panel) {
     Indices vectors;
     for (Index at = 0; at < item_[1]; ++at) {
-      vectors.push_back(below(sizes_[1], origin_[1] + panel * item_[1] + at, true));
+      vectors.push_back(index_below(builder_, sizes_[1], origin_[1] + panel * item_[1] + at, true));
     }
     const IndexExpr k = open_k();
     Indices point = contraction_.point(1, batch_, 0, in_k(k));
     for (Index at = 0; at < item_[1]; ++at) {
-      const Guard exists = place_vector(vectors[at], point);
+      const Guard exists = columns_.place(vectors[at], lane_, point);
       builder_.store(panel_, k * item_[1] + at, builder_.vector(factor(1, point, exists)));
     }
     builder_.close();
+  }
+
+  [[nodiscard]] bool transposes_panels() const {
+    const std::vector<int>& k = contraction_.k.loops;
+    return along_k_[1] && blocking_.lanes > 1 && k.size() == 1 &&
+           can_be_lanes(contraction_.nest, k[0]);
+  }
+
+  // Loads squares of the factor along k, and turns them in registers.
+  void transpose_panel(const IndexExpr& panel) {
+    const Index lanes = blocking_.lanes, k_extent = contraction_.k.size();
+    const IndexExpr at = builder_.open_loop("vector", item_[1]);
+    const IndexExpr vector =
+        index_below(builder_, sizes_[1], origin_[1] + panel * item_[1] + at, true);
+    const IndexExpr k = builder_.open_loop("square", ceil_div(blocking_.k, lanes)) * lanes;
+    Indices point = contraction_.point(1, batch_, 0, 0);
+    const IndexExpr along = point[contraction_.k.loops[0]] = k_tile_ + k + lane_;
+    std::vector<ir::Expr> lines;
+    for (Index line = 0; line < lanes; ++line) {
+      Guard exists = columns_.place(vector, line, point);
+      exists.require_within(along, 0, k_extent);
+      lines.push_back(builder_.vector(Cloner(contraction_.nest.body.values(), builder_.body, point,
+                                             exists)(contraction_.factors[1].value)));
+    }
+    for (Index gap = 1; gap < lanes; gap *= 2) trade_lanes(lines, gap);
+    for (Index line = 0; line < lanes; ++line)
+      builder_.store(panel_, (k + line) * item_[1] + at, lines[line]);
+    builder_.close(2);
+  }
+
+  // Swaps one bit of each element's line with the same bit of its lane.
+  void trade_lanes(std::vector<ir::Expr>& lines, Index bit) {
+    const std::vector<ir::Expr> before = lines;
+    for (Index line = 0; line < std::ssize(lines); ++line) {
+      std::vector<ir::Expr> elements;
+      for (Index lane = 0; lane < std::ssize(lines); ++lane) {
+        const Index moved = (line ^ lane) & bit;
+        elements.push_back(ir::extract(before[line ^ moved], lane ^ moved));
+      }
+      lines[line] = builder_.let("v", ir::pack(std::move(elements)));
+    }
+  }
+
+  // Asks for one of so many parts of the cache lines that a box of a factor lies in.
+  struct Ahead {
+    IndexExpr free, k;
+    Index extent;  // along the free axis
+  };
+  void prefetch(int side, const Ahead& box, const IndexExpr& part, Index parts) {
+    const Body& body = contraction_.nest.body;
+    std::optional<Access> largest;
+    const auto size = [&](const Access& load) { return product(arrays_[load.buffer].shape); };
+    for (const int at : needed_values(body.values(), {contraction_.factors[side].value})) {
+      const Access& load = body[at].access;
+      if (body[at].op == Op::load && !has_data(load) && (!largest || size(load) > size(*largest)))
+        largest = load;
+    }
+    // What is small stays in the cache, and so do the overlapping windows of an image.
+    if (!largest || size(*largest) < fewest_prefetched || !is_packable(contraction_, side, arrays_))
+      return;
+    const Index line = cache_line / size_of(arrays_[largest->buffer].dtype);
+    const Pair step = along_k_[side] ? Pair{1, line} : Pair{line, 1};
+    const Shape counts = {ceil_div(box.extent, step[0]), ceil_div(blocking_.k, step[1])};
+    const Index share = ceil_div(product(counts), parts);
+    const IndexExpr number =
+        part * share + builder_.open_loop("line", share, {.driver_unrolls = 1});
+    const IndexExpr free = along_k_[side] ? number / counts[1] : number % counts[0];
+    const IndexExpr k = along_k_[side] ? number % counts[1] : number / counts[0];
+    const Indices point =
+        contraction_.point(side, batch_, box.free + free * step[0], box.k + k * step[1]);
+    largest->guard = {};
+    builder_.prefetch(rewrite(*largest, [&](const Atom& loop) { return point[loop.id]; }));
+    builder_.close();
+  }
+
+  // After a k-tile's last panel comes the next one's first.
+  void prefetch_panel(const IndexExpr& panel, const IndexExpr& block) {
+    const Index panels = tile_[1] / item_[1], blocks = tile_[0] / item_[0];
+    const IndexExpr vector = origin_[1] + (panel + 1) % panels * item_[1];
+    const Index in_line = columns_.vectors.extents.back();
+    const IndexExpr column =
+        vector / in_line * columns_.inner_extent + vector % in_line * blocking_.lanes;
+    prefetch(1, {column, k_tile_ + (panel + 1) / panels * blocking_.k, blocking_.item[1]}, block,
+             blocks);
+  }
+
+  void prefetch_rows(const IndexExpr& panel, const IndexExpr& block) {
+    const Index panels = tile_[1] / item_[1], blocks = tile_[0] / item_[0];
+    prefetch(0, {origin_[0], k_tile_ + blocking_.k, tile_[0]}, panel * blocks + block,
+             panels * blocks);
   }
 
   [[nodiscard]] IndexExpr sum_at(const IndexExpr& row, const IndexExpr& vector) const {
@@ -159,42 +225,31 @@ class CpuContraction {
   }
 
   void multiply(const IndexExpr& block, const IndexExpr& panel, const IndexExpr& turn) {
-    const int held = builder_.array({"held", ir::Space::registers, vector_, item_[0] * item_[1]});
-    const auto for_each_sum = [&](const auto& build) {
-      const IndexExpr row = builder_.open_loop("r", item_[0], {.is_unrolled = true});
-      const IndexExpr at = builder_.open_loop("c", item_[1], {.is_unrolled = true});
-      build(row, at, row * item_[1] + at, sum_at(block * item_[0] + row, panel * item_[1] + at));
-      builder_.close(2);
+    using At = RegisterBlock::At;
+    RegisterBlock held(builder_, "held", vector_, item_);
+    held.multiply(
+        {blocking_.k, k_tile_, contraction_.k.size()},
+        [&](At row, At k) { return builder_.element(rows_, row_element(block, row, k)); },
+        [&](At at, At k) { return builder_.element(panel_, k * item_[1] + at); });
+    const auto total = [&](At row, At at) {
+      return sum_at(block * item_[0] + row, panel * item_[1] + at);
     };
-    using At = const IndexExpr&;
-    for_each_sum([&](At, At, At sum, At) { builder_.store(held, sum, ir::zero(vector_)); });
-    const IndexExpr k = open_k({.driver_unrolls = 4});
-    for_each_sum([&](At row, At at, At sum, At) {
-      const ir::Expr left = builder_.element(rows_, row_element(block, row, k));
-      builder_.store(
-          held, sum,
-          ir::call(ir::Intrinsic::multiply_add, vector_,
-                   {ir::broadcast(left, blocking_.lanes),
-                    builder_.element(panel_, k * item_[1] + at), builder_.element(held, sum)}));
-    });
-    builder_.close();
     builder_.open(ir::arithmetic(Op::less, ir::integer(0), ir::index(turn)));
-    for_each_sum([&](At, At, At sum, At total) {
-      builder_.store(held, sum,
-                     ir::apply(Op::add, vector_,
-                               {builder_.element(sums_, total), builder_.element(held, sum)}));
+    held.set([&](At row, At at, const ir::Expr& sum) {
+      return ir::apply(Op::add, vector_, {builder_.element(sums_, total(row, at)), sum});
     });
     builder_.close();
-    for_each_sum([&](At, At, At sum, At total) {
-      builder_.store(sums_, total, builder_.element(held, sum));
-    });
+    held.for_each(
+        [&](At row, At at, const ir::Expr& sum) { builder_.store(sums_, total(row, at), sum); });
   }
 
   void store_sums(int partials, const IndexExpr& split) {
-    const IndexExpr row = open_loop("row", tile_[0], origin_[0], sizes_[0]);
-    const IndexExpr vector = open_loop("vector", tile_[1], origin_[1], sizes_[1]);
-    Indices point = contraction_.point(0, batch_, below(sizes_[0], origin_[0] + row, false), 0);
-    const Guard exists = place_vector(below(sizes_[1], origin_[1] + vector, false), point);
+    const IndexExpr row = open_bounded_loop(builder_, "row", tile_[0], origin_[0], sizes_[0]);
+    const IndexExpr vector = open_bounded_loop(builder_, "vector", tile_[1], origin_[1], sizes_[1]);
+    Indices point =
+        contraction_.point(0, batch_, index_below(builder_, sizes_[0], origin_[0] + row), 0);
+    const Guard exists =
+        columns_.place(index_below(builder_, sizes_[1], origin_[1] + vector), lane_, point);
     const int sum = builder_.constant(builder_.element(sums_, sum_at(row, vector)));
     builder_.write(
         stores_of(contraction_, builder_.body, sum, point, {Guard(), exists}, partials, split));
@@ -205,9 +260,10 @@ class CpuContraction {
   KernelBuilder builder_;
   DType type_;
   ir::Type vector_;
-  Shape grid_;
-  Pair sizes_, tile_, item_;                // in rows and vectors
-  bool along_k_;                            // of the rows' factor
+  VectorAxis columns_;
+  Pair sizes_, tile_, item_;  // in rows and vectors
+  std::array<bool, 2> along_k_;
+  const std::vector<Buffer>& arrays_;
   int rows_ = -1, panel_ = -1, sums_ = -1;  // in local memory
   IndexExpr batch_, k_tile_, lane_;
   std::array<IndexExpr, 2> origin_;
@@ -224,13 +280,11 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
     blocking.lanes = std::min<Index>(device.vector_bytes / size_of(type),
                                      std::bit_ceil<std::uint64_t>(free.extents.back()));
   }
-  const Index vectors = product(vector_grid(contraction, blocking.lanes));
+  const Index vectors = VectorAxis(free, blocking.lanes).size();
   const Pair sizes = {contraction.size(0), vectors * blocking.lanes};
   const Index k_extent = contraction.k.size();
-  // Sums fill most of the registers: CPUs with vectors of 64 bytes have 32, and the others 16.
-  const Pair registers = device.vector_bytes >= 64 ? Pair{8, 3} : Pair{6, 2};
-  blocking.item = {even_piece(sizes[0], registers[0], 1),
-                   even_piece(vectors, registers[1], 1) * blocking.lanes};
+  blocking.item = register_block_shape(device, {sizes[0], vectors});
+  blocking.item[1] *= blocking.lanes;
 
   const auto groups = [&] {
     return contraction.batch.size() * ceil_div(sizes[0], blocking.tile[0]) *
@@ -240,7 +294,7 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
     for (const int side : {0, 1}) {
       blocking.tile[side] = even_piece(sizes[side], tile[side], blocking.item[side]);
     }
-    blocking.k = even_piece(k_extent, k_tile, 1);
+    blocking.k = std::min(even_piece(k_extent, k_tile, k_tile % 8 == 0 ? 8 : 1), k_extent);
     return bytes_of(blocking, type) <= device.local_bytes;
   };
   Pair tile = {most_rows, most_columns};

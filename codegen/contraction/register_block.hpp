@@ -9,8 +9,8 @@
 
 namespace tilewright::detail {
 
-// Rows and vectors whose sums fill most of the registers.
-Pair register_block_shape(const DeviceTraits&);
+// Rows and vectors whose sums fill most of the registers, for a result with so many of each.
+Pair register_block_shape(const DeviceTraits&, Pair sizes);
 
 class RegisterBlock {
  public:
@@ -19,9 +19,14 @@ class RegisterBlock {
 
   void set(const std::function<ir::Expr(At row, At vector, const ir::Expr& sum)>& value);
   void for_each(const std::function<void(At row, At vector, const ir::Expr& sum)>& build);
-  // Adds the product of a column of scalars and a row of vectors.
-  void multiply(const std::function<ir::Expr(At row)>& scalar,
-                const std::function<ir::Expr(At vector)>& vector);
+  // Sets the sums to those of scalar(row, k) * vector(at, k). `k` counts as open_bounded_loop does.
+  struct Depth {
+    Index extent;
+    IndexExpr first = 0;
+    Index end = extent;
+  };
+  using Factor = std::function<ir::Expr(At, At k)>;
+  void multiply(const Depth&, const Factor& scalar, const Factor& vector);
 
  private:
   KernelBuilder& builder_;

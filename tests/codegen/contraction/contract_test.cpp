@@ -193,6 +193,42 @@ BOOST_AUTO_TEST_CASE(narrow_factors_without_tensor_cores) {
   check_under(narrow_products(), tiled(DeviceKind::gpu, {{"contraction", 1}}));
 }
 
+// Large enough to be prefetched, with ragged ends on every side.
+BOOST_AUTO_TEST_CASE(cpu_panels_that_are_turned) {
+  Batch batch;
+  add_product(batch, {1, 123, 141, 277, false, true, f32, true});
+  add_product(batch, {2, 7, 21, 45, true, true, f16});
+  check_under(std::move(batch), tiled(DeviceKind::cpu, {{"tile_columns", 64}}));
+}
+
+BOOST_AUTO_TEST_CASE(constants_are_packed_once) {
+  constexpr Index side = 24;
+  std::vector<float> reversal(side * side);
+  for (Index at = 0; at < side; ++at) reversal[at * side + side - 1 - at] = 2;
+  const Tensor weights = constant({side, side}, reversal);
+  Graph graph;
+  const Tensor x = graph.variable("x", f32, {side, side});
+  graph.add_program("main", assign(x, matmul(matmul(x, weights), weights) + 1));
+  const Schedule schedule =
+      tiled(DeviceKind::gpu, small_tiles, {{"pack_rows", 1}, {"pack_columns", 1}});
+  Engine engine(graph, {.schedule = schedule, .profile = true});
+  const auto launches = [&] {
+    engine.run();
+    Index count = 0;
+    for (const RunProfile::Entry& entry : engine.profile().entries)
+      count += entry.kind == RunProfile::Kind::kernel ? entry.calls : 0;
+    return count;
+  };
+  const Index at_first = launches();
+  BOOST_TEST(launches() == at_first - 2);
+  engine.run();
+  check_tensor(engine, x, Values(side * side, 21));
+
+  const detail::Module module = module_of(plan_for_one_device(detail::dataflow_of(graph)));
+  BOOST_TEST(generate(module, {}, schedule, true).notes.empty());
+  BOOST_TEST(generate(module, {.spare_bytes = 8192}, schedule, true).notes.size() == 1);
+}
+
 BOOST_AUTO_TEST_CASE(gathered_factors) {
   for (const DeviceKind form : {DeviceKind::gpu, DeviceKind::cpu}) {
     check_under(gathered_products(), tiled(form, {{"fuse", 0}}));
