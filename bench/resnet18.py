@@ -7,6 +7,7 @@ tilewright-bench --only resnet-training --save-graphs . && bench/resnet18.py res
 import argparse
 import importlib
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,34 +35,45 @@ def loss(fw: Torch, images: Array, parameters: Sequence[Array]) -> Array:
     return nn.cross_entropy(scores, fw.xp.arange(len(scores), device=fw.device) % 1000)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graph", type=Path, help="from tilewright-bench --save-graphs")
-    tw = importlib.import_module("tilewright")
-    graph = tw.Graph.load(parser.parse_args().graph)
-    engine, fw = tw.Engine(graph), Torch(gpu=False)
+def both_gradients(graph_text: str, dtype: str) -> tuple[list[Array], list[Array], list[Array]]:
+    """Tilewright's and PyTorch's in that dtype, and PyTorch's in f64 for the same inputs."""
+    tw, fw = importlib.import_module("tilewright"), Torch(gpu=False)
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(graph_text.replace('"f32"', f'"{dtype}"'))
+        file.flush()
+        graph = tw.Graph.load(file.name)
+    engine = tw.Engine(graph)
 
     def values(prefix: str) -> list[Array]:
         return [engine.read(x) for x in graph.variables() if x.name.startswith(prefix)]
 
-    engine.run("prepare")
-    inputs = values("in")
-    engine.run()
-
-    def pytorchs(dtype: str) -> list[Array]:
-        images, *parameters = (fw.cast(fw.from_host(array), dtype) for array in inputs)
+    def pytorchs(precision: str) -> list[Array]:
+        images, *parameters = (fw.cast(fw.from_host(array), precision) for array in values("in"))
         return [g.numpy() for g in fw.gradients(lambda *p: loss(fw, images, p), *parameters)]
 
-    def distance(some: list[Array], right: list[Array]) -> float:
-        pairs = zip(some, right, strict=True)
-        return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in pairs)
+    engine.run("prepare")
+    engine.run()
+    return values("out"), pytorchs(dtype), pytorchs("f64")
 
-    ours, single, double = values("out"), pytorchs("f32"), pytorchs("f64")
-    print("The largest relative distance of a parameter's gradient:")
-    print(f"  Tilewright from PyTorch in f32: {distance(ours, single):.2g}")
-    print(f"  Tilewright from PyTorch in f64: {distance(ours, double):.2g}")
-    print(f"  PyTorch in f32 from itself in f64: {distance(single, double):.2g}")
-    return int(distance(ours, double) > max(TOLERANCE, 3 * distance(single, double)))
+
+def distance(some: list[Array], right: list[Array]) -> float:
+    pairs = zip(some, right, strict=True)
+    return max(float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in pairs)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graph", type=Path, help="from tilewright-bench --save-graphs")
+    text = parser.parse_args().graph.read_text()
+    print("The largest relative distance of a parameter's gradient from PyTorch's in f64:")
+    status = 0
+    for dtype in ("f64", "f32"):
+        ours, theirs, right = both_gradients(text, dtype)
+        error, rounding = distance(ours, right), distance(theirs, right)
+        print(f"  In {dtype}: Tilewright {error:.2g}, PyTorch {rounding:.2g}")
+        # In f32, rounding moves a few of the millions of ReLUs across their kinks.
+        status |= not error <= max(TOLERANCE, 3 * rounding)
+    return status
 
 
 if __name__ == "__main__":

@@ -224,7 +224,7 @@ void Derivation::check_against_differences(Dice& dice) const {
     const auto slope = static_cast<double>(along(got[at], direction));
     // A long step may cross a kink, and a short one drown in rounding.
     double error = infinity;
-    for (double step = 1e-5; step > 5e-9 && !(error < 1e-6); step /= 10) {
+    for (double step = 1e-5; step > 5e-12 && !(error < 1e-6); step /= 10) {
       const double rise = loss_after(at, direction, step) - loss_after(at, direction, -step);
       error = std::abs(rise / (2 * step) - slope) / std::max(1.0, std::abs(slope));
     }
