@@ -1,5 +1,5 @@
-file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp)
-add_executable(tilewright-bench ${bench_sources})
+file(GLOB bench_sources CONFIGURE_DEPENDS *.cpp physics/*.cpp networks/*.cpp)
+add_executable(tilewright-bench ${bench_sources} mapping/networks.cpp)
 target_link_libraries(tilewright-bench PRIVATE tilewright-maxwell tilewright-command OpenCL::OpenCL
                                                TBB::tbb ${CMAKE_DL_LIBS})
 # Only the peers' loops are timed, and only checks run in the other files.
