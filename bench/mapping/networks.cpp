@@ -76,16 +76,19 @@ class Builder {
     return dense(name + "/down", gelu, network_.transformer.width);
   }
 
+  Tensor attend_to_all(const std::string& name, const Tensor& x, const Tensor& mask) {
+    const auto project = [&](const std::string& part) {
+      return by_head(op(name + part, dense(name + part, x, network_.transformer.width)));
+    };
+    return attend(name, {project("/q"), project("/k"), project("/v")}, mask);
+  }
+
   Tensor encode(Tensor x) {
     const Transformer& model = network_.transformer;
     const Tensor mask = weights("mask", {network_.batch, 1, 1, network_.length});
     for (Index number = 0; number < model.layers; ++number) {
-      const std::string name = fmt::format("layer{}", number), attention = name + "/attention";
-      const auto project = [&](const std::string& part) {
-        return by_head(op(attention + part, dense(attention + part, x, model.width)));
-      };
-      const Tensor attended =
-          attend(attention, {project("/q"), project("/k"), project("/v")}, mask);
+      const std::string name = fmt::format("layer{}", number);
+      const Tensor attended = attend_to_all(name + "/attention", x, mask);
       x = op(name + "/norm1", norm(name + "/norm1", op(name + "/sum1", x + attended)));
       x = norm(name + "/norm2", op(name + "/sum2", x + feed_forward(name + "/mlp", x)));
       x = layer(name, x, number, model.layers);
@@ -167,6 +170,29 @@ void add_resnet50(Graph& graph, const Network& network) {
     }
   }
   net.finish(net.dense("classes", net.op("pool", mean(x, {2, 3})), 1000));
+}
+
+void add_vit(Graph& graph, const Network& network) {
+  constexpr Index side = 16;  // of a patch
+  Builder net(graph, network);
+  const Transformer& model = network.transformer;
+  const Tensor images = net.weights("images", {network.batch, 3, network.length, network.length});
+  const Tensor filters = net.weights("patches.weight", {model.width, 3, side, side});
+  const Tensor patches = conv2d(images, filters, {.stride = {side, side}})
+                             .reshape({network.batch, model.width, -1})
+                             .permute({0, 2, 1});
+  const Tensor first =
+      net.weights("class", {model.width}).broadcast_to({network.batch, 1, model.width});
+  Tensor x = concat({first, patches + net.weights("patches.bias", {model.width})}, 1);
+  x = net.layer("embedding", x + net.weights("positions", {x.shape()[1], model.width}), 0, 1);
+  for (Index number = 0; number < model.layers; ++number) {
+    const std::string name = fmt::format("layer{}", number);
+    const Tensor normed = net.op(name + "/norm1", net.norm(name + "/norm1", x));
+    x = net.op(name + "/sum1", x + net.attend_to_all(name + "/attention", normed, 0));
+    x = x + net.feed_forward(name + "/mlp", net.op(name + "/norm2", net.norm(name + "/norm2", x)));
+    x = net.layer(name, x, number, model.layers);
+  }
+  net.finish(net.dense("classes", net.op("norm", net.norm("norm", x.index(1, 0))), 1000));
 }
 
 void add_decoder_step(Graph& graph, const Network& network) {

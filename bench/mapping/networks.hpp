@@ -28,6 +28,7 @@ struct Network {
 void add_bert(tilewright::Graph&, const Network&);
 void add_encoder(tilewright::Graph&, const Network&);   // BERT without its embeddings
 void add_resnet50(tilewright::Graph&, const Network&);  // with batch norms folded into the weights
+void add_vit(tilewright::Graph&, const Network&);       // of images, in patches of 16 x 16
 void add_decoder_step(tilewright::Graph&, const Network&);  // GPT-2's next token, with a KV cache
 
 }  // namespace bench
