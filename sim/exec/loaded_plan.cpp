@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <ranges>
 #include <set>
 
 #include "graph/base/interrupt.hpp"
 
 namespace tilewright::detail {
 namespace {
+
+constexpr std::size_t most_taped_operations = 1 << 22;  // of all streams on all tiles
 
 // Calls `work(begin, end)` for stretches of [0, count), on all cores.
 void in_parallel(std::size_t count, const std::function<void(std::size_t, std::size_t)>& work) {
@@ -46,6 +49,7 @@ LoadedPlan::LoadedPlan(const Plan& plan, const Hardware& hardware, const LoadedP
       dram_(plan, resident != nullptr ? &resident->dram_ : nullptr) {
   const Lifetimes lifetimes = lifetimes_of(plan);
   std::vector<std::vector<Reservation>> windows(plan.places);
+  std::size_t tapes = 0;
   for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
     blocks_.emplace_back(plan.blocks[block].size());
     for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
@@ -53,9 +57,15 @@ LoadedPlan::LoadedPlan(const Plan& plan, const Hardware& hardware, const LoadedP
       PhaseCode& code = blocks_[block][phase];
       code.stream = std::make_unique<StreamCode>(plan.blocks[block][phase], plan, hardware);
       code.moment = lifetimes.phases[block][phase].first;
-      for (const Index tile : code.stream->tiles())
+      for (const Index tile : code.stream->tiles()) {
         windows[tile].push_back({lifetimes.phases[block][phase], code.stream->window_bytes(tile)});
+        code.tapes.emplace_back();
+        ++tapes;
+      }
     }
+  }
+  for (PhaseCode& code : blocks_ | std::views::join) {
+    for (StreamTape& tape : code.tapes) tape.room = most_taped_operations / tapes;
   }
   const std::vector<Index> places = places_in_use(plan);
   in_parallel(places.size(), [&](std::size_t begin, std::size_t end) {
@@ -118,7 +128,7 @@ void LoadedPlan::run_block(int block) {
   };
   // A network is one long block, which can be left until it has changed a variable.
   bool may_stop = is_interruptible();
-  for (std::size_t at = 0; const PhaseCode& phase : blocks_[block]) {
+  for (std::size_t at = 0; PhaseCode & phase : blocks_[block]) {
     if (phase.exchanges) exchange(phase);
     phase.stream ? run_stream(phase) : compute(phase);
     may_stop = may_stop && std::ranges::none_of(plan_.blocks[block][at++], stores_a_variable);
@@ -152,16 +162,17 @@ void LoadedPlan::compute(const PhaseCode& phase) {
   tally_.index_fault = tally_.index_fault || index_fault;
 }
 
-void LoadedPlan::run_stream(const PhaseCode& phase) {
+void LoadedPlan::run_stream(PhaseCode& phase) {
   const std::vector<Index> tiles = phase.stream->tiles();
   std::atomic<Index> moved = 0;
   std::atomic<bool> index_fault = false;
   in_parallel(tiles.size(), [&](std::size_t begin, std::size_t end) {
     thread_local Batch scratch;
     scratch.index_fault = false;
-    for (const Index tile : std::span(tiles).subspan(begin, end - begin))
-      moved +=
-          phase.stream->run(tile, tiles_[tile]->memory.reserved_at(phase.moment), *this, scratch);
+    for (std::size_t at = begin; at < end; ++at) {
+      std::byte* windows = tiles_[tiles[at]]->memory.reserved_at(phase.moment);
+      moved += phase.stream->run(tiles[at], windows, *this, phase.tapes[at], scratch);
+    }
     if (scratch.index_fault) index_fault = true;
   });
   tally_.exchange_bytes += moved;

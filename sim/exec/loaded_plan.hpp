@@ -23,8 +23,8 @@ class LoadedPlan final : StepRunner, Memories {
   LoadedPlan(const Plan&, const Hardware&, const LoadedPlan* resident = nullptr);
 
   Tally run(const std::vector<Step>&, Index times, const Streams&);
-  void read(int buffer, const Box&, std::byte* bytes) const override;
-  void write(int buffer, const Box&, const std::byte* bytes) override;
+  void read(int buffer, const Box&, std::byte* bytes) const;
+  void write(int buffer, const Box&, const std::byte* bytes);
 
   // [tile], over the blocks that the steps may run.
   [[nodiscard]] std::vector<Index> peak_bytes(const std::vector<Step>&) const;
@@ -43,12 +43,13 @@ class LoadedPlan final : StepRunner, Memories {
     bool exchanges = false;
     std::unique_ptr<const StreamCode> stream;  // in place of all that
     Index moment = 0;                          // at which the stream's windows are reserved
+    std::vector<StreamTape> tapes;             // one for each of the stream's tiles
   };
 
   [[nodiscard]] TilePhase translate(Index place, const LocalPhase&) const;
   void exchange(const PhaseCode&);
   void compute(const PhaseCode&);
-  void run_stream(const PhaseCode&);
+  void run_stream(PhaseCode&);
   [[nodiscard]] HeldArray holding(int buffer, const Box&, Index tile) const override;
 
   void run_block(int block) override;

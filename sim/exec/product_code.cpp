@@ -12,9 +12,9 @@ namespace tilewright::detail {
 namespace {
 
 using LoopList = std::vector<int>;
-using FourFloats [[gnu::vector_size(16)]] = float;
+using EightFloats [[gnu::vector_size(32)]] = float;
 
-constexpr Index block_rows = 4, block_vectors = 2, block_columns = 4 * block_vectors;
+constexpr Index block_rows = 4, block_columns = 8;
 constexpr Index block_terms = 128;         // summed in turn, which bounds the rounding error
 constexpr Index most_in_panels = 1 << 24;  // elements
 
@@ -60,19 +60,16 @@ struct PanelProduct {
   float* sums;
   Index rows, columns, terms;
 
-  void add_block(Index row, Index column, Index first_term, Index end_term) const {
+  [[gnu::always_inline]] void add_block(Index row, Index column, Index first_term,
+                                        Index end_term) const {
     std::array<const float*, block_rows> of_row{};
     for (Index r = 0; r < block_rows; ++r) of_row[r] = left + std::min(row + r, rows - 1) * terms;
-    std::array<std::array<FourFloats, block_vectors>, block_rows> block{};
+    EightFloats block[block_rows] = {};
     for (Index term = first_term; term < end_term; ++term) {
-      FourFloats low, high;
-      std::memcpy(&low, right + term * columns + column, sizeof low);
-      std::memcpy(&high, right + term * columns + column + 4, sizeof high);
+      EightFloats across;
+      std::memcpy(&across, right + term * columns + column, sizeof across);
 #pragma GCC unroll 4
-      for (Index r = 0; r < block_rows; ++r) {
-        block[r][0] += of_row[r][term] * low;
-        block[r][1] += of_row[r][term] * high;
-      }
+      for (Index r = 0; r < block_rows; ++r) block[r] += of_row[r][term] * across;
     }
     std::array<std::array<float, block_columns>, block_rows> found{};
     std::memcpy(&found, &block, sizeof found);
@@ -81,16 +78,19 @@ struct PanelProduct {
         sums[(row + r) * columns + column + c] += found[r][c];
     }
   }
+};
 
-  void run() const {
-    for (Index term = 0; term < terms; term += block_terms) {
-      for (Index column = 0; column < columns; column += block_columns) {
-        for (Index row = 0; row < rows; row += block_rows)
-          add_block(row, column, term, std::min(term + block_terms, terms));
-      }
+#ifdef __x86_64__
+[[gnu::target_clones("avx2", "default")]]
+#endif
+void multiply_panels(const PanelProduct& product) {
+  for (Index term = 0; term < product.terms; term += block_terms) {
+    for (Index column = 0; column < product.columns; column += block_columns) {
+      for (Index row = 0; row < product.rows; row += block_rows)
+        product.add_block(row, column, term, std::min(term + block_terms, product.terms));
     }
   }
-};
+}
 
 }  // namespace
 
@@ -144,13 +144,8 @@ void ProductCode::run(Batch& scratch) const {
   evaluate_into(right, batches_ * terms_ * columns_, factors_[1], scratch);
   sums.assign(batches_ * rows_ * columns_, 0);
   for (Index batch = 0; batch < batches_; ++batch) {
-    PanelProduct{&left[batch * rows_ * terms_],
-                 &right[batch * terms_ * columns_],
-                 &sums[batch * rows_ * columns_],
-                 rows_,
-                 columns_,
-                 terms_}
-        .run();
+    multiply_panels({&left[batch * rows_ * terms_], &right[batch * terms_ * columns_],
+                     &sums[batch * rows_ * columns_], rows_, columns_, terms_});
   }
   for (Index begin = 0; begin < std::ssize(sums); begin += batch_points) {
     const Index end = std::min(begin + batch_points, std::ssize(sums));

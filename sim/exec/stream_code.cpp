@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "graph/base/error.hpp"
@@ -13,16 +14,19 @@ namespace tilewright::detail {
 
 class StreamCode::PieceRunner {
  public:
-  PieceRunner(const StreamCode& code, const StreamPiece& piece, Index tile, Memories& memories)
+  PieceRunner(const StreamCode& code, const StreamPiece& piece, Index tile,
+              const Memories& memories, StreamTape& tape, Batch& scratch)
       : code_(code),
         stream_(code.stream_),
         piece_(piece),
         tile_(tile),
         memories_(memories),
+        tape_(tape),
+        scratch_(scratch),
         chunks_(code.chunk_, piece.points.extents()),
         windows_(stream_.ports().size()) {}
 
-  Index run(std::byte* bytes, const Shape& bytes_of_ports, Batch& scratch) && {
+  Index run(std::byte* bytes, const Shape& bytes_of_ports) && {
     for (int at = 0; at < std::ssize(windows_); ++at) {
       open(at, bytes);
       bytes += bytes_of_ports[at];
@@ -39,9 +43,9 @@ class StreamCode::PieceRunner {
       for (std::size_t at = 0; at < windows_.size(); ++at) {
         if (step % windows_[at].steps == 0) fetch(stream_.ports()[at], points, windows_[at]);
       }
-      compute(0, points, step % depth > 0, scratch);
+      compute(0, points, step % depth > 0);
       if (++step % depth > 0) return;
-      if (stream_.stages().size() > 1) compute(1, points, false, scratch);
+      if (stream_.stages().size() > 1) compute(1, points, false);
       for (std::size_t at = 0; at < windows_.size(); ++at)
         write_back(stream_.ports()[at], windows_[at]);
     });
@@ -86,28 +90,30 @@ class StreamCode::PieceRunner {
     invariant(box->volume() <= stream_.elements_of(port, chunks_.extents));
     std::swap(window.halves[0], window.halves[1]);
     window.held = {{window.halves[0], window.held.array.dtype, box->extents()}, *box};
-    if (!port.is_read) return;
-    memories_.read(port.buffer, *box, window.held.array.bytes);
-    count(port, *box);
+    if (port.is_read) transfer(port, window.held, true);
   }
 
   void write_back(const StreamPort& port, const Window& window) {
     if (!port.is_written || port.kind != StreamPort::Kind::window || window.is_at_hand) return;
-    memories_.write(port.buffer, window.held.box, window.held.array.bytes);
-    count(port, window.held.box);
+    transfer(port, window.held, false);
   }
 
-  void count(const StreamPort& port, const Box& box) {
-    const Buffer& buffer = stream_.buffer_of(port);
-    moved_ += box.volume() * size_of(buffer.dtype);
-    if (buffer.is_off_chip()) return;
-    stream_.plan().distributions[port.buffer].for_each_owner(
-        box, [&](Index owner, const Box& part) {
-          if (owner == tile_) moved_ -= part.volume() * size_of(buffer.dtype);
-        });
+  void transfer(const StreamPort& port, const HeldArray& window, bool fills_it) {
+    const bool is_off_chip = stream_.buffer_of(port).is_off_chip();
+    const auto move_part = [&](Index owner, const Box& part) {
+      const HeldArray home = memories_.holding(port.buffer, part, owner);
+      const HeldArray &from = fills_it ? home : window, &to = fills_it ? window : home;
+      BoxCopy copy(part, from.array, from.box, to.array, to.box);
+      const Index bytes = copy.run();
+      if (is_off_chip || owner != tile_) moved_ += bytes;
+      record(std::move(copy));
+    };
+    if (window.box.empty()) return;
+    if (is_off_chip) return move_part(tile_, window.box);
+    stream_.plan().distributions[port.buffer].for_each_owner(window.box, move_part);
   }
 
-  void compute(std::size_t position, Box points, bool continues, Batch& scratch) const {
+  void compute(std::size_t position, Box points, bool continues) {
     Stage stage = stream_.stages()[position];
     const std::vector<int>& ports = stream_.ports_of(position);
     const std::vector<Buffer>& buffers = stream_.plan().buffers;
@@ -141,15 +147,23 @@ class StreamCode::PieceRunner {
     std::vector<LocalArray> arrays;
     arrays.reserve(windows_.size());
     for (const Window& window : windows_) arrays.push_back(window.held.array);
-    StageCode(restricted(std::move(stage), points), arrays)
-        .run(code_.hardware_.core.workers, scratch);
+    StageCode code(restricted(std::move(stage), points), arrays);
+    code.run(code_.hardware_.core.workers, scratch_);
+    record(std::move(code));
+  }
+
+  void record(std::variant<BoxCopy, StageCode> operation) {
+    if (tape_.operations.size() == tape_.room) tape_ = {.room = 0};
+    if (tape_.room > 0) tape_.operations.push_back(std::move(operation));
   }
 
   const StreamCode& code_;
   const ChunkStream& stream_;
   const StreamPiece& piece_;
   Index tile_;
-  Memories& memories_;
+  const Memories& memories_;
+  StreamTape& tape_;
+  Batch& scratch_;
   Chunks chunks_;
   std::vector<Window> windows_;  // [port]
   Index moved_ = 0;
@@ -176,11 +190,25 @@ Index StreamCode::window_bytes(Index tile) const {
   return std::accumulate(bytes.begin(), bytes.end(), Index{0});
 }
 
-Index StreamCode::run(Index tile, std::byte* windows, Memories& memories, Batch& scratch) const {
+Index StreamCode::run(Index tile, std::byte* windows, const Memories& memories, StreamTape& tape,
+                      Batch& scratch) const {
+  if (tape.is_complete) {
+    for (const auto& operation : tape.operations) {
+      if (const auto* stage = std::get_if<StageCode>(&operation)) {
+        stage->run(hardware_.core.workers, scratch);
+      } else {
+        std::ignore = std::get<BoxCopy>(operation).run();
+      }
+    }
+    return tape.moved;
+  }
+  tape.operations.clear();
   const Shape bytes = bytes_of_ports(tile);
   Index moved = 0;
   for (const StreamPiece& piece : stream_.pieces_of(tile))
-    moved += PieceRunner(*this, piece, tile, memories).run(windows, bytes, scratch);
+    moved += PieceRunner(*this, piece, tile, memories, tape, scratch).run(windows, bytes);
+  tape.moved = moved;
+  tape.is_complete = tape.room > 0;
   return moved;
 }
 

@@ -3,9 +3,12 @@
 #pragma once
 
 #include <memory>
+#include <variant>
+#include <vector>
 
 #include "mapping/cost/chunks.hpp"
 #include "sim/exec/stage_code.hpp"
+#include "sim/exec/tile_memory.hpp"
 
 namespace tilewright::detail {
 
@@ -21,8 +24,15 @@ class Memories {
   virtual ~Memories() = default;
   // The array with this box, which the tile owns; for a buffer off chip, all of it.
   [[nodiscard]] virtual HeldArray holding(int buffer, const Box&, Index tile) const = 0;
-  virtual void read(int buffer, const Box&, std::byte* bytes) const = 0;
-  virtual void write(int buffer, const Box&, const std::byte* bytes) = 0;
+};
+
+// What one tile did in a stream. It does the same in every run, and working that out takes longer
+// than doing it.
+struct StreamTape {
+  std::size_t room = 0;  // for operations; of a longer stream nothing is kept
+  std::vector<std::variant<BoxCopy, StageCode>> operations = {};
+  Index moved = 0;
+  bool is_complete = false;
 };
 
 class StreamCode {
@@ -32,7 +42,7 @@ class StreamCode {
   [[nodiscard]] std::vector<Index> tiles() const { return stream_.head().compute_owners.places(); }
   [[nodiscard]] Index window_bytes(Index tile) const;
   // `windows` has that many bytes. Returns those that came from or went to other memories.
-  Index run(Index tile, std::byte* windows, Memories&, Batch& scratch) const;
+  Index run(Index tile, std::byte* windows, const Memories&, StreamTape&, Batch& scratch) const;
 
  private:
   class PieceRunner;
