@@ -4,8 +4,10 @@
 #include "graph/base/error.hpp"
 #include "graph/base/names.hpp"
 #include "graph/io/constant_file.hpp"
+#include "graph/node/annotation.hpp"
 #include "graph/node/strips.hpp"
 #include "mapping/api/mapped_graph.hpp"
+#include "mapping/target/hardware.hpp"
 
 namespace tilewright {
 namespace detail {
@@ -214,6 +216,11 @@ void Graph::map(const Tensor& view, const Layout& layout) {
   };
   const Distribution tiles = tiles_for(node->shape);
   if (node->size() == 0) return;
+  const Hardware& hardware = hardware_of(graph.target);
+  if (Internals::node(layout)->kind == LayoutRule::Kind::dram && !hardware.has_dram()) {
+    const auto* variable = strips_of(node).front().storage->as<Variable>();
+    require_dram("map", variable != nullptr ? "'" + variable->name + "'" : "a constant", hardware);
+  }
   if (is_linear(layout)) {
     map_in_order(graph, node, tiles_for);
   } else if (!map_as_box(graph, node, tiles)) {

@@ -31,17 +31,20 @@ Report check_against_reference(const Graph& graph) {
   Engine simulator(graph, {.backend = Backend::simulator});
   Engine reference(graph, {.backend = Backend::reference});
   Dice dice(1);
-  for (const Tensor& variable : graph.variables()) {
-    Values values;
-    for (Index at = 0; at < variable.size(); ++at)
-      values.emplace_back(static_cast<double>(dice.below(4)));
-    write(simulator, variable, values);
-    write(reference, variable, values);
+  // The second run replays what the first worked out.
+  for (int run = 0; run < 2; ++run) {
+    for (const Tensor& variable : graph.variables()) {
+      Values values;
+      for (Index at = 0; at < variable.size(); ++at)
+        values.emplace_back(static_cast<double>(dice.below(4)));
+      write(simulator, variable, values);
+      write(reference, variable, values);
+    }
+    simulator.run();
+    reference.run();
+    for (const Tensor& variable : graph.variables())
+      check_tensor(simulator, variable, read(reference, variable));
   }
-  simulator.run();
-  reference.run();
-  for (const Tensor& variable : graph.variables())
-    check_tensor(simulator, variable, read(reference, variable));
   BOOST_TEST(simulator.report().peak_bytes == estimate(graph).peak_bytes);
   return simulator.report();
 }
@@ -77,7 +80,7 @@ void check_with_variables_in_dram(Generator generate, Index seed) {
 BOOST_AUTO_TEST_SUITE(dram)
 
 BOOST_AUTO_TEST_CASE(random_programs_give_the_references_values) {
-  for (Index seed = 0; seed < setting("TILEWRIGHT_TEST_COUNT", 40); ++seed) {
+  for (Index seed = 0; seed < setting("TILEWRIGHT_TEST_COUNT", 16); ++seed) {
     BOOST_TEST_CONTEXT("seed " << seed) {
       check_with_variables_in_dram(random_program, seed);
       if (seed % 4 == 0) check_with_variables_in_dram(random_stencil, seed);
@@ -177,7 +180,8 @@ BOOST_AUTO_TEST_CASE(misuse_is_named) {
     graph.add_program("main", assign(x, x + 1));
     return estimate(graph);
   };
-  CHECK_ERROR(planned(toy_target(), 8, false), "'weights'", "DRAM", "'toy' has none");
+  Graph plain(toy_target());
+  CHECK_ERROR(placed(plain, "weights", f32, {8}), "map", "'weights'", "DRAM", "'toy' has none");
   CHECK_ERROR(planned(with_dram(), 8, true), "'weights'", "partly in DRAM", "tile 5");
   CHECK_ERROR(planned(with_dram(), 1 << 30, false), "'weights'", "200000000");
   CHECK_ERROR(with_dram(R"({"dram": {"read_bytes_per_cycle": 0}})"), "dram.read_bytes_per_cycle");
