@@ -207,10 +207,11 @@ double StageCost::on_vector_unit(const Shape& extents, const std::vector<Shape>&
   for (const Operation& operation : operations_) {
     arithmetic += operation.cycles * times(operation.loops);
   }
-  Index widest = 1;
+  Index widest = 1, accesses = 0;
   for (std::size_t at = 0; at < touches_.size(); ++at) {
     if (strides[at].empty()) continue;
     const Touch& touch = touches_[at];
+    ++accesses;
     widest = std::max(widest, touch.bytes);
     const Index spacing = inner < 0 ? 1 : std::max<Index>(std::abs(strides[at][inner]), 1);
     const auto bytes = static_cast<double>(
@@ -230,8 +231,10 @@ double StageCost::on_vector_unit(const Shape& extents, const std::vector<Shape>&
     }
   }
   const double waste = rounded_up(length, lanes) * rounded_up(vectors, core_.workers);
+  const Index rows = inner < 0 ? 1 : points / extents[inner];
   return std::max({arithmetic, loading, storing}) * waste / core_.efficiency +
-         static_cast<double>(runs) * core_.run_cycles;
+         static_cast<double>(runs) * core_.run_cycles +
+         static_cast<double>(rows * accesses) * core_.address_cycles;
 }
 
 // Either factor may be the one whose blocks the unit holds. Each operand is prepared once, and

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 
+#include "graph/stage/dependence.hpp"
 #include "mapping/cost/block_weights.hpp"
 #include "mapping/layout/owned_boxes.hpp"
 #include "mapping/partition/valid_halos.hpp"
@@ -83,6 +85,20 @@ Index bytes_held(const OwnedBoxes& owned, const std::vector<const TileCost::Halo
     bytes += counts[at] * aligned_bytes(held[at], dtype, core);
   }
   return bytes;
+}
+
+// A box around what all tiles load of the buffer in the phase.
+Box read_by(const Phase& phase, int buffer, const Plan& plan) {
+  const Shape& shape = plan.buffers[buffer].shape;
+  std::optional<Box> around;
+  for (const PlacedStage& placed : phase) {
+    for (const Value& value : placed.stage.body) {
+      if (value.op != Op::load || value.access.buffer != buffer) continue;
+      if (const auto box = touched_box(value.access, shape, Box::whole(placed.stage.extents)))
+        around = hull(around.value_or(*box), *box);
+    }
+  }
+  return around.value_or(Box::whole(shape));
 }
 
 // What some steps are expected to run.
@@ -211,14 +227,19 @@ std::vector<CostedPhase> CostModel::cost_block(const Plan& plan, const std::vect
   // later cuts that down to what it really fetched.
   ValidHalos valid(plan);
   std::map<std::pair<int, HaloSource>, int> last_fetch;  // [buffer, source]: a phase
+  std::map<std::pair<int, int>, Box> read;               // [phase, buffer]
   for (int at = 0; at < std::ssize(block); ++at) {
     const Phase& phase = block[at];
     const CostedPhase alone = cost_phase({plan, phase});
     std::vector<EarlierFetch> earlier;
     for (const int position : alone.cost->haloed) {
       const int buffer = alone.buffers[position];
+      const Box& wanted = read[{at, buffer}] = read_by(phase, buffer, plan);
       for (const auto& [fetcher, intact] : valid.of(buffer)) {
-        earlier.push_back({&block[fetcher], buffer, intact});
+        const Box both = intersect(wanted, read.at({fetcher, buffer}));
+        const auto serves = [&](const Box& box) { return intersects(box, both); };
+        if (!both.empty() && std::ranges::any_of(intact, serves))
+          earlier.push_back({&block[fetcher], buffer, intact});
       }
       // This fetch supersedes an earlier one of the same boxes.
       const auto last = last_fetch.try_emplace({buffer, {alone.cost.get(), position}}, at).first;

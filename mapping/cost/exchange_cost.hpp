@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "mapping/target/hardware.hpp"
 
@@ -27,6 +28,13 @@ struct ExchangeCycles {
 inline ExchangeCycles cycles_on_chip(const Fabric& fabric, double busiest, Index hops = 0) {
   return {fabric.sync_cycles,
           fabric.latency_cycles + fabric.hop_cycles * static_cast<double>(hops) + busiest};
+}
+
+// Without the latency. The tiles form chains of √slots, whose ends form another, and the bytes flow
+// through both while each tile combines its own with them.
+inline double cycles_along_route(const Fabric& fabric, double bytes, double slots) {
+  return std::max(port_cycles(fabric, bytes), link_cycles(fabric, bytes)) +
+         2 * (std::sqrt(slots) - 1) * fabric.combining_cycles.value_or(0);
 }
 
 // What comes on top when messages leave their chip, with at most `bytes` into or out of any one.

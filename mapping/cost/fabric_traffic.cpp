@@ -24,6 +24,12 @@ double port_cycles(const Fabric& fabric, const Payload& message) {
   return port_cycles(fabric, bytes_in_all(message), static_cast<double>(message.count));
 }
 
+double channel_cycles(const Dram& dram, const Payload& pages) {
+  if (!pages.is_read) return bytes_in_all(pages) / dram.write_bytes_per_cycle;
+  return std::max(bytes_in_all(pages) / dram.read_bytes_per_cycle,
+                  static_cast<double>(pages.count) * dram.read_cycles);
+}
+
 // On a mesh, a tree that reaches both ends of a line reaches all between them.
 std::vector<Endpoint> ends_of_lines(std::span<const Endpoint> receivers, bool columns) {
   std::map<std::pair<Index, Index>, std::pair<Endpoint, Endpoint>> lines;
@@ -94,9 +100,9 @@ double FabricTraffic::latency_of(const Endpoint& from, const Endpoint& to, int n
 void FabricTraffic::issue(Flow& flow, const Payload& message, Index new_peers) {
   const Packets& packets = fabric_.packets.value();
   const auto count = static_cast<double>(message.count);
-  flow.issue_cycles = std::max(
-      count * fabric_.message_cycles + static_cast<double>(new_peers) * packets.peer_cycles,
-      message.is_read ? count * packets.read_cycles : 0);
+  flow.issue_cycles =
+      count * fabric_.message_cycles + static_cast<double>(new_peers) * packets.peer_cycles;
+  if (flow.reads_a_tile && packets.read_cycles) flow.issue_cycles = count * *packets.read_cycles;
   double& free_at = issuers_[flow.initiator].free_at;
   flow.issue_begins = std::max(free_at, message.start);
   free_at = flow.issue_begins + flow.issue_cycles;
@@ -124,7 +130,7 @@ void FabricTraffic::send(const Endpoint& from, const Endpoint& to, const Payload
   flow.route = switching_.add_route(out, tree, {&in, 1});
   flow.initiator = message.is_read ? routes_.port(to, network, Port::out) : out;
   flow.latency = latency_of(from, to, network);
-  flow.is_limited = message.is_read;
+  flow.reads_a_tile = message.is_read;
   if (message.is_read) {
     flow.send_cycles =
         std::max(flow.send_cycles, bytes_in_all(message) / fabric_.packets->read_bytes_per_cycle);
@@ -252,8 +258,7 @@ void FabricTraffic::use_dram(const Endpoint& tile, const Payload& message,
     Payload part = message;
     part.count = (message.count + visits - 1 - visit) / visits;
     const Index of_all = tile.device * dram.channels + channel;
-    const double at_channel =
-        bytes_in_all(part) / (reads ? dram.read_bytes_per_cycle : dram.write_bytes_per_cycle);
+    const double at_channel = channel_cycles(dram, part);
     channel_cycles_[of_all] += at_channel;
     if (!fabric_.has_routes()) {
       occupy(routes_.port(tile, network, reads ? Port::in : Port::out), 1,

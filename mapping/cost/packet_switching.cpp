@@ -71,7 +71,7 @@ class PacketSwitching::Player {
       const int number = static_cast<int>(trains_.size());
       const double ready_at = flow.issue_begins + static_cast<double>(at) * issuing + lead;
       trains_.push_back({&flow, &initiator, share, ready_at, flow.route.begin});
-      const int awaited = flow.is_limited ? awaited_by(number, packets, in_flight) : none;
+      const int awaited = flow.reads_a_tile ? awaited_by(number, packets, in_flight) : none;
       if (awaited == none) {
         events_.emplace(ready_at, number);
       } else {

@@ -20,8 +20,8 @@ struct Flow {
   Route route;
   Index initiator = 0;  // the port whose core asks for it
   Index packets = 1;
-  bool is_divisible = true;  // others may pass between its packets
-  bool is_limited = false;   // by the reads that its initiator can have in flight
+  bool is_divisible = true;   // others may pass between its packets
+  bool reads_a_tile = false;  // of which its initiator can have only so many in flight
   double issue_begins = 0, issue_cycles = 0;
   double send_cycles = 0, link_cycles = 0, receive_cycles = 0;
   Index channel = -1;  // of DRAM, counting over all devices

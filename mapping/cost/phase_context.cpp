@@ -82,7 +82,7 @@ class KeyWriter {
     if (!is_new) return;
     const Buffer& array = plan_.buffers[buffer];
     add({static_cast<Index>(array.dtype), static_cast<Index>(array.memory),
-         identify_(plan_.distributions[buffer])});
+         Index{plan_.is_partial(buffer)}, identify_(plan_.distributions[buffer])});
   }
 
   const Plan& plan_;

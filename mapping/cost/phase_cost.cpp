@@ -6,10 +6,12 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
 
 #include "mapping/cost/compute_cost.hpp"
+#include "mapping/cost/exchange_cost.hpp"
 #include "mapping/cost/repetition.hpp"
 #include "mapping/cost/stream_cost.hpp"
 #include "mapping/partition/streams.hpp"
@@ -38,6 +40,29 @@ struct Intake {
   std::vector<Gather> gathers;  // tiles that copy the same box get each part of it in one multicast
 };
 
+// The buffer of partial results, if the stage does no more than combine them.
+std::optional<int> partials_combined_by(const Stage& stage, const Plan& plan) {
+  const Value& first = stage.body.front();
+  const auto is_load = [](const Value& value) { return value.op == Op::load; };
+  if (!stage.combiner || std::ranges::count_if(stage.body, is_load) != 1 || !is_load(first) ||
+      !plan.is_partial(first.access.buffer))
+    return std::nullopt;
+  return first.access.buffer;
+}
+
+// The loops along which tiles load different boxes. Nothing where different points may well load
+// the same, as under a division or in the taps of a convolution.
+std::optional<LoopSet> loops_followed(const Access& load, const Stage& stage) {
+  const bool is_plain = stage.combiner ? as_projection(load.index).has_value()
+                                       : std::ranges::all_of(load.index, &IndexExpr::is_affine);
+  if (!is_plain) return std::nullopt;
+  LoopSet loops(stage.extents.size());
+  for (const IndexExpr& index : load.index) {
+    for (const auto& term : index.terms()) loops[term.atom->id] = true;
+  }
+  return loops;
+}
+
 class PhaseCoster {
  public:
   PhaseCoster(const PhaseContext& context, const Hardware& hardware)
@@ -50,9 +75,9 @@ class PhaseCoster {
       stages_.emplace_back(placed.stage, plan_.buffers, hardware.core);
       is_delivery_.push_back(hardware.fabric.overlaps &&
                              is_plain_copy(placed.stage, plan_.buffers));
-      projections_.emplace_back();
+      followed_.emplace_back();
       for (const Value& value : placed.stage.body)
-        projections_.back().push_back(as_projection(value.access.index));
+        followed_.back().push_back(loops_followed(value.access, placed.stage));
     }
     for (const int buffer : context.buffers()) {
       positions_.emplace(buffer, static_cast<int>(positions_.size()));
@@ -68,6 +93,7 @@ class PhaseCoster {
     send_messages();
     send_gathers();
     add_up();
+    combine_along_routes();
     if (detail == Detail::fabric_load) cost_.load = traffic_.load();
     return std::move(cost_);
   }
@@ -77,8 +103,10 @@ class PhaseCoster {
     const std::size_t known = cost_.of_class.size(), count = cost_.classes.representatives.size();
     cost_.of_class.resize(count);
     intakes_.resize(count);
+    first_stage_cycles_.resize(count);
     tbb::parallel_for(known, count, [&](std::size_t at) {
-      cost_tile(cost_.classes.representatives[at], cost_.of_class[at], intakes_[at]);
+      cost_tile(cost_.classes.representatives[at], cost_.of_class[at], intakes_[at],
+                first_stage_cycles_[at]);
     });
   }
 
@@ -114,7 +142,7 @@ class PhaseCoster {
     return required;
   }
 
-  void add_stages(const RequiredRegions& regions, TileCost& tile_cost) const {
+  void add_stages(const RequiredRegions& regions, TileCost& tile_cost, double& of_first) const {
     int started = -1;
     for (const StagePiece& piece : regions.pieces) {
       const StageCost& stage = stages_[piece.stage];
@@ -125,14 +153,15 @@ class PhaseCoster {
       }
       const StageCycles cycles = stage.cycles_by_unit(piece, regions.windows);
       tile_cost.stage_cycles += cycles.total * static_cast<double>(piece.count);
+      if (piece.stage == 0) of_first += cycles.total * static_cast<double>(piece.count);
       tile_cost.matrix_cycles += cycles.on_matrix_unit * static_cast<double>(piece.count);
     }
   }
 
-  void cost_tile(Index tile, TileCost& tile_cost, Intake& intake) const {
+  void cost_tile(Index tile, TileCost& tile_cost, Intake& intake, double& of_first_stage) const {
     const std::vector<RequiredRegions> required = regions_of(tile);
     const RequiredRegions& regions = required.front();
-    add_stages(regions, tile_cost);
+    add_stages(regions, tile_cost, of_first_stage);
     auto valid = still_valid(std::span(required).subspan(1));
     const std::vector<bool> is_shared = shared_windows(regions);
     std::unordered_map<int, OwnedBoxes> owned_boxes;  // [buffer]
@@ -169,11 +198,11 @@ class PhaseCoster {
       for (std::size_t value = 0; value < piece.loaded.size(); ++value) {
         const int window = piece.loaded[value];
         if (window < 0 || regions.windows[window].owned >= 0) continue;
-        const std::optional<Projection>& load = projections_[piece.stage][value];
-        bool follows = load && context_.phase[piece.stage].projection;
+        const std::optional<LoopSet>& followed = followed_[piece.stage][value];
+        bool follows = followed && context_.phase[piece.stage].projection;
         for (int loop = 0; follows && loop < std::ssize(stage.extents); ++loop) {
           follows = piece.points.end[loop] - piece.points.begin[loop] == stage.extents[loop] ||
-                    std::ranges::count(*load, loop, &AxisMap::source) > 0;
+                    (*followed)[loop];
         }
         if (!follows) is_shared[window] = true;
       }
@@ -311,11 +340,41 @@ class PhaseCoster {
       for (const TileCost::Halo& halo : tile_cost.halos) haloed.insert(halo.buffer);
     }
     cost_.haloed.assign(haloed.begin(), haloed.end());
-    const ExchangeTime time = traffic_.time();
+    const ExchangeTime& time = time_ = traffic_.time();
     cycles.on_chip =
         std::round(time.on_chip + static_cast<double>(most_joins_) * hardware_.fabric.route_cycles);
     cycles.between_chips = std::round(time.between_chips);
     cycles.sync = cost_.exchange_bytes > 0 ? std::round(time.sync) : 0;
+  }
+
+  // Each link then carries one tile's partial results, and the receiver has one term to deal with.
+  void combine_along_routes() {
+    const Fabric& fabric = hardware_.fabric;
+    if (!fabric.combining_cycles || cost_.exchange_bytes == 0) return;
+    const Stage& stage = context_.phase.front().stage;
+    const std::optional<int> partials = partials_combined_by(stage, plan_);
+    const auto is_local = [](const PlacedStage& placed) { return !placed.stage.combiner; };
+    if (!partials || !std::ranges::all_of(std::span(context_.phase).subspan(1), is_local)) return;
+    const auto only_copies_those = [&](const TileCost& tile) {
+      return tile.halos.empty() && std::ranges::all_of(tile.copies, [&](const auto& copy) {
+               return copy.buffer == positions_.at(*partials);
+             });
+    };
+    if (!std::ranges::all_of(cost_.of_class, only_copies_those)) return;
+    const auto slots =
+        static_cast<double>(product({stage.extents.begin() + stage.parallel, stage.extents.end()}));
+    const Index bytes =
+        plan_.distributions[*partials].spread().peak * size_of(plan_.buffers[*partials].dtype);
+    const double on_chip =
+        std::round(time_.latency + cycles_along_route(fabric, static_cast<double>(bytes), slots));
+    Cycles& cycles = cost_.cycles;
+    if (on_chip >= cycles.on_chip) return;
+    for (std::size_t kind = 0; kind < cost_.of_class.size(); ++kind) {
+      cost_.of_class[kind].stage_cycles -= first_stage_cycles_[kind] * (1 - 1 / slots);
+      cost_.of_class[kind].copy_cycles = 0;
+    }
+    cycles = {.sync = cycles.sync, .on_chip = on_chip, .between_chips = cycles.between_chips};
+    cost_.take_slowest_tile();
   }
 
   const PhaseContext& context_;
@@ -324,10 +383,12 @@ class PhaseCoster {
   Repetition repetition_;
   std::vector<StageCost> stages_;
   std::vector<bool> is_delivery_;  // [stage]: what it fetches can land where it is to be stored
-  std::vector<std::vector<std::optional<Projection>>> projections_;  // [stage][value] of a load
-  std::unordered_map<int, int> positions_;                           // [buffer]
-  std::vector<Intake> intakes_;                                      // [class]
+  std::vector<std::vector<std::optional<LoopSet>>> followed_;  // [stage][value] of a load
+  std::unordered_map<int, int> positions_;                     // [buffer]
+  std::vector<Intake> intakes_;                                // [class]
+  std::vector<double> first_stage_cycles_;                     // [class], without its start
   FabricTraffic traffic_;
+  ExchangeTime time_;
   Index most_joins_ = 0;  // multicasts that one tile takes part in
   PhaseCost cost_;
 };

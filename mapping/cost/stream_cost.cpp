@@ -18,6 +18,7 @@ class StreamCoster {
       : context_(context),
         plan_(context.plan),
         hardware_(hardware),
+        buffers_(context.buffers()),
         stream_(context.phase, plan_),
         ports_(stream_.ports()),
         chunk_(chunk_of(stream_, hardware)),
@@ -75,10 +76,9 @@ class StreamCoster {
         flows.bytes += bytes_moved(port, piece.points, chunks, tile);
       }
     }
-    const std::vector<int> buffers = context_.buffers();
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       moves_[at] = std::max(moves_[at], moves[at]);
-      const auto position = std::ranges::find(buffers, ports_[at].buffer) - buffers.begin();
+      const auto position = std::ranges::find(buffers_, ports_[at].buffer) - buffers_.begin();
       if (windows[at] > 0) tile_cost.add_copy(static_cast<int>(position), windows[at]);
     }
     steps_ = std::max(steps_, steps);
@@ -289,6 +289,7 @@ class StreamCoster {
   const PhaseContext& context_;
   const Plan& plan_;
   const Hardware& hardware_;
+  std::vector<int> buffers_;
   ChunkStream stream_;
   const std::vector<StreamPort>& ports_;
   Shape chunk_;

@@ -11,6 +11,7 @@
 
 #include "mapping/cost/phase_context.hpp"
 #include "mapping/partition/required_regions.hpp"
+#include "mapping/partition/streams.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -28,6 +29,12 @@ struct Follower {
   }
 };
 using Following = std::vector<Follower>;  // [axis of the frame]; empty for any other layout
+
+struct FollowingStage {
+  const PlacedStage* placed;
+  Following following;
+  std::vector<int> loops;  // [axis of the frame]
+};
 
 Index parts_of(const Distribution& distribution) {
   if (distribution.grid() == nullptr) return 0;
@@ -64,6 +71,13 @@ bool are_independent(const Stage& stage, const std::vector<int>& loops) {
   return std::ranges::adjacent_find(groups) == groups.end();
 }
 
+// A loop that moves along this axis of the stage's compute owners, or -1.
+int loop_along(const PlacedStage& placed, std::size_t axis) {
+  if (placed.projection) return (*placed.projection)[axis].source;
+  const IndexExpr& index = placed.stage.store.index[axis];
+  return index.is_constant() ? -1 : index.terms().front().atom->id;
+}
+
 class Classifier {
  public:
   Classifier(const std::vector<const Distribution*>& distributions, Index tiles)
@@ -82,13 +96,16 @@ class Classifier {
 
   void add_stages(const PhaseContext& context, const Phase& phase) {
     context_ = &context;
+    is_stream_ = is_streamed(context.phase, context.plan);
     for (const PlacedStage& placed : phase) {
-      Following following = placed.projection ? follow(placed.compute_owners) : Following();
+      const bool is_regular =
+          placed.projection ||
+          (!is_stream_ && std::ranges::all_of(placed.stage.store.index, &IndexExpr::is_affine));
+      Following following = is_regular ? follow(placed.compute_owners) : Following();
       std::vector<int> loops;
-      for (const Follower& axis : following)
-        loops.push_back((*placed.projection)[axis.axis].source);
+      for (const Follower& axis : following) loops.push_back(loop_along(placed, axis.axis));
       if (!following.empty() && are_independent(placed.stage, loops)) {
-        stages_.emplace_back(&placed, std::move(following));
+        stages_.push_back({&placed, std::move(following), std::move(loops)});
       } else {
         set_apart(placed.compute_owners);
       }
@@ -184,30 +201,32 @@ class Classifier {
       if (following.empty()) continue;
       seen_.push_back(following[axis].cut(part + 1) - following[axis].cut(part));
     }
-    for (const auto& [placed, following] : stages_) {
+    for (const auto& [placed, following, loops] : stages_) {
       const Stage& stage = placed->stage;
       Box slab = Box::whole(placed->compute_owners.shape());
       slab.begin[following[axis].axis] = following[axis].cut(part);
       slab.end[following[axis].axis] = following[axis].cut(part + 1);
-      auto points = slab.empty() ? std::nullopt
-                                 : preimage(slab, *placed->projection, Box::whole(stage.extents));
-      if (points) points = stage.store.guard.narrow(*points);
+      const auto points = slab.empty() ? std::nullopt : points_storing_in(*placed, slab);
       seen_.push_back(points ? 1 : 0);
       if (!points) continue;
       for (const Index extent : points->extents()) seen_.push_back(extent);
       for (const Value& value : stage.body) {
-        if (value.op == Op::load) look_at_load(value.access, *points, axis, part);
+        if (value.op == Op::load) look_at_load(value.access, *points, loops, axis, part);
       }
     }
     return std::hash<std::string_view>()(
         {reinterpret_cast<const char*>(seen_.data()), seen_.size() * sizeof(Index)});
   }
 
-  void look_at_load(const Access& load, const Box& points, std::size_t axis, Index part) {
+  void look_at_load(const Access& load, const Box& points, const std::vector<int>& loops,
+                    std::size_t axis, Index part) {
     std::optional<Box> box = touched_box(load, context_->plan.buffers[load.buffer].shape, points);
     seen_.push_back(box ? 1 : 0);
     if (!box) return;
-    if (const Following& following = buffers_.at(load.buffer); !following.empty()) {
+    const Following& following = buffers_.at(load.buffer);
+    if (following.empty() && is_stream_) {
+      box = Box::whole(box->extents());
+    } else if (!following.empty()) {
       const Follower& owners = following[axis];
       const Index origin = owners.cut(part);
       Index &begin = box->begin[owners.axis], &end = box->end[owners.axis];
@@ -215,7 +234,16 @@ class Classifier {
       const auto last = std::ranges::lower_bound(*owners.cuts, end);
 
       seen_.push_back(last - first);
-      if (last - first > most_neighbours) {
+      const auto moves_it = [&](int loop) {
+        return loop >= 0 && load.index[owners.axis].coefficient(loop) != 0;
+      };
+      if (is_stream_ && last - first > most_neighbours && load.index[owners.axis].is_affine() &&
+          std::ranges::none_of(loops, moves_it)) {
+        // A stream routes its messages apart from the classes, so only the tile's own share counts.
+        seen_.push_back(end - begin);
+        begin = std::clamp(begin, origin, owners.cut(part + 1));
+        end = std::clamp(end, origin, owners.cut(part + 1));
+      } else if (last - first > most_neighbours) {
         seen_.push_back(part);
       } else {
         for (auto cut = first - 1; cut < last; ++cut) {
@@ -242,7 +270,8 @@ class Classifier {
   std::vector<std::int32_t> in_frame_;  // [tile]: its row-major position there, or -1
   std::vector<bool> is_alone_;          // [tile]
   std::map<int, Following> buffers_;
-  std::vector<std::pair<const PlacedStage*, Following>> stages_;  // that follow the frame
+  std::vector<FollowingStage> stages_;
+  bool is_stream_ = false;
   const PhaseContext* context_ = nullptr;
   const Distribution* last_apart_ = nullptr;
   Shape seen_;

@@ -208,7 +208,7 @@ void explain_dram(const Plan& plan, const Layouts& pinned, std::map<int, Reason>
     } else if (memory == Residence::dram) {
       const bool is_pinned = pinned[buffer] && is_in_dram(pinned[buffer]);
       reasons[buffer] = {is_pinned ? "mapped to DRAM by the program"
-                                   : "spilled to DRAM, since the tiles cannot hold everything"};
+                                   : "spilled to DRAM, since the tiles need the room"};
     }
   }
 }

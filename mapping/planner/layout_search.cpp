@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "mapping/layout/pins.hpp"
@@ -14,6 +15,7 @@
 #include "mapping/partition/split_reduction.hpp"
 #include "mapping/search/group_layouts.hpp"
 #include "mapping/search/hot_region.hpp"
+#include "mapping/search/mesh_square.hpp"
 #include "mapping/search/tilings.hpp"
 
 namespace tilewright::detail {
@@ -73,6 +75,7 @@ class LayoutSearch {
     // A network's layouts follow from its products, and each further plan of it is dear. The other
     // proposals also know nothing of stages with tiles of their own.
     const bool is_placed = has_ranges(planner_.lowered());
+    if (!is_placed && products_ > 0 && fits_on_a_square()) return finish();
     if (products_ > 1 || has_lookups_ || is_placed || planner_.is_sliced()) place_by_first_use();
     if (is_placed || (best_ && products_ >= network_products)) return finish();
     start();
@@ -205,11 +208,26 @@ class LayoutSearch {
            std::ranges::none_of(group.stages, has_own_work);
   }
 
-  void place_by_first_use() {
+  bool fits_on_a_square() {
+    const std::map<int, Distribution> square = layouts_on_a_square(planner_.lowered(), hardware_);
+    const auto is_unmapped = [&](const auto& entry) {
+      return count_unmapped(pinned_[entry.first]) == product(buffers_[entry.first].shape);
+    };
+    if (square.empty() || !std::ranges::all_of(square, is_unmapped)) return false;
+    place_by_first_use(square);
+    return best_->plan.score.overflow == 0;
+  }
+
+  void place_by_first_use(const std::map<int, Distribution>& on_square = {}) {
     Proposal proposal{pinned_};
     std::vector<int> deferred;
     for (int buffer = 0; buffer < std::ssize(buffers_); ++buffer) {
       if (!is_free_[buffer]) continue;
+      if (on_square.contains(buffer)) {
+        put(proposal, buffer, on_square.at(buffer),
+            "on a square of the mesh, along whose lines a product's operands travel");
+        continue;
+      }
       const Buffer& array = buffers_[buffer];
       if (count_unmapped(pinned_[buffer]) == product(array.shape)) {
         deferred.push_back(buffer);

@@ -10,6 +10,7 @@
 #include "mapping/layout/owned_boxes.hpp"
 #include "mapping/partition/alignment.hpp"
 #include "mapping/partition/split_reduction.hpp"
+#include "mapping/search/mesh_square.hpp"
 #include "mapping/search/strip_mining.hpp"
 #include "mapping/search/tilings.hpp"
 
@@ -83,7 +84,6 @@ class SplitEstimator {
   // model is too slow there to try several ways. Operands on the result's grid need only move along
   // its lines.
   [[nodiscard]] bool stays_on_its_grid() const {
-    constexpr Index large_mesh = 15'000;
     if (!fabric_.has_routes() || !cost_.contracts() || !result_.owners ||
         !is_blocked(result_.owners) || result_.owners.spread().places < large_mesh)
       return false;
@@ -92,8 +92,8 @@ class SplitEstimator {
     };
     return std::ranges::all_of(operands_, [&](const Operand& operand) {
       return operand.owners && is_blocked(operand.owners) &&
-             std::ranges::equal(operand.owners.grid()->axes, result_.owners.grid()->axes, {}, steps,
-                                steps);
+             std::ranges::is_permutation(operand.owners.grid()->axes, result_.owners.grid()->axes,
+                                         {}, steps, steps);
     });
   }
 
@@ -198,11 +198,14 @@ class SplitEstimator {
                  core.efficiency;
     };
     double cycles = 0;
+    const Index slots_in_all = slots;
     for (; combines_in_a_tree(slots, static_cast<Index>(results));
          slots = ceil_div(slots, tile_fan_in)) {
       cycles += step(results * tile_fan_in, tile_fan_in);
     }
-    return cycles + step(std::max(results, real(slots)), real(slots));
+    cycles += step(std::max(results, real(slots)), real(slots));
+    if (!fabric_.combining_cycles) return cycles;
+    return std::min(cycles, step(results, 1) + cycles_along_route(fabric_, 0, real(slots_in_all)));
   }
 
   [[nodiscard]] ReductionSplit estimated(const Distribution& loops, bool on_owners) const {

@@ -44,6 +44,17 @@ void place_beside_results(const Access& access, const Stage& epilogue, int resul
               hardware);
 }
 
+// A tile that owns many results may have no room for all their partial results at once.
+Index slices_to_combine(const Stage& stage, const Plan& plan, Index room, const Core& core) {
+  const Distribution& owners = plan.distributions[stage.store.buffer];
+  const Index results = product({stage.extents.begin(), stage.extents.begin() + stage.parallel});
+  if (!stage.combiner || results == 0 || plan.buffers[stage.store.buffer].is_off_chip()) return 1;
+  const Index bytes = std::min(owners.spread().peak, results) * (product(stage.extents) / results) *
+                      size_of(stage.body[stage.results.front()].type);
+  constexpr Index most_slices = 16;
+  return bytes > core.bytes ? std::min(ceil_div(bytes, room), most_slices) : 1;
+}
+
 }  // namespace
 
 ReductionSearch::ReductionSearch(const Lowered& lowered, SearchBudget& budget) : budget_(budget) {
@@ -173,8 +184,13 @@ void ReductionSearch::emit(Stage stage, const ReductionSplit& split, Index room,
     // Copies last for a whole phase, so large ones must not share it with others.
     step->starts_phase = step >= reduces && split.bytes > room / 4;
     if (step == reduces) step->stream_bytes = split.stream_bytes;
-    if (step == reduces && split.slices > 1) {
-      std::ranges::move(sliced_reduction(*step, split.slices), std::back_inserter(stages));
+    const bool combines = step != reduces && step + 1 == steps.end();
+    const Index slices = step == reduces ? split.slices
+                         : combines
+                             ? slices_to_combine(step->stage, plan, room, budget_.hardware().core)
+                             : 1;
+    if (slices > 1) {
+      std::ranges::move(sliced_reduction(*step, slices), std::back_inserter(stages));
     } else {
       stages.push_back(std::move(*step));
     }

@@ -46,8 +46,9 @@ struct Core {
   double function_ops = 10;  // what a division, a root or a transcendental counts as
   double efficiency = 1;     // the fraction of its vector and port rates that a loop sustains
   double load_bytes_per_cycle = 16, store_bytes_per_cycle = 8, copy_bytes_per_cycle = 8;
-  double stage_cycles = 0;  // to start a stage
-  double run_cycles = 0;    // to start each contiguous run of a loop or a copy
+  double stage_cycles = 0;    // to start a stage
+  double run_cycles = 0;      // to start each contiguous run of a loop or a copy
+  double address_cycles = 0;  // to find where each row of an operand starts, even within a run
 };
 
 struct Coordinates {
@@ -65,8 +66,8 @@ struct Network {
 // Wormhole switching: a packet holds every link that it has reached while it waits for the next.
 struct Packets {
   Index bytes = 8192, header_bytes = 0;
-  double peer_cycles = 0;  // to address another tile than the last
-  double read_cycles = 0;  // the least between two requests of a tile
+  double peer_cycles = 0;                  // to address another tile than the last
+  std::optional<double> read_cycles = {};  // to ask a tile for data, where that is not as to write
   // Of a link, for one receiver's answer to one packet. With it, a transfer ends when that is back.
   std::optional<double> acknowledgement_cycles = {};
   double read_bytes_per_cycle = std::numeric_limits<double>::infinity();  // that a tile serves
@@ -94,6 +95,8 @@ struct Fabric {
   double link_bytes_per_cycle = 4;
   double hop_cycles = 0;
   std::optional<Packets> packets;
+  // With it, partial results are combined as they pass from tile to tile, and each takes this long.
+  std::optional<double> combining_cycles;
 
   [[nodiscard]] bool has_routes() const { return topology != Topology::any_to_any; }
   [[nodiscard]] bool is_acknowledged() const { return packets && packets->acknowledgement_cycles; }
@@ -127,6 +130,7 @@ struct Dram {
   double read_bytes_per_cycle = 1, write_bytes_per_cycle = 1;  // of a channel
   double read_latency_cycles = 0, write_latency_cycles = 0;    // on top of the fabric's
   int read_network = 0, write_network = 0;
+  double read_cycles = 0;  // the least that a read takes at a channel, however small
 };
 
 struct Hardware {

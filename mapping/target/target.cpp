@@ -86,10 +86,12 @@ MatrixUnit read_matrix_unit(const JsonField& field) {
 Core read_core(const JsonField& field) {
   field.allow_only({"bytes", "alignment", "workers", "vector_bytes", "vector_ops", "matrix_ops",
                     "function_ops", "efficiency", "load_bytes_per_cycle", "store_bytes_per_cycle",
-                    "copy_bytes_per_cycle", "stage_cycles", "run_cycles", "matrix_unit"});
+                    "copy_bytes_per_cycle", "stage_cycles", "run_cycles", "address_cycles",
+                    "matrix_unit"});
   const JsonField bytes = field["bytes"];
   const auto other_matrix_ops = field["matrix_ops"].find("other");
   const auto unit = field.find("matrix_unit");
+  const auto address_cycles = field.find("address_cycles");
   return {
       .bytes = bytes.value() == "unlimited" ? Core::unlimited : bytes.integer(1),
       .alignment = field["alignment"].integer(1, 1 << 20),
@@ -104,7 +106,8 @@ Core read_core(const JsonField& field) {
       .store_bytes_per_cycle = rate(field["store_bytes_per_cycle"]),
       .copy_bytes_per_cycle = rate(field["copy_bytes_per_cycle"]),
       .stage_cycles = delay(field["stage_cycles"]),
-      .run_cycles = delay(field["run_cycles"])};
+      .run_cycles = delay(field["run_cycles"]),
+      .address_cycles = address_cycles ? delay(*address_cycles) : 0};
 }
 
 // The coordinates along one axis that hold tiles: all of them unless they are listed.
@@ -157,8 +160,9 @@ Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
                                         "message_cycles", "sync_cycles",          "multicast",
                                         "launch_cycles",  "route_cycles",         "overlaps"};
   if (fabric.has_routes()) {
-    keys.insert(keys.end(), {"width", "height", "columns", "rows", "networks",
-                             "link_bytes_per_cycle", "hop_cycles", "lockstep", "packets"});
+    keys.insert(keys.end(),
+                {"width", "height", "columns", "rows", "networks", "link_bytes_per_cycle",
+                 "hop_cycles", "lockstep", "packets", "combining_cycles"});
   }
   field.allow_only(keys);
   fabric.port_bytes_per_cycle = rate(field["port_bytes_per_cycle"]);
@@ -187,6 +191,7 @@ Fabric read_fabric(const JsonField& field, Index tiles, Index devices) {
     fabric.packets = Packets();
   }
   read_optional(field, "packets", fabric.packets, read_packets);
+  read_optional(field, "combining_cycles", fabric.combining_cycles, delay);
   if (const auto networks = field.find("networks")) {
     fabric.networks = read_networks(*networks, fabric.topology);
   }
@@ -233,7 +238,7 @@ ChipLinks read_chip_links(const JsonField& field, Index devices) {
 Dram read_dram(const JsonField& field, const Fabric& fabric) {
   field.allow_only({"channels", "channel_bytes", "page_bytes", "read_bytes_per_cycle",
                     "write_bytes_per_cycle", "read_latency_cycles", "write_latency_cycles",
-                    "read_network", "write_network"});
+                    "read_network", "write_network", "read_cycles"});
   constexpr Index most_channels = 1 << 12, most_bytes = Index{1} << 44;
   Dram dram{.channel_bytes = field["channel_bytes"].integer(1, most_bytes),
             .read_bytes_per_cycle = rate(field["read_bytes_per_cycle"]),
@@ -257,6 +262,7 @@ Dram read_dram(const JsonField& field, const Fabric& fabric) {
   read_optional(field, "page_bytes", dram.page_bytes, count);
   read_optional(field, "read_network", dram.read_network, network);
   read_optional(field, "write_network", dram.write_network, network);
+  read_optional(field, "read_cycles", dram.read_cycles, delay);
   return dram;
 }
 

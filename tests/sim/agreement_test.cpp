@@ -1,6 +1,9 @@
 // The cost model takes short cuts. The simulator and shard_of take none, and so check it.
 #include <boost/test/unit_test.hpp>
 
+#include <set>
+
+#include "mapping/cost/chunks.hpp"
 #include "mapping/cost/compute_cost.hpp"
 #include "mapping/cost/memory_use.hpp"
 #include "mapping/partition/streams.hpp"
@@ -15,16 +18,60 @@ using namespace tilewright::testing;
 
 namespace {
 
-double stage_cycles(const Plan& plan, const Phase& phase, Index tile, const Core& core) {
+double stage_cycles(const Plan& plan, const Phase& phase, Index tile, const Hardware& hardware) {
   const RequiredRegions regions = required_regions_of(plan, phase, tile);
+  const auto cost_of = [&](int at) {
+    return StageCost(phase[at].stage, plan.buffers, hardware.core);
+  };
   std::set<int> started;
   double cycles = 0;
   for (const StagePiece& piece : regions.pieces) {
+    const StageCost cost = cost_of(piece.stage);
+    const bool is_rounding = !started.empty() && cost.rounds_results_of(cost_of(*started.rbegin()));
+    const bool is_delivered = hardware.fabric.overlaps &&
+                              is_plain_copy(phase[piece.stage].stage, plan.buffers) &&
+                              regions.windows[piece.loaded.front()].owned < 0;
+    if (is_rounding || is_delivered) continue;
     started.insert(piece.stage);
-    cycles +=
-        StageCost(phase[piece.stage].stage, plan.buffers, core).cycles(piece, regions.windows);
+    cycles += cost.cycles(piece, regions.windows);
   }
-  return cycles + core.stage_cycles * static_cast<double>(started.size());
+  return cycles + hardware.core.stage_cycles * static_cast<double>(started.size());
+}
+
+// Goes through every chunk. The model takes a piece's first chunk to stand for all whole ones,
+// which is exact unless guards or divisions make them differ.
+void check_stream_on_tile(const Plan& plan, const Phase& phase, Index tile,
+                          const Hardware& hardware, const TileCost& modelled) {
+  const ChunkStream stream(phase, plan);
+  const Shape chunk = chunk_of(stream, hardware);
+  const Stage& head = stream.stages().front();
+  const StageCost of_head(head, plan.buffers, hardware.core);
+  const StageCost of_last(stream.stages().back(), plan.buffers, hardware.core);
+  const bool has_epilogue = phase.size() > 1 && !of_last.rounds_results_of(of_head);
+  double cycles = 0;
+  for (const StreamPiece& piece : stream.pieces_of(tile)) {
+    if (is_plain_copy(head, plan.buffers)) continue;
+    const Chunks chunks(chunk, piece.points.extents());
+    for_each_cell(chunks.counts, [&](const Corner& cell) {
+      Box points = piece.points;
+      for (std::size_t loop = 0; loop < cell.size(); ++loop) {
+        points.begin[loop] += cell[loop] * chunks.extents[loop];
+        points.end[loop] = std::min(points.end[loop], points.begin[loop] + chunks.extents[loop]);
+      }
+      cycles += hardware.core.stage_cycles + of_head.cycles(points);
+      if (has_epilogue && std::count(cell.begin() + head.parallel, cell.end(), 0) ==
+                              std::ssize(cell) - head.parallel)
+        cycles += hardware.core.stage_cycles + of_last.cycles(points);
+    });
+  }
+  bool chunks_differ = false;
+  for (const Stage& stage : stream.stages()) {
+    for_each_access(stage, [&](const Access& access) {
+      chunks_differ = chunks_differ || !access.guard.always() ||
+                      !std::ranges::all_of(access.index, &IndexExpr::is_affine);
+    });
+  }
+  BOOST_REQUIRE_SMALL(modelled.stage_cycles - cycles, 0.501 + (chunks_differ ? 0.1 * cycles : 0));
 }
 
 void check_tile_by_tile(const Graph& graph) {
@@ -37,7 +84,11 @@ void check_tile_by_tile(const Graph& graph) {
     const Shard shard = shard_of(plan, tile);
     for (std::size_t block = 0; block < plan.blocks.size(); ++block) {
       for (std::size_t phase = 0; phase < plan.blocks[block].size(); ++phase) {
-        if (is_streamed(plan.blocks[block][phase], plan)) continue;
+        const TileCost& modelled = cost.blocks[block][phase].cost->of_tile(tile);
+        if (is_streamed(plan.blocks[block][phase], plan)) {
+          check_stream_on_tile(plan, plan.blocks[block][phase], tile, hardware, modelled);
+          continue;
+        }
         Index& bytes = received[{block, phase}];
         for (const auto& [from, local_buffer, box] : shard.blocks[block][phase].incoming) {
           if (from == tile) continue;
@@ -46,10 +97,9 @@ void check_tile_by_tile(const Graph& graph) {
           sent.try_emplace({block, phase}, hardware)
               .first->second.send(endpoint_of(hardware, from), endpoint_of(hardware, tile), {size});
         }
-        if (hardware.fabric.overlaps) continue;  // it makes some stages needless
-        BOOST_REQUIRE_SMALL(cost.blocks[block][phase].cost->of_tile(tile).stage_cycles -
-                                stage_cycles(plan, plan.blocks[block][phase], tile, hardware.core),
-                            0.501);
+        BOOST_REQUIRE_SMALL(
+            modelled.stage_cycles - stage_cycles(plan, plan.blocks[block][phase], tile, hardware),
+            0.501);
       }
     }
   }
@@ -171,6 +221,47 @@ BOOST_AUTO_TEST_CASE(estimate_equals_the_simulators_report) {
       engine.run();
       BOOST_REQUIRE_EQUAL(engine.report().json(), estimate(graph).json());
     }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(slices_of_an_update_in_place_cost_what_their_tiles_do) {
+  for (Index seed = 0; seed < setting("TILEWRIGHT_TEST_COUNT", 8); ++seed) {
+    BOOST_TEST_CONTEXT("seed " << seed) {
+      Dice dice(seed);
+      Graph graph(toy_target(R"({"tiles_per_device": 64, "tile": {"bytes": 8192}})"));
+      const Tensor u =
+          graph.variable("u", f32, {dice.between(36, 40) * 8, dice.between(28, 32) * 8});
+      graph.map(u, Layout::blocks({8, 8}));
+      const Boundary boundary = dice.boundary();
+      graph.add_program("main", assign(u, shift(u, {1, 0}, boundary) + shift(u, {-1, 0}, boundary) +
+                                              shift(u, {0, dice.between(-2, 2)}, boundary)));
+      BOOST_REQUIRE(plan_text(graph).find(".slice") != std::string::npos);
+      check_tile_by_tile(graph);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(streams_along_long_rows_cost_what_their_tiles_do) {
+  for (const bool is_transposed : {false, true}) {
+    Graph graph(toy_target(R"({"tiles_per_device": 1296, "tile": {"bytes": 1024},
+        "fabric": {"topology": "mesh", "width": 36, "height": 36, "link_bytes_per_cycle": 4,
+                   "hop_cycles": 1, "overlaps": true}})"));
+    const auto matrix = [&](const std::string& name, const Shape& shape) {
+      const Tensor variable = graph.variable(name, f32, shape);
+      graph.map(variable, Layout::blocks({36, 36}));
+      return variable;
+    };
+    const Tensor a = matrix("a", {100, 110}), c = matrix("c", {100, 90});
+    const Tensor b = is_transposed ? matrix("b", {90, 110}).transpose() : matrix("b", {110, 90});
+    graph.add_program("main", assign(c, matmul(a, b)));
+    const auto found = plan_on_tiles(graph);
+    BOOST_REQUIRE(std::ranges::any_of(found->plan.blocks.front(), [&](const Phase& phase) {
+      return is_streamed(phase, found->plan);
+    }));
+    check_tile_by_tile(graph);
+    Engine engine(graph, {.backend = Backend::simulator});
+    engine.run();
+    BOOST_TEST(engine.report().exchange_bytes == estimate(graph).exchange_bytes);
   }
 }
 

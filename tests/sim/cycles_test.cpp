@@ -108,6 +108,74 @@ BOOST_AUTO_TEST_CASE(packets_have_headers_an_issue_time_and_a_way_back) {
   BOOST_TEST(replayed(grid, to_a_row + "false}") == latency + 104 + 4 * 2 * 2 * 3);
 }
 
+BOOST_AUTO_TEST_CASE(a_read_has_an_issue_time_of_its_own) {
+  const Target grid = toy_grid(R"({"message_cycles": 20, "hop_cycles": 0,
+                                   "packets": {"bytes": 100, "read_cycles": 12}})");
+  BOOST_TEST(replayed(grid, R"({"from": 0, "to": 2, "bytes": 4, "count": 4})") == 10 + 3 * 12 + 1);
+}
+
+BOOST_AUTO_TEST_CASE(small_reads_take_a_channel_longer_than_their_bytes) {
+  const Target target = toy_target(R"({"dram": {"channels": 1, "channel_bytes": 1000000,
+      "read_bytes_per_cycle": 4, "write_bytes_per_cycle": 4, "read_latency_cycles": 0,
+      "write_latency_cycles": 0, "read_cycles": 9}})");
+  const std::string read = R"({"from": {"dram": []}, "to": 0, "count": 10, "bytes": )";
+  const std::string write = R"({"from": 0, "to": {"dram": []}, "count": 10, "bytes": )";
+  BOOST_TEST(replayed(target, read + "16}") == 10 + 10 * 9);
+  BOOST_TEST(replayed(target, read + "200}") == 10 + 10 * 50);
+  BOOST_TEST(replayed(target, write + "24}") == 10 + 10 * 6);
+}
+
+BOOST_AUTO_TEST_CASE(sums_along_a_route_cross_each_link_once) {
+  const auto exchange = [](const std::string& more) {
+    Graph graph(toy_grid(R"({"width": 16, "height": 1)" + more + "}"));
+    const Tensor x = graph.variable("x", f32, {16 * 20, 100}), y = graph.variable("y", f32, {100});
+    graph.map(x, Layout::blocks({16, 1}));
+    graph.map(y, 0);
+    graph.add_program("main", assign(y, sum(x, {0})));
+    return estimate(graph).exchange_cycles;
+  };
+  BOOST_TEST(exchange("") == 10 + 15 * 3 + 15 * 100);
+  BOOST_TEST(exchange(R"(, "combining_cycles": 5)") == 10 + 15 * 3 + 100 + 2 * (4 - 1) * 5);
+}
+
+BOOST_AUTO_TEST_CASE(partial_results_that_overflow_their_owner_are_combined_in_slices) {
+  Graph graph(toy_target());
+  const Tensor x = graph.variable("x", f32, {16 * 4, 400}), y = graph.variable("y", f32, {400});
+  graph.map(x, Layout::blocks({16, 1}));
+  graph.map(y, 0);
+  graph.add_program("main", assign(y, sum(x + 1, {0})));
+  Engine engine(graph, {.backend = Backend::simulator});
+  engine.run();
+  BOOST_TEST(engine.read<float>(y) == std::vector<float>(400, 16 * 4));
+}
+
+BOOST_AUTO_TEST_CASE(a_product_on_a_wafer_is_as_quick_as_on_any_square_of_tiles) {
+  const auto cycles = [](bool is_transposed, Index rows) {
+    Graph graph(toy_target(R"({"tiles_per_device": 18000, "tile": {"matrix_ops": {"f32": null}},
+        "fabric": {"topology": "mesh", "width": 125, "height": 144, "link_bytes_per_cycle": 4,
+                   "hop_cycles": 1, "overlaps": true, "route_cycles": 50}})"));
+    const auto matrix = [&](const std::string& name) {
+      const Tensor variable = graph.variable(name, f32, {2000, 2000});
+      if (rows > 0) graph.map(variable, Layout::blocks({rows, 125}));
+      return variable;
+    };
+    const Tensor b = matrix("b");
+    graph.add_program("main",
+                      assign(matrix("c"), matmul(matrix("a"), is_transposed ? b.transpose() : b)));
+    return estimate(graph).cycles;
+  };
+  const Index by_hand = std::min(cycles(false, 125), cycles(false, 100));
+  BOOST_TEST(cycles(false, 0) <= by_hand);
+  BOOST_TEST(cycles(true, 0) <= by_hand * 11 / 10);
+}
+
+BOOST_AUTO_TEST_CASE(each_row_of_each_operand_needs_an_address) {
+  const auto cycles = [](const std::string& changes) {
+    return on_one_tile(toy_target(changes), f32, {50, 4}, add).cycles;
+  };
+  BOOST_TEST(cycles(R"({"tile": {"address_cycles": 2}})") == cycles("{}") + 50 * 3 * 2);
+}
+
 BOOST_AUTO_TEST_CASE(packets_never_beat_the_loads_and_never_deadlock) {
   for (Index seed = 0; seed < 30; ++seed) {
     Dice dice(seed);

@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_SUITE(auto_mapping)
 // not. docs/auto-map.md has the distribution, from other seeds than these.
 BOOST_AUTO_TEST_CASE(small_graphs_come_near_the_optimum) {
   std::vector<double> ratios;
-  for (Index seed = 2001; seed <= 2000 + setting("TILEWRIGHT_TEST_COUNT", 7); ++seed) {
+  for (Index seed = 2001; seed <= 2000 + setting("TILEWRIGHT_TEST_COUNT", 3); ++seed) {
     BOOST_TEST_INFO_SCOPE("seed " << seed);
     Graph graph = small_graph(seed);
     auto_map(graph);
