@@ -18,12 +18,15 @@ def product_cycles(row: Json, target: Json) -> float:
     def matrix(name: str, rows: int, columns: int) -> tw.Tensor:
         return placed(graph, name, tw.f16, [rows, columns], tw.Layout.blocks([side, side]))
 
-    b = matrix("b", row["k"], row["n"])
     if "m" in row:
-        product = matrix("a", row["m"], row["k"]) @ b
+        product = matrix("a", row["m"], row["k"]) @ matrix("b", row["k"], row["n"])
         return cycles_of(graph, tw.assign(matrix("c", row["m"], row["n"]), product))
-    # The measured program ends with a copy of the result on every row of tiles.
-    product = graph.variable("x", tw.f16, [1, row["k"]]) @ b
+    # The measured program starts with a copy of the vector on every column of tiles, sums each
+    # column into one tile, and ends with a copy of the result on every row.
+    shape = [row["k"], side, row["n"] // side]
+    weights = placed(graph, "w", tw.f16, shape, tw.Layout.blocks([side, side, 1]))
+    sums = tw.einsum("kc,kcn->cn", [matrix("x", row["k"], side), weights])
+    product = tw.with_layout(sums, tw.Layout.blocks([side, 1])).reshape([1, row["n"]])
     return cycles_of(graph, tw.assign(matrix("y", side, row["n"]), product))
 
 

@@ -1,5 +1,6 @@
 """Products, and a whole model, on Tenstorrent's chips."""
 
+import copy
 import json
 import math
 from collections.abc import Iterator
@@ -68,6 +69,24 @@ def formula_of(kind: Json, inputs: list[tw.Tensor], shape: list[int]) -> tw.Tens
     return tw.erf(x) if op == "Unary" else x.reshape(shape)
 
 
+def in_librarys_blocks(kind: Json) -> Json:
+    """Arithmetic on whole 32 × 32 tiles. A product that names blocks gives each core whole ones."""
+    if kind["op"] in ("Embeddings", "Reshape", "TilizeWithValPadding", "Transpose"):
+        return kind
+    kind, attributes = copy.deepcopy(kind), kind["attrs"]
+    for tensor in kind["inputs"] + kind["outputs"]:
+        tensor[0] = tensor[1]
+    if "M_block_size" in attributes:
+        a, b, bias, result = (tensor[0] for tensor in kind["inputs"] + kind["outputs"])
+        across, down = attributes["compute_with_storage_grid_size"]
+        rows = 32 * down * attributes["M_block_size"]
+        columns = 32 * across * attributes["N_block_size"]
+        a[-2] = result[-2] = math.ceil(result[-2] / rows) * rows
+        b[-1] = bias[-1] = result[-1] = math.ceil(result[-1] / columns) * columns
+        bias[-2] = 1
+    return kind
+
+
 def predict_op(kind: Json, target: Json) -> float:
     width = min(kind["cores"], len(target["fabric"]["columns"]))
     graph = tw.Graph(load_target(on_workers(target, width, math.ceil(kind["cores"] / width))))
@@ -88,9 +107,14 @@ def model(path: Path) -> Iterator[Series]:
         [ns for kind, _, ns, _ in data["rows"] if kind == at] for at in range(len(data["kinds"]))
     ]
 
-    def predict(target: Json) -> list[float]:
-        kinds = zip(data["kinds"], runs, strict=True)
-        return [predict_op(kind, target) * len(own) for kind, own in kinds]
+    def predict(kinds: list[Json], target: Json) -> list[float]:
+        return [predict_op(kind, target) * len(own) for kind, own in zip(kinds, runs, strict=True)]
 
     measured = [math.fsum(own) for own in runs]
-    yield Series("CLIP encoder", "all ops", "wormhole", measured, predict, is_summed=True)
+    for group, kinds in (
+        ("CLIP encoder", data["kinds"]),
+        ("CLIP encoder in its library's blocks", [*map(in_librarys_blocks, data["kinds"])]),
+    ):
+        yield Series(
+            group, "all ops", "wormhole", measured, partial(predict, kinds), is_summed=True
+        )
