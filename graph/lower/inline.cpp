@@ -10,10 +10,34 @@
 namespace tilewright::detail {
 namespace {
 
+// Axes are matched in the smallest groups of equal size. An index that a guard keeps in range then
+// cannot seem to carry into the axes beside its group.
+Indices reshaped(const Indices& index, const Shape& from, const Shape& to) {
+  if (product(from) == 0) return Indices(to.size());
+  Indices moved;
+  for (Index first = 0; moved.size() < to.size();) {
+    const auto begin = to.begin() + std::ssize(moved);
+    auto end = begin + 1;
+    Index last = first;
+    for (Index taken = 1, given = *begin; taken != given;) {
+      if (taken < given) {
+        taken *= from[last++];
+      } else {
+        given *= *end++;
+      }
+    }
+    const IndexExpr position = flatten({index.begin() + first, index.begin() + last},
+                                       {from.begin() + first, from.begin() + last});
+    std::ranges::move(unflatten(position, {begin, end}), std::back_inserter(moved));
+    first = last;
+  }
+  return moved;
+}
+
 // Where an element of a Restride or Reshape lies in its input.
 Indices index_in_input(const Node& view, const Indices& index) {
   const auto* restride = view.as<Restride>();
-  if (!restride) return unflatten(flatten(index, view.shape), view.inputs[0]->shape);
+  if (!restride) return reshaped(index, view.shape, view.inputs[0]->shape);
   Indices moved(restride->offset.begin(), restride->offset.end());
   for (std::size_t to = 0; to < moved.size(); ++to) {
     for (std::size_t from = 0; from < index.size(); ++from) {

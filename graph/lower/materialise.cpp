@@ -39,7 +39,8 @@ struct FormulaUse {
   int stage;
   double points;
   bool in_sum;
-  bool is_factor = false;  // of a contraction, which every tile that needs it must compute
+  bool is_factor = false;     // of a contraction, which every tile that needs it must compute
+  bool is_scattered = false;  // one point at a time, so a stack computes all its layers at each
 };
 
 class Materialiser {
@@ -233,13 +234,39 @@ class Materialiser {
     }
   }
 
+  // The borders of a pad on several axes are many uses of few points, which guards mostly rule out.
+  [[nodiscard]] bool has_many_uses(int at) const {
+    constexpr std::size_t borders_to_a_use = 8;
+    const std::size_t uses = uses_[at].size();
+    if (uses <= costs_.max_uses) return false;
+    if (costs_.tiles || !formulas_[at].node->as<Concat>()) return true;
+    return uses > borders_to_a_use * costs_.max_uses || inlined_[at].cost > costs_.negligible ||
+           std::cmp_greater(std::ranges::count_if(uses_[at],
+                                                  [&](const auto& entry) {
+                                                    return entry.second.points * 4 > size_of(at);
+                                                  }),
+                            costs_.max_uses);
+  }
+
+  [[nodiscard]] bool is_costly_to_scatter(int at) const {
+    if (costs_.tiles || !formulas_[at].node->as<Concat>() ||
+        std::ranges::none_of(uses_[at],
+                             [](const auto& entry) { return entry.second.is_scattered; }))
+      return false;
+    double all_layers = 0;
+    for (const int input : formulas_[at].inputs) all_layers += as_input(input).cost;
+    return all_layers - inlined_[at].cost > 2 * costs_.negligible;
+  }
+
   [[nodiscard]] Stored reason_by_cost(int at) const {
     const Node& node = *formulas_[at].node;
     const InlinedSize& inlined = inlined_[at];
     if (node.inputs.empty() || is_reindexing(node) || node.size() == 0) return Stored::no;
-    if (uses_[at].size() > costs_.max_uses && inlined.values > 2) return Stored::many_uses;
+    if (has_many_uses(at) && inlined.values > 2) return Stored::many_uses;
+    if (is_costly_to_scatter(at)) return Stored::costly;
     if (!node.as<Elementwise>() || is_widening(node)) return Stored::no;
     if (costs_.tiles && (widens_a_product(at) || ends_an_epilogue(at))) return Stored::costly;
+    if (!costs_.tiles && is_reused_factor(at) && finishes_a_product(at)) return Stored::costly;
     if (inlined.cost <= costs_.negligible) return Stored::no;
 
     double evaluations = 0, fetches = 0;
@@ -296,15 +323,34 @@ class Materialiser {
     });
   }
 
+  [[nodiscard]] bool is_reused_factor(int at) const {
+    return std::ranges::any_of(uses_[at], [&](const auto& entry) {
+      return entry.second.is_factor && entry.second.points > costs_.few_evaluations * size_of(at);
+    });
+  }
+
+  // Whether a product's kernel can store it in place of its own sums, as it can their bias,
+  // activation and cast. The next product then copies plain, narrow tiles.
+  [[nodiscard]] bool finishes_a_product(int at) const {
+    const auto long_axes = [&](int formula) {
+      Shape shape = formulas_[formula].node->shape;
+      std::erase(shape, 1);
+      return shape;
+    };
+    return std::ranges::any_of(formulas_[at].inputs, [&](int input) {
+      const Formula& formula = formulas_[input];
+      if (formula.users > 1 || long_axes(input) != long_axes(at)) return false;
+      if (formula.node->as<Reduce>()) return is_product(formula.inputs[0]);
+      return (formula.node->as<Elementwise>() || formula.node->as<Reshape>()) &&
+             !formula.is_stored() && finishes_a_product(input);
+    });
+  }
+
   // A tile multiplies at the rate of the widest type that it loads.
   [[nodiscard]] bool widens_a_product(int at) const {
-    const auto is_reused = [&](const auto& entry) {
-      return entry.second.is_factor && entry.second.points > costs_.few_evaluations * size_of(at);
-    };
     const auto is_wider = [&](int buffer) { return element_bytes(buffer) > element_bytes(at); };
     return formulas_[at].node->dtype != boolean && !outgrows(at, inlined_[at].buffers) &&
-           std::ranges::any_of(uses_[at], is_reused) &&
-           std::ranges::any_of(inlined_[at].buffers, is_wider);
+           is_reused_factor(at) && std::ranges::any_of(inlined_[at].buffers, is_wider);
   }
 
   void pass_uses_down(int at) {
@@ -319,6 +365,7 @@ class Materialiser {
     }
     for (const int input : formula.inputs) {
       for (auto [number, use] : uses) {
+        if (node.as<Scatter>()) use.is_scattered = input != formula.inputs[0];
         if (node.as<Concat>()) use.points *= size_of(input) / std::max(size_of(at), 1.0);
         if (node.as<Reduce>() && !formula.is_stored()) use.points *= terms_of(at);
         if (costs_.tiles && !use.is_factor) use.points /= repeats_in_a_row(node);
