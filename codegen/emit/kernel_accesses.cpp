@@ -12,7 +12,7 @@ constexpr Index bytes_ahead = 2048;
 }  // namespace
 
 std::vector<KernelBuilder::Segment> KernelBuilder::segments_of(const std::vector<Access>& accesses,
-                                                               bool must_be_full) const {
+                                                               bool must_be_full) {
   std::map<Access, Segment> blocks;
   std::vector<Segment> segments;
   for (int at = 0; at < std::ssize(accesses); ++at) {
@@ -20,7 +20,8 @@ std::vector<KernelBuilder::Segment> KernelBuilder::segments_of(const std::vector
     Index alignment = widest_access / size_of(part_of(context_.arrays[access.buffer].dtype));
     for (const auto& term : access.index[0].terms())
       alignment = std::gcd(alignment, term.coefficient);
-    if (uses_lane(access) || access.index[0].is_constant()) alignment = 1;
+    if (uses_lane(access) || has_varying_data(access) || access.index[0].is_constant())
+      alignment = 1;
     const Index position = floor_mod(access.index[0].constant(), alignment);
     Access first = access;
     first.index[0] = first.index[0] - position;
@@ -74,15 +75,49 @@ void KernelBuilder::emit(std::vector<int> values) {
     accesses.push_back(body[value].access);
   }
   // A segment's address may need data, which the first of its members needs too.
+  auto next = needed.begin();
   for (const Segment& segment : segments_of(accesses, false)) {
     std::vector<int> data;
     for_each_input(segment.first, [&](int input) { data.push_back(input); });
     if (!data.empty()) emit(data);
     emit_loads(segment, loads);
+    for (; loads_late && next != needed.end(); ++next) {
+      if (is_emitted(*next)) continue;
+      if (body[*next].op == Op::load) break;
+      emit_value(*next);
+    }
   }
   for (const int value : needed) {
     if (!is_emitted(value)) emit_value(value);
   }
+}
+
+bool KernelBuilder::has_varying_data(const Access& access) {
+  bool any = false;
+  if (lanes_ > 1) for_each_input(access, [&](int data) { any = any || varies(data); });
+  return any;
+}
+
+ir::Expr KernelBuilder::gathered(const Access& access) {
+  const ir::Type type = stored_type(context_.arrays[access.buffer].dtype);
+  std::vector<ir::Expr> elements;
+  for (Index lane = 0; lane < lanes_; ++lane) {
+    const Access one = rewrite(access, [&](const Atom& leaf) {
+      const Index extent = leaf.bounds.max + 1;
+      if (leaf.kind == Atom::Kind::loop)
+        return leaf.id == lane_ ? IndexExpr(lane) : IndexExpr::loop(leaf.id, extent);
+      return IndexExpr::data(varies(leaf.id) ? constant(ir::extract(expr(leaf.id), lane)) : leaf.id,
+                             extent);
+    });
+    if (one.guard.never()) {
+      elements.push_back(narrowed(context_.arrays[access.buffer].dtype,
+                                  ir::zero({register_type(context_.arrays[access.buffer].dtype)})));
+      continue;
+    }
+    const ir::Expr from = address(one);
+    elements.push_back(ir::load(type, from, condition(one.guard)));
+  }
+  return let("v", ir::pack(std::move(elements)));
 }
 
 void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& loads) {
@@ -91,6 +126,8 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
   const int first = loads[segment.members.front().second];
   const auto& [array, element, guard] = segment.first;
   const DType dtype = context_.arrays[array].dtype;
+  if (has_varying_data(segment.first))
+    return bind(first, let("v", widened(dtype, gathered(segment.first))));
   if (const auto ahead = read_aheads_.find(first);
       segment.length == 1 && ahead != read_aheads_.end() && is_open(ahead->second.block))
     return bind(first, let("v", through_read_ahead(first, ahead->second)));

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/base/error.hpp"
-
 namespace tilewright::detail {
 
 ir::Type stored_type(DType dtype, Index lanes) {
@@ -134,17 +132,32 @@ ir::Expr KernelBuilder::condition(const Guard& guard) {
                        : guard);
 }
 
-ir::Expr KernelBuilder::checked(const Value& value) {
+ir::Expr KernelBuilder::checked(const Value& value, Index lanes) {
   fault_ = array({.name = "fault",
                   .space = ir::Space::global,
                   .type = {i32},
                   .is_written = true,
                   .may_alias = true});
   const ir::Expr position = expr(value.operands[0]), matters = condition(value.access.guard);
+  const auto raise_if = [&](const ir::Expr& is_fault) {
+    perform(ir::Intrinsic::atomic_or, {ir::make(ir::Address{fault_}, {i64}), ir::integer(1)},
+            is_fault);
+  };
+  if (lanes > 1) {
+    const ir::Type flags{boolean, lanes};
+    const ir::Expr all = ir::broadcast(position, lanes), zero = ir::zero(all->type);
+    const ir::Expr extent = ir::broadcast(ir::number(i64, value.literal), lanes);
+    const ir::Expr are_bad = let("v", ir::apply(Op::bit_or, flags,
+                                                {ir::apply(Op::less, flags, {all, zero}),
+                                                 ir::apply(Op::less_equal, flags, {extent, all})}));
+    raise_if(any_lane(
+        matters ? ir::apply(Op::bit_and, flags, {are_bad, ir::make(matters->content, flags)})
+                : are_bad));
+    return ir::select(are_bad, zero, all);
+  }
   const ir::Expr is_bad =
       ir::call(ir::Intrinsic::is_outside, {boolean}, {position, ir::number(i64, value.literal)});
-  perform(ir::Intrinsic::atomic_or, {ir::make(ir::Address{fault_}, {i64}), ir::integer(1)},
-          matters ? ir::arithmetic(Op::bit_and, is_bad, matters) : is_bad);
+  raise_if(matters ? ir::arithmetic(Op::bit_and, is_bad, matters) : is_bad);
   return ir::select(is_bad, ir::zero({i64}), position);
 }
 
@@ -154,6 +167,11 @@ ir::Expr KernelBuilder::applied(const Value& value, Index lanes) {
   for (const int operand : value.operands) {
     if (operand >= 0) operands.push_back(ir::broadcast(expr(operand), lanes));
   }
+  if (value.op == Op::pow) {
+    if (ir::Expr power = quick_power(operands[0], body[value.operands[1]])) return power;
+  }
+  if (value.op == Op::fmod && device().kind == DeviceKind::cpu)
+    return quick_fmod(operands[0], operands[1]);
   if (value.op != Op::round_f16 && value.op != Op::round_bf16)
     return ir::apply(value.op, {value.type, lanes}, std::move(operands));
   const DType narrow = value.op == Op::round_f16 ? f16 : bf16;
@@ -203,8 +221,7 @@ void KernelBuilder::emit_value(int at) {
     case Op::result:
       return bind(at, states_.at({value.operands[0], value.slot}));
     case Op::checked:
-      invariant(lanes == 1);
-      return bind(at, let("v", checked(value)));
+      return bind(at, let("v", checked(value, lanes)));
     default:
       return bind(at, let("v", applied(value, lanes)));
   }

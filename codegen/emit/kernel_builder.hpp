@@ -16,6 +16,7 @@ class KernelBuilder : public ir::Builder {
   Body body;
   std::set<int> prefetched_arrays;  // a contiguous vector load of these asks for what lies ahead
   std::set<int> stored_arrays;  // no load of these is widened, as others may be storing next to it
+  bool loads_late = false;      // each just before its first use, rather than all at the start
   Index loops_in_kernel = 1;    // how many points run an iterate, which hints at how long each is
 
   // From here on, values that depend on the result are explicit vectors. An access must be affine
@@ -62,8 +63,7 @@ class KernelBuilder : public ir::Builder {
 
   [[nodiscard]] bool is_emitted(int value) const;
   [[nodiscard]] bool uses_lane(const Access&) const;
-  [[nodiscard]] std::vector<Segment> segments_of(const std::vector<Access>&,
-                                                 bool must_be_full) const;
+  std::vector<Segment> segments_of(const std::vector<Access>&, bool must_be_full);
   IndexExpr variable_for(const Atom& leaf);
   ir::Expr address(const Access&, bool writes = false);
   void bind(int value, const ir::Expr&);
@@ -71,7 +71,12 @@ class KernelBuilder : public ir::Builder {
   void emit_loop(int iterate);
   void add_read_aheads(int iterate, const std::vector<Carried>&);
   ir::Expr through_read_ahead(int load, const ReadAhead&);
-  ir::Expr checked(const Value&);
+  ir::Expr checked(const Value&, Index lanes);
+  bool has_varying_data(const Access&);
+  ir::Expr gathered(const Access&);
+  ir::Expr any_lane(ir::Expr mask);
+  ir::Expr quick_power(const ir::Expr& base, const Value& exponent);  // null if there is none
+  ir::Expr quick_fmod(const ir::Expr& dividend, const ir::Expr& divisor);
   ir::Expr applied(const Value&, Index lanes);
   void emit_loads(const Segment&, const std::vector<int>& loads);
   void emit_stores(const Segment&, const std::vector<Store>&);

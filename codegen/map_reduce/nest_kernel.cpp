@@ -5,11 +5,14 @@
 #include "codegen/lines/line_nest.hpp"
 #include "codegen/map_reduce/follow_tiles.hpp"
 #include "codegen/map_reduce/nest_builder.hpp"
+#include "codegen/nest/interleave.hpp"
 #include "codegen/scatter/scatter.hpp"
 #include "graph/base/error.hpp"
 
 namespace tilewright::detail {
 namespace {
+
+constexpr int most_values_with_early_loads = 2000;  // more loads would not fit the registers
 
 void append(Launches& launches, Launches more) {
   std::ranges::move(more, std::back_inserter(launches));
@@ -89,6 +92,7 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   KernelBuilder builder(context);
   builder.kernel.has_wide_addresses = chooses_wide_indices(nest, context, tunables);
+  builder.loads_late = nest.body.size() > most_values_with_early_loads;
   if (const std::optional<TileWalk> walk = TileWalk::chosen(nest, context, tunables)) {
     const Index group = is_gpu ? choose_group_size(context.device, tunables, 128) : 1;
     build_row(nest, context, walk->open(builder, context, group), builder);
@@ -123,6 +127,7 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
 
 Nest with_plain_loops(const Nest& given, const Context& context, Tunables& tunables) {
   Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
+  nest = unroll_periods(std::move(nest), context.device.kind == DeviceKind::cpu);
   nest = merge_loops(std::move(nest), false);
   if (nest.loops() < 2 || tunables.choose("merge_loops", 1) != 0)
     nest = merge_loops(std::move(nest));

@@ -18,8 +18,10 @@ Tiling Tiler::for_cpu() {
       if (footprint.strides[along_] != 0) bytes = std::max(bytes, footprint.element_bytes);
     }
     const Index fitting = std::min(cache_line / bytes, floor_power(nest_.extents[along_]));
+    // A lane past the end could take its index from a reduction of nothing.
+    const bool is_map = !nest_.in_order && nest_.volume(true) == 1;
     tiling_.widths[along_] =
-        choose_width(fitting < 4 ? 1 : fitting, can_be_lanes(nest_, along_) ? 16 : 1);
+        choose_width(fitting < 4 ? 1 : fitting, can_be_lanes(nest_, along_, is_map) ? 16 : 1);
     if (tiling_.widths[along_] > 1) tiling_.lane_loop = along_;
   }
   // A transposition uses up each cache line that it loads before it moves on.

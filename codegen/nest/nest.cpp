@@ -133,6 +133,8 @@ Nest nest_of(const Stage& stage, const std::vector<Buffer>& arrays) {
   Nest nest{.extents = stage.extents, .in_order = stage.has_serial_loops() && !stage.combiner};
   for (int loop = 0; loop < nest.loops(); ++loop) nest.is_reduced.push_back(loop >= stage.parallel);
   const bool reduces = stage.combiner && nest.volume(true) > 1;
+  // A scatter to one position, as into a decoder's cache, has no order to keep.
+  if (nest.volume(true) == 1 && !has_loops(stage.body)) nest.in_order = false;
 
   Cloner move(stage.body, nest.body, loop_indices(stage.extents));
   move.on_load = [&](const Value& load) {
@@ -231,8 +233,13 @@ std::vector<int> contiguous_loops(const Nest& nest, const std::vector<Buffer>& a
   return loops;
 }
 
-bool can_be_lanes(const Nest& nest, int loop) {
+bool can_be_lanes(const Nest& nest, int loop, bool may_gather) {
   std::vector<bool> varies(nest.body.size());
+  const auto has_varying_data = [&](const Access& access) {
+    bool any = false;
+    for_each_input(access, [&](int data) { any = any || varies[data]; });
+    return any;
+  };
   for (const int at : nest.live_values()) {
     const Value& value = nest.body[at];
     // Each lane keeps its own result of a reduction, even where all are the same.
@@ -240,11 +247,13 @@ bool can_be_lanes(const Nest& nest, int loop) {
     bool uses = value.op == Op::state || is_line_op(value.op) || uses_loop(value.access, loop) ||
                 (value.op == Op::reduce && !nest.is_reduced[loop]);
     for_each_input(value, [&](int input) { uses = uses || varies[input]; });
-    if (divides_loop(value.access, loop) || (uses && value.op == Op::checked)) return false;
+    if (divides_loop(value.access, loop) || (uses && value.op == Op::checked && !may_gather) ||
+        (value.op != Op::load && has_varying_data(value.access)))
+      return false;
     varies[at] = uses;
   }
   return std::ranges::none_of(nest.stores, [&](const Store& store) {
-    return store.adds || divides_loop(store.access, loop);
+    return store.adds || divides_loop(store.access, loop) || has_varying_data(store.access);
   });
 }
 

@@ -59,6 +59,7 @@ Nest split_loops(Nest, const std::vector<Buffer>&);
 // The loops along which most bytes are contiguous, best first. Loops with none are left out.
 std::vector<int> contiguous_loops(const Nest&, const std::vector<Buffer>&);
 
-bool can_be_lanes(const Nest&, int loop);  // of explicit vectors
+// Of explicit vectors. With `may_gather`, each lane may load from a position that is data.
+bool can_be_lanes(const Nest&, int loop, bool may_gather = false);
 
 }  // namespace tilewright::detail

@@ -14,6 +14,12 @@ bool usually_holds(const IndexExpr& condition) {
   return bounds.max >= -2 * bounds.min;
 }
 
+// As where a clamped or mirrored boundary takes another neighbour.
+bool holds_at_an_edge(const IndexExpr& condition) {
+  const Bounds bounds = condition.bounds();
+  return 3 * bounds.max < -bounds.min;
+}
+
 // Whether two of the conditions leave only a thin slice between them, as a point source's do.
 bool seldom_holds(const Guard& guard) {
   for (const IndexExpr& a : guard.conditions()) {
@@ -61,7 +67,10 @@ class Assumptions {
 
   [[nodiscard]] Guard undecided(const Guard& guard) const {
     Guard rest;
-    if (std::ranges::any_of(failing_, [&](const Guard& other) { return guard.implies(other); }))
+    Guard both = holding_;
+    both.require(guard);
+    if (both.never() ||
+        std::ranges::any_of(failing_, [&](const Guard& other) { return guard.implies(other); }))
       rest.require(-1);
     for (const IndexExpr& condition : guard.conditions()) {
       Guard one;
@@ -79,6 +88,8 @@ class Assumptions {
       if (!condition.is_affine() || std::ranges::any_of(inner_, is_used)) continue;
       if (!is_used(loop_.counter) && lane_in(condition, kernel_) < 0) invariant.require(condition);
       if (usually_holds(condition)) usual.require(condition);
+      if (guard.conditions().size() == 1 && holds_at_an_edge(condition))
+        usual.require(IndexExpr(-1) - condition);
     }
     if (seldom_holds(invariant)) {
       failing_.insert(invariant);

@@ -1,0 +1,82 @@
+// Functions of reals that have a quicker form than the driver's, for their usual operands.
+#include <cmath>
+#include <limits>
+
+#include "codegen/emit/kernel_builder.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+// OpenCL allows pow an error of 16 ulp. A product of n factors has n - 1 roundings, and those of a
+// reciprocal count n times.
+constexpr double least_exponent = -4, greatest_exponent = 16;
+
+ir::Expr real_number(ir::Type type, double value) {
+  return ir::broadcast(ir::number(type.element, {.real = value}), type.lanes);
+}
+
+}  // namespace
+
+ir::Expr KernelBuilder::any_lane(ir::Expr mask) {
+  for (Index half = mask->type.lanes / 2; half > 0; half /= 2) {
+    const ir::Expr all = let("v", mask);
+    mask = ir::apply(Op::bit_or, {boolean, half},
+                     {ir::extract(all, 0, half), ir::extract(all, half, half)});
+  }
+  return mask;
+}
+
+ir::Expr KernelBuilder::quick_power(const ir::Expr& base, const Value& exponent) {
+  const double n = exponent.literal.real;
+  if (exponent.op != Op::literal) return nullptr;
+  if (n == 0.5) {  // which differs from sqrt at -0 and at -infinity
+    const ir::Type type = base->type;
+    const ir::Expr infinity = real_number(type, std::numeric_limits<double>::infinity());
+    return ir::select(ir::apply(Op::equal, {boolean, type.lanes},
+                                {ir::apply(Op::negate, type, {base}), infinity}),
+                      infinity, ir::apply(Op::abs, type, {ir::apply(Op::sqrt, type, {base})}));
+  }
+  if (n != std::trunc(n) || n == 0 || n < least_exponent || n > greatest_exponent) return nullptr;
+  const auto times = [&](const ir::Expr& a, const ir::Expr& b) {
+    return let("v", ir::apply(Op::multiply, base->type, {a, b}));
+  };
+  // The reciprocal comes first, so that nothing overflows unless the result does.
+  ir::Expr square =
+      n > 0 ? base
+            : let("v", ir::apply(Op::divide, base->type, {real_number(base->type, 1), base}));
+  ir::Expr power;
+  for (auto bits = static_cast<int>(std::abs(n)); bits > 0; bits /= 2) {
+    if (bits % 2 == 1) power = power ? times(power, square) : square;
+    if (bits > 1) square = times(square, square);
+  }
+  return power;
+}
+
+// While the quotient is a small whole number, one FMA gives the remainder exactly. A division that
+// has rounded up to that number leaves it one divisor short.
+ir::Expr KernelBuilder::quick_fmod(const ir::Expr& dividend, const ir::Expr& divisor) {
+  const ir::Type type = dividend->type, flags{boolean, type.lanes};
+  const auto real = [&](Op op, std::vector<ir::Expr> operands) {
+    return let("v", ir::apply(op, type, std::move(operands)));
+  };
+  const auto test = [&](Op op, const ir::Expr& a, const ir::Expr& b) {
+    return let("v", ir::apply(op, flags, {a, b}));
+  };
+  const ir::Expr zero = real_number(type, 0), x = real(Op::abs, {dividend}),
+                 y = real(Op::abs, {divisor});
+  const ir::Expr ratio = real(Op::divide, {x, y});
+  const ir::Expr is_small = test(Op::less, ratio, real_number(type, 1 << 21));
+  const ir::Expr whole = ir::cast(type.element, ir::cast(i32, ir::select(is_small, ratio, zero)));
+  const ir::Expr rough =
+      let("v", ir::call(ir::Intrinsic::multiply_add, type, {real(Op::negate, {whole}), y, x}));
+  const ir::Expr is_short = test(Op::less, rough, zero);
+  const ir::Expr rest = let("v", ir::select(is_short, real(Op::add, {rough, y}), rough));
+  const ir::Expr is_right = test(Op::bit_and, is_small, test(Op::less, rest, y));
+  ir::Expr result = variable("rest", real(Op::copysign, {rest, dividend}));
+  open(any_lane(ir::apply(Op::bit_not, flags, {is_right})));
+  assign(result, ir::apply(Op::fmod, type, {dividend, divisor}));
+  close();
+  return result;
+}
+
+}  // namespace tilewright::detail
