@@ -22,6 +22,7 @@ struct Context {
   std::map<int, int> swapped_into = {};  // as in DeviceCode
   ir::Lifting lifting = ir::Lifting::none;
   bool may_use_second_buffers = true, has_second_buffers = false;
+  std::vector<std::string> notes = {};  // for the profile: the fast paths that were declined
 
   [[nodiscard]] int known_as(int array) const {
     const auto swap = swapped_into.find(array);

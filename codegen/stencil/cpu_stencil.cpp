@@ -59,15 +59,29 @@ struct Rings {
   std::vector<std::vector<std::pair<Index, Index>>> uses;  // [field]: planes and rows later
 };
 
-// Whether every index is affine along z, and none is data that may vary along it.
+// Whether every index is affine along z, and only loads take data that may vary along it.
 bool can_use_lanes(const Pipeline& pipeline) {
-  const auto is_plain = [](const Access& access) { return !divides_loop(access, axis_z); };
   return std::ranges::all_of(pipeline.fields, [&](const Field& field) {
+    const auto is_plain = [&](const Access& access, bool is_load = false) {
+      bool varies = false;
+      for_each_input(access, [&](int data) { varies |= field.body[data].op == Op::checked; });
+      return !divides_loop(access, axis_z) && (is_load || !varies);
+    };
     return std::ranges::all_of(field.outputs, is_plain) &&
            std::ranges::all_of(field.body.values(), [&](const Value& value) {
-             return is_plain(value.access) && value.op != Op::checked;
+             return is_plain(value.access, value.op == Op::load);
            });
   });
+}
+
+// Whether nothing but its inputs and outputs depends on a point's z, and a halo wraps only once.
+bool can_unroll_ring(const Pipeline& pipeline, const Reach& halo) {
+  return halo.span(axis_z) <= pipeline.window.end[axis_z] &&
+         std::ranges::all_of(pipeline.fields, [](const Field& field) {
+           const auto uses_z = [](const Value& value) { return uses_loop(value.access, axis_z); };
+           return !field.visit &&
+                  (field.is_input || std::ranges::none_of(field.body.values(), uses_z));
+         });
 }
 
 Index pitch_of(const StencilTile& shape, const Reach& halo) {
@@ -130,12 +144,16 @@ class CpuStencil : StencilKernel {
     for (const int field : members) {
       const IndexExpr plane = plane_of(field);
       std::vector<Store> stores;
-      values[field] = planes_.evaluate(
-          field, planes_.point(plane, row_, column_, lane_),
-          [&](const Tap& tap) {
-            return timing_.depth[tap.field] == depth ? values.at(tap.field) : fetch(field, tap);
-          },
-          planes_.owns(plane, row_, column_), stores);
+      const Indices point = planes_.point(plane, row_, column_, lane_);
+      const Guard owned = planes_.owns(plane, row_, column_);
+      const auto tapped = [&](const Tap& tap) {
+        const int value =
+            timing_.depth[tap.field] == depth ? values.at(tap.field) : fetch(field, tap);
+        if (!fields_[field].visit) return value;
+        return planes_.visit(field, {point}, planes_.point(plane, row_, column_, 0), {value},
+                             owned)[0];
+      };
+      values[field] = planes_.evaluate(field, point, tapped, owned, stores);
       builder_.write(stores);
       if (!rings_.is_kept[field]) continue;
       builder_.add({ir::Store{.is_aligned = false},
@@ -238,10 +256,10 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
   double taps = 0;
   for (const Field& field : pipeline.fields) taps += static_cast<double>(field.taps.size());
 
-  // A run may pass the end of the grid, but not into another kernel's region, nor wrap.
+  // A run may pass the end of the grid, but not into another kernel's region.
   StencilTile shape{.width = can_use_lanes(pipeline) ? wishes.width.value_or(16) : 1};
-  const bool must_divide =
-      pipeline.wraps[axis_z] || part.region.end[axis_z] < pipeline.window.end[axis_z];
+  const bool must_divide = (pipeline.wraps[axis_z] && !can_unroll_ring(pipeline, timing.halo)) ||
+                           part.region.end[axis_z] < pipeline.window.end[axis_z];
   while (shape.width > extents[axis_z] || (must_divide && extents[axis_z] % shape.width != 0))
     shape.width /= 2;
   const Index runs = ceil_div(extents[axis_z], shape.width);
@@ -252,7 +270,8 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
   while (shape.rows > 1 && ring_bytes(pipeline, rings, shape) > room) --shape.rows;
   shape.rows = wishes.rows.value_or(even_piece(extents[axis_y], shape.rows));
   if (ring_bytes(pipeline, rings, shape) > context.device.local_bytes) return std::nullopt;
-  const Index tiles = ceil_div(extents[axis_y], shape.rows) * ceil_div(runs, shape.columns);
+  const Index tiles =
+      ceil_div(extents[axis_y], shape.rows) * ceil_div(runs, shape.columns) * extents[axis_w];
   const Index chunks = ceil_div(8 * (context.device.compute_units - 1) + 1, tiles);
   shape.planes = wishes.planes.value_or(
       even_piece(extents[axis_x], std::max(ceil_div(extents[axis_x], chunks), 8 * timing.warm_up)));
@@ -263,7 +282,8 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
                           real(shape.rows * shape.columns * shape.width * shape.planes);
   const Workload load = workload_of(pipeline, context.arrays);
   // A store to another buffer first reads its cache line.
-  const double memory = load.read_bytes * (1 + repeated) / 2 + 2 * load.written_bytes;
+  const double memory =
+      (load.read_bytes + load.shared_bytes / 2) * (1 + repeated) / 2 + 2 * load.written_bytes;
   const double arithmetic =
       (load.ops + taps) * (1 + repeated) / 2 * 1.5 / real(std::min<Index>(shape.width, 8));
   return CostedTile{shape, (memory + arithmetic) * real(part.region.volume())};

@@ -134,7 +134,7 @@ class GpuStencil : StencilKernel {
     for (int field = 0; field < std::ssize(fields_); ++field) {
       const Field& of = fields_[field];
       const Value& load = of.body[of.result];
-      if (!of.is_input || !load.access.index[0].is_affine()) continue;
+      if (!of.is_input || of.is_beside || !load.access.index[0].is_affine()) continue;
       if (load.access.index[0].constant() % parts_of(context.arrays[load.access.buffer]) != 0)
         continue;
       const IndexExpr plane = time_ + (timing_.start - timing_.lag[field] + shape_.prefetch);
@@ -150,15 +150,36 @@ class GpuStencil : StencilKernel {
   // Inputs are written together, so that the two parts of a complex one become one load.
   void write_values() { builder_.emit(std::exchange(unwritten_, {})); }
 
+  // [cell]: the field's one tap, after its site has been there.
+  std::vector<int> visited(int field, const IndexExpr& plane) {
+    std::vector<int> all;
+    for (Index row = 0; row < shape_.rows_each; ++row) {
+      std::vector<Indices> points;
+      std::vector<int> values;
+      for (Index lane = 0; lane < shape_.width; ++lane) {
+        points.push_back(planes_.point(plane, row_ + row, column_, lane));
+        values.push_back(
+            fetch(exchange_.source(field, fields_[field].taps[0], row * shape_.width + lane)));
+      }
+      std::ranges::copy(planes_.visit(field, points, points[0], std::move(values),
+                                      planes_.owns(plane, row_ + row, column_)),
+                        std::back_inserter(all));
+    }
+    return all;
+  }
+
   void compute(int field) {
     const IndexExpr plane = time_ + (timing_.start - timing_.lag[field]);
+    const std::vector<int> taps = fields_[field].visit ? visited(field, plane) : std::vector<int>();
     std::vector<int> results;
     std::vector<Store> stores;
     for (Index cell = 0; cell < cells(); ++cell) {
       const IndexExpr row = row_ + cell / shape_.width;
       results.push_back(planes_.evaluate(
           field, planes_.point(plane, row, column_, cell % shape_.width),
-          [&](const Tap& tap) { return fetch(exchange_.source(field, tap, cell)); },
+          [&](const Tap& tap) {
+            return taps.empty() ? fetch(exchange_.source(field, tap, cell)) : taps[cell];
+          },
           planes_.owns(plane, row, column_), stores, loads_needed(field, row)));
     }
     std::ranges::copy(results, std::back_inserter(unwritten_));

@@ -77,9 +77,9 @@ class GpuTileModel {
     }
     const Index together = std::max<Index>(resident, 1);
     const Index tiles = ceil_div(extents_[axis_y], shape.rows) *
-                        ceil_div(extents_[axis_z], shape.columns * shape.width);
+                        ceil_div(extents_[axis_z], shape.columns * shape.width) * extents_[axis_w];
     const auto real = [](Index value) { return static_cast<double>(value); };
-    const double area = real(extents_[axis_y] * extents_[axis_z]);
+    const double area = real(extents_[axis_y] * extents_[axis_z] * extents_[axis_w]);
     const double computed = real(tiles * warps * gpu.warp * shape.rows_each * shape.width) / area;
     const double loaded =
         real(threads.count() * shape.rows_each) / real(shape.rows * shape.columns);
@@ -92,9 +92,11 @@ class GpuTileModel {
     const double wasted = (splits_lines ? 40 : 16) / real(row_bytes);
     const double in_flight =
         load_.read_bytes * real(together * threads.count() * shape.rows_each * shape.width);
-    const double memory = std::max(
-        (load_.read_bytes * (1 + 0.25 * (loaded - 1)) + load_.written_bytes) * (1 + wasted),
-        load_.read_bytes * computed * gpu.bytes_in_flight / std::max(in_flight, 1.0));
+    const double memory =
+        std::max((load_.read_bytes * (1 + 0.25 * (loaded - 1)) +
+                  0.25 * load_.shared_bytes * loaded + load_.written_bytes) *
+                     (1 + wasted),
+                 load_.read_bytes * computed * gpu.bytes_in_flight / std::max(in_flight, 1.0));
     const double arithmetic =
         instructions_ * computed / gpu.instructions_per_byte *
         (1 + real(gpu.schedulers) / real(together * warps)) *

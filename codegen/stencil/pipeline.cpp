@@ -1,6 +1,7 @@
 #include "codegen/stencil/pipeline.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "codegen/nest/nest.hpp"
 
@@ -27,6 +28,7 @@ class PipelineBuilder {
         arrays_(arrays),
         extents_(request.window.extents()),
         position_(loop_indices(extents_)) {
+    pipeline_.grid = stencil.grid;
     pipeline_.window = request.window;
     pipeline_.wraps = request.wraps;
     for (int axis = 0; axis < grid_rank; ++axis)
@@ -35,14 +37,23 @@ class PipelineBuilder {
 
   std::variant<Pipeline, Obstacle> build() {
     for (Index step = 0; step < request_.steps; ++step) {
+      int site = 0;
+      const auto visit_sites = [&](int stages_done) {
+        for (;
+             site < std::ssize(stencil_.sites) && stencil_.sites[site].stages_before <= stages_done;
+             ++site)
+          add_visit(site, step);
+      };
       for (const GridStage& placed : stencil_.stages) {
+        visit_sites(placed.origin);
         if (placed.domain) {
           add_stage(placed);
         } else {
           add_scalar_stage(placed.stage);
         }
-        if (failed_) return Obstacle{placed.origin};
+        if (failed_) return Obstacle{placed.origin, Cause::far_read};
       }
+      visit_sites(std::numeric_limits<int>::max());
     }
     for (const int array : request_.results) add_outputs(array);
     drop_dead_fields();
@@ -58,11 +69,13 @@ class PipelineBuilder {
     return guard;
   }
 
-  [[nodiscard]] Access access_to(Component component) const {
+  [[nodiscard]] Access access_to(Component component, Index along_w = 0) const {
     const ArrayPlacement& placement = stencil_.placements.at(component.array);
     Access access{component.array, {}, inside(placement.box)};
     for (const int axis : placement.axes) {
-      access.index.push_back(axis < 0 ? IndexExpr(0) : position_[axis] - placement.box.begin[axis]);
+      IndexExpr& index = access.index.emplace_back(
+          axis < 0 ? IndexExpr(0) : position_[axis] - placement.box.begin[axis]);
+      if (axis == axis_w && along_w != 0) index = (index + along_w) % stencil_.grid[axis_w];
     }
     access = flattened(access, arrays_, 0);
     access.index[0] = access.index[0] + component.offset;
@@ -90,36 +103,55 @@ class PipelineBuilder {
       if (placement.axes[at] >= 0)
         distance[placement.axes[at]] = distance[placement.axes[at]] + access.index[at];
     }
+    if (placement.box.extents()[axis_w] > 1 && std::ranges::count(placement.axes, axis_w) == 0)
+      distance[axis_w] = 0;
     return distance;
   }
 
+  int add_input(Component component, Index along_w) {
+    Field& input =
+        pipeline_.fields.emplace_back(Field{.is_input = true, .is_beside = along_w != 0});
+    input.result = input.body.load(access_to(component, along_w),
+                                   register_type(arrays_[component.array].dtype));
+    input.points = intersect(stencil_.placements.at(component.array).box, request_.window).volume();
+    return static_cast<int>(pipeline_.fields.size()) - 1;
+  }
+
   int current(Component component) {
-    const auto [entry, is_new] =
-        current_.try_emplace(component, static_cast<int>(pipeline_.fields.size()));
-    if (is_new) {
-      Field& input = pipeline_.fields.emplace_back(Field{.is_input = true});
-      input.result =
-          input.body.load(access_to(component), register_type(arrays_[component.array].dtype));
-      input.points =
-          intersect(stencil_.placements.at(component.array).box, request_.window).volume();
-      inputs_.emplace(entry->second, component);
+    if (!current_.contains(component))
+      inputs_.emplace(current_[component] = add_input(component, 0), component);
+    return current_.at(component);
+  }
+
+  // Only what is still in memory can be read at another w.
+  int beside(Component component, Index along_w) {
+    const auto input = inputs_.find(current(component));
+    if (input == inputs_.end() ||
+        stencil_.placements.at(component.array).box.extents()[axis_w] < stencil_.grid[axis_w]) {
+      failed_ = true;
+      return current(component);
     }
+    const auto [entry, is_new] = beside_.try_emplace({input->second, along_w});
+    if (is_new) entry->second = add_input(input->second, along_w);
     return entry->second;
   }
 
-  int tap(Field& field, Component component, const Offset& offset) {
-    const Tap wanted{current(component), offset};
-    auto found = std::ranges::find_if(field.taps, [&](const Tap& tap) {
-      return tap.field == wanted.field && tap.offset == offset;
-    });
-    if (found == field.taps.end()) found = field.taps.insert(found, wanted);
+  int tap(Field& field, int tapped, const Offset& offset = {}) {
+    auto found = std::ranges::find_if(
+        field.taps, [&](const Tap& tap) { return tap.field == tapped && tap.offset == offset; });
+    if (found == field.taps.end()) found = field.taps.insert(found, {tapped, offset});
     return field.body.add({.op = Op::tap,
-                           .type = register_type(arrays_[component.array].dtype),
+                           .type = pipeline_.fields[tapped].type(),
                            .slot = static_cast<int>(found - field.taps.begin())});
   }
 
-  // A load as a choice among taps. Fails when it reaches far.
-  std::optional<int> as_taps(Field& field, const Value& load) {
+  int tap(Field& field, Component component, Offset offset) {
+    const Index along_w = std::exchange(offset[axis_w], 0);
+    return tap(field, along_w == 0 ? current(component) : beside(component, along_w), offset);
+  }
+
+  // A load as a choice among taps, which is right within the domain. Fails when it reaches far.
+  std::optional<int> as_taps(Field& field, const Value& load, const Guard& domain) {
     const std::optional<Component> component = component_of(load.access, load.part);
     const std::optional<Box> active = load.access.guard.narrow(Box::whole(extents_));
     int value = field.body.literal(load.type, {});
@@ -149,7 +181,7 @@ class PipelineBuilder {
       }
       if (guard.never()) continue;
       if (!bring_near(offset)) return std::nullopt;
-      value = field.body.select(guard, tap(field, *component, offset), value);
+      value = field.body.select(undecided(guard, domain), tap(field, *component, offset), value);
     }
     return value;
   }
@@ -160,7 +192,7 @@ class PipelineBuilder {
       const Index extent = stencil_.grid[axis];
       if (2 * std::abs(offset[axis]) > extent) {
         offset[axis] += offset[axis] > 0 ? -extent : extent;
-        wraps[axis] = true;
+        wraps[axis] = axis != axis_w;
       }
       if (std::abs(offset[axis]) > max_offset) return false;
     }
@@ -168,10 +200,10 @@ class PipelineBuilder {
     return true;
   }
 
-  int load_in(Field& field, const Value& load) {
+  int load_in(Field& field, const Value& load, const Guard& domain) {
     const int array = load.access.buffer;
     if (stencil_.placements.contains(array)) {
-      if (const std::optional<int> tapped = as_taps(field, load)) return *tapped;
+      if (const std::optional<int> tapped = as_taps(field, load, domain)) return *tapped;
     }
     failed_ = failed_ || stencil_.written.contains(array);
     return field.body.load(flattened(load.access, arrays_, load.part), load.type);
@@ -211,6 +243,46 @@ class PipelineBuilder {
     }
   }
 
+  // A lookup that no step changes, such as a cell's material, is made once for them all.
+  void share_lookups(const Stage& stage, const Indices& point, const Guard& domain, Field& field,
+                     Cloner& move) {
+    for (int at = 0; at < std::ssize(stage.body); ++at) {
+      if (stage.body[at].op != Op::load || !has_data(stage.body[at].access)) continue;
+      const std::vector<int> needed = needed_values(stage.body, {at});
+      const auto loads_one_of = [&](const auto& arrays) {
+        return std::ranges::any_of(
+            needed, [&](int value) { return arrays.contains(stage.body[value].access.buffer); });
+      };
+      if (loads_one_of(stencil_.written) || !loads_one_of(stencil_.placements)) continue;
+      const auto [entry, is_new] = lookups_.try_emplace({&stage, at});
+      if (is_new) {
+        Field lookup{.points = field.points};
+        Cloner to_lookup(stage.body, lookup.body, point, domain);
+        to_lookup.on_load = [&](const Value& load) { return load_in(lookup, load, domain); };
+        lookup.result = to_lookup(at);
+        entry->second = add_field(lookup);
+      }
+      move.pin(at, tap(field, entry->second));
+    }
+  }
+
+  void add_visit(int number, Index step) {
+    const Site& site = stencil_.sites[number];
+    if (site.is_at_end && step + 1 == request_.steps) return;
+    for (const Component component : components_of(site.array)) {
+      const Access element = access_to(component);
+      if (element.guard.never()) continue;
+      Field field;
+      field.result = tap(field, current(component));
+      field.taps[0].value = field.result;
+      field.visit = {site, number, step,
+                     static_cast<int>(component.offset % parts_of(arrays_[site.array])), element};
+      if (site.kind != Site::Kind::reads)
+        current_[component] = static_cast<int>(pipeline_.fields.size());
+      pipeline_.fields.push_back(std::move(field));
+    }
+  }
+
   void add_stage(const GridStage& placed) {
     const Stage& stage = placed.stage;
     const Guard domain = inside(*placed.domain);
@@ -225,11 +297,11 @@ class PipelineBuilder {
     for (int part = 0; part < std::ssize(stage.results); ++part) {
       Field field{.points = intersect(*placed.domain, request_.window).volume()};
       Cloner move(stage.body, field.body, point, domain);
-      move.on_load = [&](const Value& load) { return load_in(field, load); };
+      move.on_load = [&](const Value& load) { return load_in(field, load, domain); };
       hoist_scalars(stage, field, move);
+      share_lookups(stage, point, domain, field, move);
       field.result = move(stage.results[part]);
       const Access store = move(stage.store);
-      failed_ = failed_ || checks_a_tap(field);
       if (stage.combiner) {
         const int identity =
             field.body.literal(field.type(), identity_of(*stage.combiner, field.type()));
@@ -247,8 +319,10 @@ class PipelineBuilder {
       failed_ = failed_ || !component || !stays_at_point(store);
       if (failed_) return;
       const bool covers = inside(stencil_.placements.at(store.buffer).box).implies(store.guard);
-      const int before = covers ? field.body.literal(field.type(), {}) : tap(field, *component, {});
-      field.result = field.body.select(store.guard, field.result, before);
+      if (!covers) {
+        const int before = tap(field, *component, {});
+        field.result = field.body.select(store.guard, field.result, before);
+      }
       updates.emplace_back(*component, add_field(field));
     }
     for (const auto& [component, field] : updates) current_[component] = field;
@@ -259,16 +333,6 @@ class PipelineBuilder {
       const Bounds bounds = store.guard.bounds(distance, Box::whole(extents_));
       return bounds.min >= 0 && bounds.max <= 0;
     });
-  }
-
-  // A field is undefined at the edge of a tile's halo, where an index taken from it could fault.
-  static bool checks_a_tap(const Field& field) {
-    std::vector<int> checks;
-    for (int value = 0; value < field.body.size(); ++value) {
-      if (field.body[value].op == Op::checked) checks.push_back(value);
-    }
-    return std::ranges::any_of(needed_values(field.body.values(), checks),
-                               [&](int value) { return field.body[value].op == Op::tap; });
   }
 
   int add_field(const Field& raw) {
@@ -365,6 +429,8 @@ class PipelineBuilder {
   Pipeline pipeline_;
   std::map<Component, int> current_;  // the field that holds it now
   std::map<int, Component> inputs_;
+  std::map<std::pair<Component, Index>, int> beside_;
+  std::map<std::pair<const Stage*, int>, int> lookups_;  // [stage, its value]: a field
   std::map<Component, int> scalars_;
   bool failed_ = false;
 };

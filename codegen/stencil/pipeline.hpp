@@ -2,6 +2,7 @@
 // which taps earlier fields at fixed offsets.
 #pragma once
 
+#include <tilewright/schedule.hpp>
 #include "codegen/stencil/stencil_grid.hpp"
 #include "graph/stage/body.hpp"
 
@@ -16,6 +17,45 @@ struct Tap {
   int value = -1;           // the Op::tap that stands for it
 };
 
+// Stretches of z, each with a mark that says whether a site touches it.
+class ChunkLayout {
+ public:
+  ChunkLayout(Shape grid, DeviceKind form) : counts_(std::move(grid)), form_(form) {
+    counts_[axis_z] = ceil_div(counts_[axis_z], length);
+  }
+  [[nodiscard]] Index count() const { return product(counts_); }
+  // The marks that a work-item loads in turn are neighbours.
+  [[nodiscard]] IndexExpr holding(Indices position) const {
+    position[axis_z] = position[axis_z] / length;
+    IndexExpr chunk = position[axis_w];
+    for (const int axis : form_ == DeviceKind::gpu ? std::array{axis_y, axis_z, axis_x}
+                                                   : std::array{axis_x, axis_y, axis_z})
+      chunk = chunk * counts_[axis] + position[axis];
+    return chunk;
+  }
+
+ private:
+  static constexpr Index length = 32;  // no run of a work-item lies in two
+  Shape counts_;
+  DeviceKind form_;
+};
+
+struct SiteArrays {
+  // [chunk]: the site's points in it lie between these. An end of 0 means that there are none.
+  int begins = -1, ends = -1;
+  int addresses = -1;                           // [point of a source]
+  std::vector<std::vector<int>> of_steps = {};  // a source's values, by part, or the snapshot
+};
+
+// What a site does in one step to one real component of its array.
+struct SiteVisit {
+  Site site;
+  int number;
+  Index step;
+  int part;
+  Access element;  // flat
+};
+
 // One real number at each point. Its loops are the window's axes, and its loads read arrays as they
 // were before the first step.
 struct Field {
@@ -25,11 +65,15 @@ struct Field {
   std::vector<std::pair<int, int>> scalars;  // an Op::hoisted here, and its value among the scalars
   bool is_input = false;                     // one load, which is zero outside its array
   bool is_zero_outside = false;
-  Index points = 0;              // at which it may differ from the field before it
-  std::vector<Access> outputs;   // flat, as in a Nest
-  const Stage* total = nullptr;  // the reduction whose operand it is
+  Index points = 0;                // at which it may differ from the field before it
+  std::vector<Access> outputs;     // flat, as in a Nest
+  const Stage* total = nullptr;    // the reduction whose operand it is
+  bool is_beside = false;          // an input at another w, which a neighbouring tile loads too
+  std::optional<SiteVisit> visit;  // to its one tap, which is its result
 
-  [[nodiscard]] bool is_result() const { return total || !outputs.empty(); }
+  [[nodiscard]] bool is_result() const {
+    return total || !outputs.empty() || (visit && visit->site.kind == Site::Kind::reads);
+  }
 
   [[nodiscard]] DType type() const { return body[result].type; }
 };
@@ -38,12 +82,14 @@ struct Field {
 using Wraps = std::array<bool, grid_rank>;
 
 struct Pipeline {
+  Shape grid;
   Box window;  // of the grid; what lies outside is unknown
   Wraps wraps = {};
   std::vector<Field> fields;  // all live; taps point backwards
   Body scalars;
   std::vector<std::pair<Access, int>> scalar_outputs;
-  std::map<int, int> renamed;  // arrays that end as what another was at the start
+  std::map<int, int> renamed;           // arrays that end as what another was at the start
+  std::vector<SiteArrays> site_arrays;  // once the plan is chosen
 };
 
 struct PipelineRequest {
@@ -57,6 +103,9 @@ struct PipelineRequest {
 
 std::variant<Pipeline, Obstacle> build_pipeline(const StencilGrid&, const PipelineRequest&,
                                                 const std::vector<Buffer>&);
+
+// The conditions of a guard that `known` does not imply.
+Guard undecided(const Guard&, const Guard& known);
 
 // The field's values without the selects that an enclosing select has decided, and without those
 // that only give zero outside the window, as the tapped field can itself. Drops unused taps.

@@ -46,10 +46,7 @@ class Simplifier {
     const Guard* guard = guard_of(value);
     if (!guard) return move_(value);
     const auto [condition, yes, no] = old_.body[value].operands;
-    Guard open;
-    for (const IndexExpr& term : guard->conditions()) {
-      if (!known.implies(only(term))) open.require(term);
-    }
+    const Guard open = undecided(*guard, known);
     Guard if_yes = known;
     if_yes.require(open);
     Guard if_no = known;
@@ -57,12 +54,6 @@ class Simplifier {
     if (open.always() || if_no.never()) return under(yes, known);
     if (if_yes.never()) return under(no, known);
     return choose(open, under(yes, if_yes), under(no, if_no));
-  }
-
-  static Guard only(const IndexExpr& condition) {
-    Guard guard;
-    guard.require(condition);
-    return guard;
   }
 
   int choose(const Guard& guard, int yes, int no) {
@@ -73,18 +64,12 @@ class Simplifier {
     Tap tap = taps_[tapped.slot];
     Guard inside;
     for (int axis = 0; axis < grid_rank; ++axis) {
-      if (wraps_[axis]) continue;
+      if (wraps_[axis] || axis == axis_w) continue;
       inside.require_within(IndexExpr::loop(axis, window_[axis]) + tap.offset[axis], 0,
                             window_[axis]);
     }
-    Guard rest;
-    for (const IndexExpr& condition : guard.conditions()) {
-      if (inside.implies(only(condition))) {
-        tap.needs_zero = true;
-      } else {
-        rest.require(condition);
-      }
-    }
+    const Guard rest = undecided(guard, inside);
+    tap.needs_zero = tap.needs_zero || rest != guard;
     if (!tap.needs_zero) return body_.select(guard, yes, no);
     taps_.push_back(tap);
     const int slot = static_cast<int>(taps_.size()) - 1;
@@ -100,6 +85,16 @@ class Simplifier {
 };
 
 }  // namespace
+
+Guard undecided(const Guard& guard, const Guard& known) {
+  Guard open;
+  for (const IndexExpr& condition : guard.conditions()) {
+    Guard one;
+    one.require(condition);
+    if (!known.implies(one)) open.require(condition);
+  }
+  return open;
+}
 
 Field simplified(const Field& field, const Shape& window, const Wraps& wraps) {
   return Simplifier(field, window, wraps).simplify();

@@ -6,6 +6,16 @@
 #include "graph/stage/op_costs.hpp"
 
 namespace tilewright::detail {
+namespace {
+
+// What a `checked` gives, with no fault.
+int unchecked(const Value& check, Body& body) {
+  const int index = check.operands[0], zero = body.integer(i64, 0);
+  const int is_below = body.op(Op::less, boolean, index, body.literal(i64, check.literal));
+  return body.select(is_below, body.op(Op::maximum, i64, index, zero), zero);
+}
+
+}  // namespace
 
 void Reach::include(const Reach& other, const Offset& moved_by) {
   for (int axis = 0; axis < grid_rank; ++axis) {
@@ -83,8 +93,11 @@ Workload workload_of(const Pipeline& pipeline, const std::vector<Buffer>& arrays
   };
   for (const Field& field : pipeline.fields) {
     for (const Value& value : field.body.values()) {
-      if (value.op == Op::load) load.read_bytes += bytes(value.access);
-      load.ops += stencil_op_costs.of(value.op) * (size_of(value.type) == 8 ? 2 : 1);
+      if (value.op == Op::load)
+        (field.is_beside ? load.shared_bytes : load.read_bytes) += bytes(value.access);
+      // A guard is tested once for many points: it holds along a whole row, column or plane.
+      if (value.op != Op::holds)
+        load.ops += stencil_op_costs.of(value.op) * (size_of(value.type) == 8 ? 2 : 1);
     }
     if (field.is_zero_outside && !field.is_input) ++load.ops;
     for (const Access& output : field.outputs) load.written_bytes += bytes(output);
@@ -102,16 +115,16 @@ PlaneLoop::PlaneLoop(const Pipeline& pipeline, const Box& region, const StencilT
       scalars_(pipeline.scalars.values(), builder.body, {}) {
   const Shape extents = region.extents();
   tiles_ = {ceil_div(extents[axis_x], shape.planes), ceil_div(extents[axis_y], shape.rows),
-            ceil_div(extents[axis_z], shape.columns * shape.width)};
+            ceil_div(extents[axis_z], shape.columns * shape.width), extents[axis_w]};
 }
 
 void PlaneLoop::begin() {
   builder_.kernel.keeps_opencl_ids = true;
   group_ = builder_.group(groups());
   const Indices tile = unflatten(group_, tiles_);
-  const Shape sizes{shape_.planes, shape_.rows, shape_.columns};
+  const Shape sizes{shape_.planes, shape_.rows, shape_.columns, 1};
   for (int axis = 0; axis < grid_rank; ++axis) {
-    const std::string name = std::string("patch_") + "xyz"[axis];
+    const std::string name = std::string("patch_") + "xyzw"[axis];
     corner_.push_back(builder_.define(name, tiles_[axis], ir::index(tile[axis])) * sizes[axis]);
   }
   std::vector<int> values;
@@ -123,10 +136,12 @@ void PlaneLoop::begin() {
 
 Indices PlaneLoop::point(const IndexExpr& plane, const IndexExpr& row, const IndexExpr& column,
                          const IndexExpr& lane) const {
-  Indices point{corner_[axis_x] + plane, corner_[axis_y] + row, corner_[axis_z] + column};
+  Indices point{corner_[axis_x] + plane, corner_[axis_y] + row, corner_[axis_z] + column,
+                corner_[axis_w]};
   for (int axis = 0; axis < grid_rank; ++axis) {
     const Index unit = axis == axis_z ? shape_.width : 1;
-    if (pipeline_.wraps[axis]) point[axis] = point[axis] % (pipeline_.window.end[axis] / unit);
+    if (pipeline_.wraps[axis] && (axis != axis_z || !unrolls_ring()))
+      point[axis] = point[axis] % (pipeline_.window.end[axis] / unit);
     point[axis] = point[axis] * unit + (region_.begin[axis] - pipeline_.window.begin[axis]);
   }
   point[axis_z] = point[axis_z] + lane;
@@ -157,28 +172,120 @@ Access PlaneLoop::redirected(Access access) const {
   return access;
 }
 
+std::map<int, Guard> PlaneLoop::within_window(const Indices& point) const {
+  const Shape extents = pipeline_.window.extents();
+  std::map<int, Guard> within;
+  for (int axis = 0; axis < grid_rank; ++axis)
+    within[axis].require_within(point[axis], 0, extents[axis]);
+  return within;
+}
+
+int PlaneLoop::wrapped_input(const Field& field, const Indices& point, int unwrapped) {
+  const Index extent = pipeline_.window.end[axis_z];
+  int value = unwrapped;
+  for (const Index turn : {extent, -extent}) {
+    Indices other = point;
+    other[axis_z] = other[axis_z] + turn;
+    Guard is_past_end;
+    is_past_end.require(turn > 0 ? IndexExpr(-1) - point[axis_z] : point[axis_z] - extent);
+    Cloner move(field.body.values(), builder_.body, other, is_past_end, within_window(other));
+    value = builder_.body.select(is_past_end, move(field.result), value);
+  }
+  return value;
+}
+
 int PlaneLoop::evaluate(int number, const Indices& point,
                         const std::function<int(const Tap&)>& tapped, const Guard& owned,
                         std::vector<Store>& stores, const Guard& needed) {
   const Field& field = pipeline_.fields[number];
-  const Shape extents = pipeline_.window.extents();
-  std::map<int, Guard> within;
+  const std::map<int, Guard> within = within_window(point);
   Guard inside;
-  for (int axis = 0; axis < grid_rank; ++axis) {
-    within[axis].require_within(point[axis], 0, extents[axis]);
-    inside.require(within[axis]);
+  for (const auto& [axis, guard] : within) {
+    if (axis != axis_z || !unrolls_ring()) inside.require(guard);
   }
-  Cloner move(field.body.values(), builder_.body, point, needed, std::move(within));
+  Cloner move(field.body.values(), builder_.body, point, needed, within);
   for (const Tap& tap : field.taps) move.pin(tap.value, tapped(tap));
   for (const auto& [named, scalar] : field.scalars) move.pin(named, scalars_(scalar));
-  const int value = move(field.result);
+  // A field is undefined at the edge of a halo, so only its owner finds fault with an index.
+  for (int at = 0; at < field.body.size(); ++at) {
+    if (field.body[at].op != Op::checked) continue;
+    Value check = field.body[at];
+    check.operands[0] = move(check.operands[0]);
+    check.access = move(check.access);
+    for (const auto& [axis, guard] : within) check.access.guard.require(guard);
+    check.access.guard.require(owned);
+    move.pin(at, check.access.guard.never() ? unchecked(check, builder_.body)
+                                            : builder_.body.add(std::move(check)));
+  }
+  int value = move(field.result);
   for (const Access& output : field.outputs) {
     Access access = redirected(move(output));
     access.guard.require(owned);
     stores.push_back({std::move(access), value});
   }
+  if (field.is_input && unrolls_ring()) value = wrapped_input(field, point, value);
   if (!field.is_zero_outside) return value;
   return builder_.body.select(inside, value, builder_.body.literal(field.type(), {}));
+}
+
+std::vector<int> PlaneLoop::visit(int field, const std::vector<Indices>& points,
+                                  const Indices& first, std::vector<int> values,
+                                  const Guard& owned) {
+  const SiteVisit& visit = *pipeline_.fields[field].visit;
+  const SiteArrays& arrays = pipeline_.site_arrays[visit.number];
+  const bool reads = visit.site.kind == Site::Kind::reads;
+  Access mark{arrays.ends, {}, reads ? owned : Guard()};
+  Indices position = first;
+  for (int axis = 0; axis < grid_rank; ++axis) {
+    position[axis] = position[axis] + pipeline_.window.begin[axis];
+    mark.guard.require_within(position[axis], 0, pipeline_.grid[axis]);
+  }
+  mark.index = {ChunkLayout(pipeline_.grid, builder_.device().kind).holding(position)};
+  if (mark.guard.never()) return values;
+  std::vector<Access> elements;
+  for (const Indices& point : points) {
+    elements.push_back(Cloner(pipeline_.fields[field].body.values(), builder_.body, point, {},
+                              within_window(point))(visit.element));
+  }
+
+  builder_.emit(values);
+  for (int& value : values) value = reads ? value : builder_.accumulator(value, true);
+  const int end = builder_.body.load(mark, i32);
+  builder_.open(ir::arithmetic(Op::less, ir::integer(0), builder_.expr(end)));
+  if (reads) {
+    std::vector<Store> stores;
+    for (std::size_t at = 0; at < elements.size(); ++at) {
+      stores.push_back({elements[at], values[at]});
+      stores.back().access.buffer = arrays.of_steps[visit.step][0];
+    }
+    builder_.write(stores);
+  } else {
+    inject(visit, mark, end, elements, values);
+  }
+  builder_.close();
+  return values;
+}
+
+void PlaneLoop::inject(const SiteVisit& visit, const Access& mark, int end,
+                       const std::vector<Access>& elements, const std::vector<int>& variables) {
+  const SiteArrays& arrays = pipeline_.site_arrays[visit.number];
+  Body& body = builder_.body;
+  const ir::Expr begin = builder_.expr(body.load({arrays.begins, mark.index, {}}, i32));
+  const IndexExpr source =
+      builder_.open_loop("source", begin, builder_.expr(end),
+                         {.extent = std::max<Index>(visit.site.points, 2), .driver_unrolls = 1});
+  const int address = body.load({arrays.addresses, {source}, {}}, i64);
+  const DType type = body[variables[0]].type;
+  const int given = body.load({arrays.of_steps[visit.step][visit.part], {source}, {}}, type);
+  for (std::size_t at = 0; at < elements.size(); ++at) {
+    const int held = variables[at];
+    const int is_here =
+        body.op(Op::equal, boolean, address, body.index(elements[at].index[0] - visit.part));
+    const int next =
+        visit.site.kind == Site::Kind::adds ? body.op(Op::add, type, held, given) : given;
+    builder_.update(held, body.select(elements[at].guard, body.select(is_here, next, held), held));
+  }
+  builder_.close();
 }
 
 void PlaneLoop::store_scalars(const IndexExpr& thread) {

@@ -48,6 +48,7 @@ struct StencilTile {
 // The work in the pipeline for each point of its window.
 struct Workload {
   double read_bytes = 0, written_bytes = 0, ops = 0;
+  double shared_bytes = 0;  // that are read besides, when another tile has just read them
 };
 Workload workload_of(const Pipeline&, const std::vector<Buffer>&);
 
@@ -72,11 +73,23 @@ class PlaneLoop {
   // Its loads are made only where `needed` holds.
   int evaluate(int field, const Indices& point, const std::function<int(const Tap&)>& tapped,
                const Guard& owned, std::vector<Store>& stores, const Guard& needed = {});
+  // What the field's site does to a run of points, whose taps are `values`. Gives them anew.
+  std::vector<int> visit(int field, const std::vector<Indices>& points, const Indices& first,
+                         std::vector<int> values, const Guard& owned);
   void store_scalars(const IndexExpr& thread);
   [[nodiscard]] bool is_redirected(int buffer) const;  // it takes each result once
   [[nodiscard]] Access redirected(Access) const;
 
  private:
+  // Runs that do not divide a periodic z go on past its ends, and the inputs wrap instead.
+  [[nodiscard]] bool unrolls_ring() const {
+    return pipeline_.wraps[axis_z] && pipeline_.window.end[axis_z] % shape_.width != 0;
+  }
+  int wrapped_input(const Field&, const Indices& point, int unwrapped);
+  [[nodiscard]] std::map<int, Guard> within_window(const Indices& point) const;
+  void inject(const SiteVisit&, const Access& mark, int end, const std::vector<Access>& elements,
+              const std::vector<int>& variables);
+
   const Pipeline& pipeline_;
   Box region_;
   StencilTile shape_;

@@ -37,11 +37,17 @@ double unblocked_bytes(const Pipeline& pipeline, const std::vector<Buffer>& arra
 
 }  // namespace
 
+bool is_served_by_caches(const Pipeline& once, const Context& context) {
+  const Workload load = workload_of(once, context.arrays);
+  return (load.read_bytes + load.written_bytes) * static_cast<double>(once.window.volume()) <
+         cached_bytes;
+}
+
 std::optional<StencilPlan> cheapest_plan(const StencilPlanner& planner, const Pipeline& once,
                                          bool repeats, const Context& context) {
   const Workload load = workload_of(once, context.arrays);
   const auto points = static_cast<double>(once.window.volume());
-  if ((load.read_bytes + load.written_bytes) * points < cached_bytes) return std::nullopt;
+  if (is_served_by_caches(once, context)) return std::nullopt;
   double taps = 0;
   for (const Field& field : once.fields) taps += static_cast<double>(field.taps.size());
   // Without blocking, every tap is a load from some cache. A GPU overlaps those with memory.

@@ -12,14 +12,6 @@ namespace {
 // Loops that are not on the grid, over components or probes, are unrolled up to this many points.
 constexpr Index max_components = 32;
 
-std::vector<const Access*> loads_of(const Stage& stage) {
-  std::vector<const Access*> loads;
-  for (const Value& value : stage.body) {
-    if (value.op == Op::load) loads.push_back(&value.access);
-  }
-  return loads;
-}
-
 // The access, if each of its indices is a constant or a distinct loop plus a constant.
 std::optional<Projection> as_translation(const Access& access) {
   std::optional<Projection> projection = as_projection(access.index);
@@ -30,15 +22,23 @@ std::optional<Projection> as_translation(const Access& access) {
   return projection && std::ranges::all_of(*projection, is_plain) ? projection : std::nullopt;
 }
 
-Index walked_loops(const Stage& stage) {
-  return std::ranges::count_if(stage.extents, [](Index extent) { return extent > 1; });
-}
-
 bool reads_neighbours(const Stage& stage) {
   std::map<int, const Access*> first;
   return std::ranges::any_of(loads_of(stage), [&](const Access* load) {
     return !load->guard.always() ||
            first.try_emplace(load->buffer, load).first->second->index != load->index;
+  });
+}
+
+bool reads_neighbours_along_first_loop(const Stage& stage) {
+  const auto first = static_cast<int>(
+      std::ranges::find_if(stage.extents, [](Index extent) { return extent > 1; }) -
+      stage.extents.begin());
+  const IndexExpr own = IndexExpr::loop(first, stage.extents[first]);
+  return std::ranges::any_of(loads_of(stage), [&](const Access* load) {
+    Access rest = *load;
+    std::erase(rest.index, own);
+    return uses_loop(rest, first);
   });
 }
 
@@ -60,12 +60,38 @@ Stage with_loops_fixed(const Stage& stage, const std::vector<int>& loops, Index 
   return fixed;
 }
 
+// A sum over components, such as a density, is plain arithmetic at each point.
+Stage with_components_summed(const Stage& stage) {
+  const Shape terms(stage.extents.begin() + stage.parallel, stage.extents.end());
+  Stage summed{.extents = {stage.extents.begin(), stage.extents.begin() + stage.parallel},
+               .parallel = stage.parallel};
+  if (!stage.combiner || stage.accumulates || product(terms) > max_components ||
+      walked_loops(summed) < 2 || has_loops(stage.body) ||
+      !std::ranges::all_of(loads_of(stage),
+                           [](const Access* load) { return as_translation(*load).has_value(); }))
+    return stage;
+  Body body;
+  const DType type = stage.body[stage.results[0]].type;
+  int total = body.literal(type, identity_of(*stage.combiner, type));
+  for (Index term = 0; term < product(terms); ++term) {
+    Indices point = loop_indices(summed.extents);
+    std::ranges::move(unflatten(term, terms), std::back_inserter(point));
+    Cloner move(stage.body, body, point);
+    total = body.op(*stage.combiner, type, total, move(stage.results[0]));
+    summed.store = move(stage.store);
+  }
+  summed.results = {total};
+  summed.body = body.values();
+  return summed;
+}
+
 class GridBuilder {
  public:
   GridBuilder(std::span<const Stage> stages, const std::vector<Buffer>& arrays) : arrays_(arrays) {
     for (const Stage& stage : stages) {
-      stencil_.stages.push_back({stage, static_cast<int>(stencil_.stages.size()), {}, {}});
-      if (!stage.combiner) stencil_.written.insert(stage.store.buffer);
+      stencil_.stages.push_back(
+          {with_components_summed(stage), static_cast<int>(stencil_.stages.size()), {}, {}});
+      if (!stencil_.stages.back().stage.combiner) stencil_.written.insert(stage.store.buffer);
     }
   }
 
@@ -77,10 +103,16 @@ class GridBuilder {
                                 std::ranges::any_of(loads_of(stage), [&](const Access* load) {
                                   return totals.contains(load->buffer);
                                 });
-      if (uses_a_total || !can_block(stage, with_totals)) return Obstacle{placed.origin};
+      if (uses_a_total) return Obstacle{placed.origin, Cause::reduction};
+      if (!can_block(stage, with_totals)) {
+        return Obstacle{placed.origin, stage.combiner          ? Cause::reduction
+                                       : has_loops(stage.body) ? Cause::loop
+                                       : has_data(stage.store) ? Cause::scatter
+                                                               : Cause::off_grid};
+      }
       if (stage.combiner) totals.insert(stage.store.buffer);
     }
-    if (!find_grid()) return Obstacle{-1};
+    if (!find_grid()) return Obstacle{-1, Cause::no_grid};
     find_scalars();
     // A stage is placed on the grid by its store, and only failing that by one of its loads.
     while (place_one([](const Stage& stage) {
@@ -89,7 +121,7 @@ class GridBuilder {
            place_one(unguarded_first)) {
     }
     for (const GridStage& placed : stencil_.stages) {
-      if (!is_laid(placed)) return Obstacle{placed.origin};
+      if (!is_laid(placed)) return Obstacle{placed.origin, Cause::off_grid};
     }
     return std::move(stencil_);
   }
@@ -112,17 +144,40 @@ class GridBuilder {
     return loads;
   }
 
-  // The grid is the largest array that the largest stencil walks.
-  bool find_grid() {
-    const Stage* largest_stage = nullptr;
+  [[nodiscard]] const Stage* largest_stencil(Index least_loops, Index most_loops) const {
+    const Stage* largest = nullptr;
     for (const GridStage& placed : stencil_.stages) {
       const Stage& stage = placed.stage;
       const Index loops = walked_loops(stage);
-      if ((loops != 2 && loops != 3) || !reads_neighbours(stage)) continue;
-      if (!largest_stage || product(stage.extents) > product(largest_stage->extents))
-        largest_stage = &stage;
+      if (loops < least_loops || loops > most_loops || !reads_neighbours(stage)) continue;
+      if (!largest || product(stage.extents) > product(largest->extents)) largest = &stage;
     }
+    return largest;
+  }
+
+  // Long rows fill a group by themselves, so such a tile needs no halo of rows.
+  [[nodiscard]] bool is_batch_of_wide_grids() const {
+    constexpr Index long_row = 512;
+    return std::ranges::all_of(stencil_.stages, [](const GridStage& placed) {
+      const Stage& stage = placed.stage;
+      return walked_loops(stage) < 3 ||
+             (stage.extents.back() >= long_row && !reads_neighbours_along_first_loop(stage));
+    });
+  }
+
+  // The grid is the largest array that the largest stencil walks. A fourth axis counts components
+  // if some stencil walks the other three alone.
+  bool find_grid() {
+    const Stage* largest_stage = largest_stencil(2, 3);
+    if (const Stage* four = largest_stencil(4, 4);
+        four && (!largest_stage ||
+                 product(four->extents) > max_components * product(largest_stage->extents)))
+      largest_stage = four;
     if (!largest_stage) return false;
+    const Index loops = walked_loops(*largest_stage);
+    std::vector<int> order{axis_w, axis_x, axis_y, axis_z};
+    if (loops == 2 || (loops == 3 && is_batch_of_wide_grids())) std::erase(order, axis_y);
+    if (std::ssize(order) > loops) std::erase(order, axis_w);
 
     std::vector<const Access*> accesses = loads_of(*largest_stage);
     accesses.insert(accesses.begin(), &largest_stage->store);
@@ -134,19 +189,16 @@ class GridBuilder {
       std::vector<int> roles;
       for (const AxisMap& axis : as_translation(*access).value_or(Projection{})) {
         if (axis.source >= 0) walked.push_back(arrays_[access->buffer].shape[roles.size()]);
-        const Index role = std::ssize(walked) - 1;
-        roles.push_back(axis.source < 0 ? -1
-                                        : static_cast<int>(
-                                              walked_loops(*largest_stage) == 2 ? 2 * role : role));
+        roles.push_back(axis.source < 0 ? -1 : order[walked.size() - 1]);
       }
-      if (std::ssize(walked) != walked_loops(*largest_stage) || product(walked) <= product(extents))
-        continue;
+      if (std::ssize(walked) != loops || product(walked) <= product(extents)) continue;
       extents = walked;
       largest = access->buffer;
       axes = roles;
     }
     if (largest < 0) return false;
-    stencil_.grid = extents.size() == 2 ? Shape{extents[0], 1, extents[1]} : extents;
+    stencil_.grid.assign(grid_rank, 1);
+    for (std::size_t at = 0; at < order.size(); ++at) stencil_.grid[order[at]] = extents[at];
     for (const GridStage& placed : stencil_.stages) {
       place_array_if_whole(placed.stage.store.buffer, arrays_[largest].shape, axes);
       for (const Access* load : loads_of(placed.stage)) {
@@ -161,8 +213,10 @@ class GridBuilder {
     if (product(shape) > max_components * product(stencil_.grid)) return;
     std::vector<int> axes(shape.size(), -1);
     auto at = std::ssize(shape);
-    for (int axis = grid_rank; shape != grid_shape && axis-- > 0;) {
-      if (stencil_.grid[axis] == 1) continue;
+    for (const int axis : {axis_z, axis_y, axis_x, axis_w}) {
+      if (shape == grid_shape || stencil_.grid[axis] == 1) continue;
+      // Coefficients may serve a whole batch.
+      if (axis == axis_w && at == 0 && !stencil_.written.contains(array)) continue;
       if (at == 0 || shape[--at] != stencil_.grid[axis]) return;
       axes[at] = axis;
     }
@@ -304,6 +358,18 @@ class GridBuilder {
 };
 
 }  // namespace
+
+std::vector<const Access*> loads_of(const Stage& stage) {
+  std::vector<const Access*> loads;
+  for (const Value& value : stage.body) {
+    if (value.op == Op::load) loads.push_back(&value.access);
+  }
+  return loads;
+}
+
+Index walked_loops(const Stage& stage) {
+  return std::ranges::count_if(stage.extents, [](Index extent) { return extent > 1; });
+}
 
 std::variant<StencilGrid, Obstacle> lay_on_grid(std::span<const Stage> stages,
                                                 const std::vector<Buffer>& arrays,

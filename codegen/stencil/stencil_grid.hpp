@@ -5,14 +5,17 @@
 #include <set>
 #include <variant>
 
-#include "graph/stage/stage.hpp"
+#include "codegen/stencil/obstacle.hpp"
 
 namespace tilewright::detail {
 
-// A grid has three axes. The plane loop runs along x; z is contiguous. In two dimensions y is 1
-// long.
-enum GridAxisName : std::uint8_t { axis_x, axis_y, axis_z };
-constexpr int grid_rank = 3;
+// The plane loop runs along x; z is contiguous. In two dimensions y is 1 long. In four, w is the
+// outermost: each position on it has tiles of its own, with no halo.
+enum GridAxisName : std::uint8_t { axis_x, axis_y, axis_z, axis_w };
+constexpr int grid_rank = 4;
+
+std::vector<const Access*> loads_of(const Stage&);
+Index walked_loops(const Stage&);  // those of more than one point
 
 // Where an array lies in the grid. An absorbing layer's is a slab, and a temporary's the interior.
 struct ArrayPlacement {
@@ -27,18 +30,23 @@ struct GridStage {
   std::optional<Box> domain;  // none for a stage on scalars
 };
 
+// A stage of each step that touches a field at a few points; see sparse.hpp.
+struct Site {
+  enum class Kind : std::uint8_t { reads, adds, sets };
+  Kind kind = Kind::reads;
+  int array;
+  int stages_before;  // of the run
+  Index points;
+  bool is_at_end = false;  // it reads what the step leaves in the array
+};
+
 struct StencilGrid {
   Shape grid;
   std::map<int, ArrayPlacement> placements;
   std::set<int> written;
   std::set<int> scalars;  // written, and computed from nothing on the grid: counters, amplitudes
   std::vector<GridStage> stages;
-};
-
-// What keeps a run from temporal blocking: the stage at this position, or with -1 the lack of a
-// stencil.
-struct Obstacle {
-  int stage;
+  std::vector<Site> sites;  // in order
 };
 
 // `with_totals` admits reductions to one number, which no later stage of the run may use.

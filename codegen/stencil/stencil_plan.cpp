@@ -1,6 +1,7 @@
 #include "codegen/stencil/stencil_plan.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tilewright::detail {
 namespace {
@@ -15,12 +16,18 @@ int depth_of(const Pipeline& pipeline) {
 std::size_t arrays_used(const Pipeline& pipeline) {
   std::set<int> read;
   std::set<int> written;
+  std::set<std::tuple<int, Index, int>> of_sites;  // with the step -1 for those of all steps
   for (const Value& value : pipeline.scalars.values()) read.insert(value.access.buffer);
   for (const Field& field : pipeline.fields) {
     for (const Value& value : field.body.values()) read.insert(value.access.buffer);
     for (const Access& output : field.outputs) written.insert(output.buffer);
+    if (field.visit)
+      of_sites.insert({{field.visit->number, field.visit->step, field.visit->part},
+                       {field.visit->number, -1, 0},
+                       {field.visit->number, -1, 1},
+                       {field.visit->number, -1, 2}});
   }
-  return read.size() + written.size() + pipeline.scalar_outputs.size() +
+  return read.size() + written.size() + of_sites.size() + pipeline.scalar_outputs.size() +
          std::ranges::count_if(pipeline.fields, &Field::total);
 }
 
@@ -44,17 +51,36 @@ std::optional<Pipeline> StencilPlanner::pipeline(const PipelineRequest& request)
   return std::get<Pipeline>(std::move(built));
 }
 
+bool StencilPlanner::has_room_for(Index steps) const {
+  const auto bytes_of = [&](int array) {
+    return product(context_.arrays[array].shape) * size_of(context_.arrays[array].dtype);
+  };
+  Index snapshots = 0, others = 0;
+  for (const Site& site : stencil_.sites) {
+    if (site.kind == Site::Kind::reads)
+      snapshots += bytes_of(site.array) * (steps - (site.is_at_end ? 1 : 0));
+  }
+  for (int array = 0; array < std::ssize(context_.arrays); ++array)
+    others += bytes_of(array) * (request_.results.contains(array) ? 2 : 1);
+  return snapshots == 0 || snapshots + others <= context_.device.spare_bytes;
+}
+
 std::optional<StencilPlan> StencilPlanner::plan(Index steps) const {
+  if (!has_room_for(steps)) return std::nullopt;
   PipelineRequest request = request_;
   request.steps = steps;
   std::optional<Pipeline> whole = pipeline(request);
   // Steps that do not feed each other would collapse into the last one.
   if (!whole || (steps > 1 && depth_of(*whole) <= depth_of_one_)) return std::nullopt;
   StencilPlan plan{steps, std::move(*whole), {}, 0};
+  // A site takes about four launches to mark its chunks.
+  const double launch_bytes = is_gpu() ? 12e6 : 1e5;
+  plan.cost =
+      4 * launch_bytes * static_cast<double>(stencil_.sites.size()) / static_cast<double>(steps);
   const Reach halo = timing_of(plan.whole, 0).halo;
   const bool has_totals = std::ranges::any_of(plan.whole.fields, &Field::total);
   std::vector<Box> regions = has_totals ? std::vector{request.region} : regions_of(halo);
-  if (steps == wanted_.steps) keep_to_wanted(regions);
+  if (steps == wanted_.steps && stencil_.sites.empty()) keep_to_wanted(regions);
   if (regions.size() > 1) {
     request.may_rename = false;
     plan.whole = *pipeline(request);

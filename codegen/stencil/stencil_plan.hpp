@@ -25,6 +25,7 @@ class StencilPlanner {
 
   // Nothing if the steps do not feed each other, or no tile fits the device.
   [[nodiscard]] std::optional<StencilPlan> plan(Index steps) const;
+  [[nodiscard]] bool has_room_for(Index steps) const;  // for the snapshots of its receivers
 
  private:
   [[nodiscard]] bool is_gpu() const { return context_.device.kind == DeviceKind::gpu; }
@@ -44,5 +45,6 @@ class StencilPlanner {
 // With `repeats` it takes several steps to a pass, and without it one.
 std::optional<StencilPlan> cheapest_plan(const StencilPlanner&, const Pipeline& once, bool repeats,
                                          const Context&);
+bool is_served_by_caches(const Pipeline& once, const Context&);
 
 }  // namespace tilewright::detail

@@ -1,8 +1,13 @@
 #include "codegen/stencil/stencil_schedule.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/map_reduce/nest_kernel.hpp"
+#include "codegen/nest/fuse.hpp"
+#include "codegen/stencil/sparse.hpp"
 #include "codegen/stencil/stencil_plan.hpp"
 
 namespace tilewright::detail {
@@ -52,8 +57,18 @@ std::optional<StencilPlan> chosen_plan(const StencilPlanner& planner, const Pipe
   return chosen;
 }
 
-StencilLaunches launches_of(const StencilPlan& plan, const StencilGrid& stencil,
-                            const std::set<int>& results, Context& context) {
+std::vector<Launch> launches_of(const std::vector<Stage>& stages, Context& context) {
+  std::vector<Task> tasks;
+  for (const Stage& stage : stages) fuse_or_append(tasks, stage, context);
+  std::vector<Launch> launches;
+  for (const Task& task : tasks)
+    std::ranges::move(schedule_nest(std::get<Nest>(task), context), std::back_inserter(launches));
+  return launches;
+}
+
+StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
+                            const std::set<int>& results, const SideStages& side,
+                            Context& context) {
   std::set<int> read;
   for (const Value& value : plan.whole.scalars.values()) read.insert(value.access.buffer);
   for (const Field& field : plan.whole.fields) {
@@ -69,13 +84,13 @@ StencilLaunches launches_of(const StencilPlan& plan, const StencilGrid& stencil,
     destinations[array] =
         read.contains(array) ? context.add_scratch(first.dtype, product(first.shape)) : array;
   }
-  StencilLaunches schedule_stencil{plan.steps, {}, {}};
-  std::vector<Launch>& launches = schedule_stencil.launches;
-  for (const auto& [part, shape] : plan.parts) {
-    launches.push_back(
-        context.device.kind == DeviceKind::gpu
-            ? build_gpu_stencil(part, shape, destinations, context, schedule_stencil.finishers)
-            : build_cpu_stencil(part, shape, destinations, context));
+  StencilLaunches pass{plan.steps, launches_of(side.before, context), {}};
+  std::vector<Launch>& launches = pass.launches;
+  for (auto& [part, shape] : plan.parts) {
+    part.pipeline.site_arrays = side.arrays;
+    launches.push_back(context.device.kind == DeviceKind::gpu
+                           ? build_gpu_stencil(part, shape, destinations, context, pass.finishers)
+                           : build_cpu_stencil(part, shape, destinations, context));
     const Workload load = workload_of(part.pipeline, context.arrays);
     launches.back().bytes = std::llround((load.read_bytes + load.written_bytes) *
                                          static_cast<double>(part.region.volume()));
@@ -85,40 +100,129 @@ StencilLaunches launches_of(const StencilPlan& plan, const StencilGrid& stencil,
   }
   for (const auto& [array, source] : plan.whole.renamed)
     launches.push_back(Launch::swap(destinations.at(source), array));
-  return schedule_stencil;
+  std::ranges::move(launches_of(side.after, context), std::back_inserter(launches));
+  return pass;
 }
+
+// The field of a large stencil that these stages update, if they do.
+std::optional<int> evolving_field(std::span<const Stage> stages, const std::set<int>& results) {
+  for (const Stage& stage : stages) {
+    std::map<int, std::set<Indices>> reads;
+    for (const Access* load : loads_of(stage)) {
+      if (!has_data(*load)) reads[load->buffer].insert(load->index);
+    }
+    for (const auto& [array, indices] : reads) {
+      if (indices.size() > 1 && results.contains(array) && product(stage.extents) >= least_points)
+        return array;
+    }
+  }
+  return std::nullopt;
+}
+
+class StencilScheduler {
+ public:
+  StencilScheduler(std::span<const Stage> stages, const std::set<int>& results, bool repeats,
+                   const Wanted& wanted, Context& context)
+      : stages_(stages),
+        results_(results),
+        repeats_(repeats),
+        wanted_(wanted),
+        context_(context),
+        tunables_(context.tunables_for(results)),
+        is_asked_(tunables_.given("steps_per_pass").has_value()) {}
+
+  std::variant<StencilLaunches, Obstacle> schedule() {
+    const bool is_large = std::ranges::any_of(
+        stages_, [](const Stage& stage) { return product(stage.extents) >= least_points; });
+    if (tunables_.given("follow_tiles") == 1 || results_.empty() || (!is_asked_ && !is_large))
+      return Obstacle{-1};
+    if (stages_.size() > max_stages) return Obstacle{-1, Cause::too_long};
+    std::optional<Obstacle> obstacle = lay(stages_, results_);
+    if (obstacle && obstacle->stage >= 0 && repeats_) obstacle = lay_sparse(*obstacle);
+    return obstacle ? *obstacle : plan();
+  }
+
+ private:
+  std::optional<Obstacle> lay(std::span<const Stage> stages, const std::set<int>& results) {
+    auto laid =
+        lay_on_grid(stages, context_.arrays, !repeats_ && context_.device.kind == DeviceKind::gpu);
+    if (const auto* obstacle = std::get_if<Obstacle>(&laid)) return *obstacle;
+    stencil_ = std::get<StencilGrid>(std::move(laid));
+    const Box all = Box::whole(stencil_.grid);
+    request_ = {.window = all, .region = all, .results = results};
+    auto first = build_pipeline(stencil_, request_, context_.arrays);
+    if (const auto* obstacle = std::get_if<Obstacle>(&first)) return *obstacle;
+    once_ = std::get<Pipeline>(std::move(first));
+    return std::nullopt;
+  }
+
+  // Tries again without the sources, the receivers and what serves them.
+  std::optional<Obstacle> lay_sparse(const Obstacle& of_whole) {
+    auto divided = SparseStep::of(stages_, results_, context_.arrays);
+    if (const auto* obstacle = std::get_if<Obstacle>(&divided))
+      return obstacle->stage < 0 ? of_whole : *obstacle;
+    const SparseStep& step = sparse_.emplace(std::get<SparseStep>(std::move(divided)));
+    std::optional<Obstacle> obstacle = lay(step.dense(), step.dense_results());
+    if (!obstacle) return step.add_sites(stencil_);
+    if (obstacle->stage >= 0) obstacle->stage = step.origin_of(obstacle->stage);
+    return obstacle;
+  }
+
+  [[nodiscard]] Cause cause_of_no_plan(const StencilPlanner& planner) const {
+    if (!context_.may_use_second_buffers || tunables_.given("steps_per_pass").value_or(2) < 2)
+      return Cause::none;
+    if (std::ranges::any_of(once_.fields, &Field::is_beside)) return Cause::outer_neighbours;
+    if (!planner.has_room_for(tunables_.given("steps_per_pass").value_or(2))) return Cause::no_room;
+    return !is_asked_ && is_served_by_caches(once_, context_) ? Cause::cached : Cause::costly;
+  }
+
+  std::variant<StencilLaunches, Obstacle> plan() {
+    if (const Reach halo = timing_of(once_, 0).halo; halo.low == halo.high) return Obstacle{-1};
+    const TileWishes wishes{tunables_.given("planes_per_group"), tunables_.given("patch_rows"),
+                            tunables_.given("patch_columns"), tunables_.given("vector_width"),
+                            tunables_.given("unroll")};
+    const StencilPlanner planner(stencil_, request_, once_, wanted_, wishes, context_);
+    std::optional<StencilPlan> chosen = chosen_plan(planner, once_, repeats_, context_, tunables_);
+    if (!chosen) return Obstacle{-1, cause_of_no_plan(planner)};
+    context_.has_second_buffers = true;
+    if (repeats_ && context_.device.kind == DeviceKind::gpu && stencil_.grid[axis_z] % 2 != 0) {
+      context_.notes.push_back(
+          fmt::format("The stencil on '{}' loads no vectors: its rows are {} long. Make the last "
+                      "axis a multiple of 4.",
+                      tunables_.name(), stencil_.grid[axis_z]));
+    }
+    const SideStages side =
+        sparse_ ? sparse_->side_stages(stencil_, chosen->steps, context_) : SideStages();
+    return launches_of(*std::move(chosen), stencil_, request_.results, side, context_);
+  }
+
+  std::span<const Stage> stages_;
+  const std::set<int>& results_;
+  bool repeats_;
+  const Wanted& wanted_;
+  Context& context_;
+  Tunables tunables_;
+  bool is_asked_;
+  std::optional<SparseStep> sparse_;
+  StencilGrid stencil_;
+  PipelineRequest request_;
+  Pipeline once_;
+};
 
 }  // namespace
 
 std::variant<StencilLaunches, Obstacle> schedule_stencil(std::span<const Stage> stages,
                                                          const std::set<int>& results, bool repeats,
                                                          const Wanted& wanted, Context& context) {
-  Tunables tunables = context.tunables_for(results);
-  if (tunables.given("follow_tiles") == 1) return Obstacle{-1};
-  const bool is_asked = tunables.given("steps_per_pass").has_value();
-  const bool is_large = std::ranges::any_of(
-      stages, [](const Stage& stage) { return product(stage.extents) >= least_points; });
-  if (results.empty() || stages.size() > max_stages || (!is_asked && !is_large))
-    return Obstacle{-1};
-  const auto laid =
-      lay_on_grid(stages, context.arrays, !repeats && context.device.kind == DeviceKind::gpu);
-  if (const auto* obstacle = std::get_if<Obstacle>(&laid)) return *obstacle;
-  const auto& stencil = std::get<StencilGrid>(laid);
-  const Box all = Box::whole(stencil.grid);
-  const PipelineRequest request{.window = all, .region = all, .results = results};
-  const auto first = build_pipeline(stencil, request, context.arrays);
-  if (const auto* obstacle = std::get_if<Obstacle>(&first)) return *obstacle;
-  const auto& once = std::get<Pipeline>(first);
-  if (const Reach halo = timing_of(once, 0).halo; halo.low == halo.high) return Obstacle{-1};
-
-  const TileWishes wishes{tunables.given("planes_per_group"), tunables.given("patch_rows"),
-                          tunables.given("patch_columns"), tunables.given("vector_width"),
-                          tunables.given("unroll")};
-  const StencilPlanner planner(stencil, request, once, wanted, wishes, context);
-  const std::optional<StencilPlan> plan = chosen_plan(planner, once, repeats, context, tunables);
-  if (!plan) return Obstacle{-1};
-  context.has_second_buffers = true;
-  return launches_of(*plan, stencil, results, context);
+  auto outcome = StencilScheduler(stages, results, repeats, wanted, context).schedule();
+  const auto* obstacle = std::get_if<Obstacle>(&outcome);
+  if (!repeats || !obstacle || obstacle->cause == Cause::none) return outcome;
+  if (const std::optional<int> field = evolving_field(stages, results)) {
+    context.notes.push_back(fmt::format("The loop that writes '{}' is not blocked in time: {}.",
+                                        context.arrays[*field].name,
+                                        text(*obstacle, stages, context.arrays)));
+  }
+  return outcome;
 }
 
 }  // namespace tilewright::detail

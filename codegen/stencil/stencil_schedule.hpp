@@ -16,7 +16,8 @@ struct StencilLaunches {
 };
 
 // `results` are the arrays that are read after the stages. With `repeats` a pass does several
-// steps, and without it one. An obstacle of -1 also means that blocking would not pay.
+// steps, and without it one. An obstacle of -1 also means that blocking would not pay. A loop
+// that is not blocked gets a note.
 std::variant<StencilLaunches, Obstacle> schedule_stencil(std::span<const Stage>,
                                                          const std::set<int>& results, bool repeats,
                                                          const Wanted&, Context&);

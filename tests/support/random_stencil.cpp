@@ -14,9 +14,11 @@ class Solver {
                               : dice.pick({f32, f32, f32, f32, f64, f64, i32, i32, i32, c64})),
         radius_(dice.pick({1, 1, 1, 2, 3, 4})),
         usual_boundary_(dice.boundary()),
-        shape_(dice.between(2, 3)),
+        shape_(dice.pick({2, 2, 3, 3, 4})),
+        is_batch_(shape_.size() > 2 && dice.one_in(shape_.size() == 3 ? 6 : 2)),
         clock_(trial.variable(i32, {}, {0})) {
-    for (Index& extent : shape_) extent = dice.between(3, shape_.size() == 2 ? 40 : 13);
+    for (Index& extent : shape_)
+      extent = dice.between(3, shape_.size() == 2 ? 40 : shape_.size() == 3 ? 13 : 5);
     if (dice.one_in(2)) shape_.back() = dice.pick({8, 16, 32, 36});
     for (Index count = dice.between(1, 3); count > 0; --count) fields_.push_back(variable(shape_));
   }
@@ -36,7 +38,10 @@ class Solver {
       }
       if (dice_.one_in(4)) steps.push_back(trial_.offer(slab(field, other)));
       if (dice_.one_in(4)) steps.push_back(trial_.offer(source(field)));
+      if (dice_.one_in(3)) steps.push_back(trial_.offer(many_sources(field)));
+      if (dice_.one_in(3)) steps.push_back(trial_.offer(receivers(field, total_steps)));
       if (dice_.one_in(6)) steps.push_back(trial_.offer(wall(field)));
+      if (dice_.one_in(8)) steps.push_back(trial_.offer(ghost_cells(field)));
       if (dice_.one_in(5)) steps.push_back(probe(field, total_steps));
     }
     steps.push_back(trial_.offer(assign(clock_, clock_ + 1)));
@@ -56,8 +61,20 @@ class Solver {
     return trial_.variable(dtype_, shape, dice_.smooth_data(dtype_, size_of(shape)));
   }
 
-  // A number, a profile along one axis, or a value for each cell.
+  Tensor positions(DType dtype, const Shape& shape, Index extent, Index first = 0) {
+    Values values;
+    while (std::ssize(values) < size_of(shape)) values.emplace_back(first + dice_.below(extent));
+    return trial_.variable(dtype, shape, values);
+  }
+
+  // A number, a profile along one axis, or a value for each cell or its material.
   Tensor weight(bool may_vary = true) {
+    if (may_vary && dice_.one_in(6)) {
+      const Index first = dice_.below(2);  // with 1, a zero from beyond the grid would be a fault
+      const DType numbers = dice_.pick({u8, i32});
+      const Tensor material = positions(numbers, shape_, 5, first) - first;
+      return take(variable({5}), material);
+    }
     if (may_vary && dice_.one_in(4)) {
       Shape shape = shape_;
       if (dice_.one_in(2)) {
@@ -76,14 +93,19 @@ class Solver {
     Shape offsets(shape_.size());
     for (Index axes = dice_.pick({1, 1, 1, 3}); axes > 0; --axes) {
       const int axis = dice_.axis(shape_.size());
-      offsets[axis] = dice_.between(-radius, radius);
+      if (axis > 0 || !is_batch_) offsets[axis] = dice_.between(-radius, radius);
     }
     return offsets;
   }
 
   Tensor neighbour(const Tensor& x) {
     const Boundary boundary = dice_.one_in(6) ? dice_.boundary() : usual_boundary_;
-    return shift(x, offsets(radius_), boundary);
+    const Shape offset = offsets(radius_);
+    if (!dice_.one_in(4)) return shift(x, offset, boundary);
+    std::vector<Range> ranges;
+    for (std::size_t axis = 0; axis < shape_.size(); ++axis)
+      ranges.push_back({radius_ + offset[axis], radius_ + offset[axis] + shape_[axis]});
+    return pad(x, {shape_.size(), {radius_, radius_}}, boundary).slice(ranges);
   }
 
   // Limiters, clamps and extremes of the taps. Complex numbers have no order.
@@ -149,6 +171,42 @@ class Solver {
     return assign(at, dice_.one_in(3) ? amplitude : at + amplitude);
   }
 
+  // Some lie in a corner, so that they share cells.
+  Tensors scattered_points(const Shape& count) {
+    const bool are_close = dice_.one_in(2);
+    Tensors points;
+    for (const Index extent : shape_)
+      points.push_back(positions(i32, count, are_close ? 2 : extent));
+    return points;
+  }
+
+  Program many_sources(const Tensor& field) {
+    const Shape count{dice_.pick({1, 3, 20}), dice_.pick({1, 4})};
+    const Tensors points = scattered_points(count);
+    const Tensor strengths = variable(count), values = strengths * take(variable({5}), clock_ % 5);
+    const bool adds = dtype_ != f16 && dtype_ != bf16 && !dice_.one_in(4);
+    return assign(field,
+                  adds ? scatter_add(field, points, values) : scatter(field, points, values));
+  }
+
+  Program receivers(const Tensor& field, Index total_steps) {
+    const Index count = dice_.between(1, 20);
+    const Tensor heard = take(field, scattered_points({count}));
+    const Tensor traces = variable({total_steps + 1, count});
+    return dice_.one_in(3) ? assign(traces[0], traces[0] + heard)
+                           : assign(traces, scatter(traces, clock_, heard));
+  }
+
+  Program ghost_cells(const Tensor& field) {
+    const bool wraps = dice_.one_in(2);
+    std::vector<Program> faces;
+    for (int axis = is_batch_ ? 1 : 0; axis < field.ndim(); ++axis) {
+      faces.push_back(assign(field.index(axis, 0), field.index(axis, wraps ? -2 : 1)));
+      faces.push_back(assign(field.index(axis, -1), field.index(axis, wraps ? 1 : -2)));
+    }
+    return sequence(faces);
+  }
+
   Program wall(const Tensor& field) {
     const int axis = dice_.axis(shape_.size());
     const Tensor plane = field.index(axis, dice_.pick({0, -1}));
@@ -167,6 +225,7 @@ class Solver {
   Index radius_;
   Boundary usual_boundary_;
   Shape shape_;
+  bool is_batch_;  // with no neighbours along the first axis
   Tensor clock_;
   std::vector<Tensor> fields_;
 };

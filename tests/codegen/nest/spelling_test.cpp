@@ -1,0 +1,106 @@
+// Natural spellings that the generator rewrites keep their values.
+#include <boost/test/unit_test.hpp>
+
+#include <cmath>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/trial.hpp"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+
+namespace {
+
+struct Rewritten {
+  Tensor integers(DType dtype, const Shape& shape) {
+    return trial.variable(dtype, shape, dice.small_integers(dtype, size_of(shape)));
+  }
+
+  // Gives the program as it is before its kernels are scheduled.
+  std::string check(const Program& main) {
+    trial.finish(main, 1);
+    for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
+      Options options = options_for(Backend::opencl);
+      options.schedule.form = form;
+      BOOST_TEST(trial.disagreement(trial.graph(), options) == "");
+    }
+    return printed_after("fuse", trial.graph());
+  }
+
+  Dice dice{2};
+  Trial trial{Target::uniform(1), {}};
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(spellings, Rewritten)
+
+BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
+  Tensor fine = integers(f32, {6, 20});
+  for (int axis = 0; axis < 2; ++axis) {
+    Shape offset(2), longer = fine.shape();
+    offset[axis] = 1;
+    longer[axis] *= 2;
+    fine =
+        stack({fine, fine + shift(fine, offset, Boundary::periodic())}, axis + 1).reshape(longer);
+  }
+  const Tensor total = integers(f32, fine.shape());
+  check(assign(total, total + fine));
+  BOOST_TEST(printed_after("schedule", trial.graph()).find("/ 2") == std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(lanes_gather) {
+  const Tensor at = abs(integers(i32, {3, 37})) % 5;
+  std::vector<Program> steps;
+  for (const DType dtype : {boolean, u8, f16, f64, c64})
+    steps.push_back(
+        assign(integers(dtype, at.shape()), shift(take(integers(dtype, {5}), at), {1, -2})));
+  check(sequence(steps));
+}
+
+BOOST_AUTO_TEST_CASE(real_remainders_are_exact) {
+  constexpr Index count = 4099;
+  std::vector<Program> steps;
+  for (const DType dtype : {f32, f64}) {
+    Values dividends = dice.data(dtype, count), divisors = dice.data(dtype, count);
+    // Most vectors have no extreme, and many quotients are next to a whole number.
+    for (Index at = count / 4; at < count; ++at) {
+      const auto divisor = static_cast<float>(dice.between(-9999, 9999)) / 977;
+      const float multiple = divisor * static_cast<float>(dice.between(-9, 9) << (at * 20 / count));
+      divisors[at] = divisor;
+      dividends[at] =
+          dice.one_in(2) ? multiple : std::nextafter(multiple, dice.pick({-1e9F, 1e9F}));
+    }
+    const Tensor a = trial.variable(dtype, {count}, dividends),
+                 b = trial.variable(dtype, {count}, divisors);
+    steps.push_back(assign(integers(dtype, {2, count}), stack({a % b, fmod(a, b)})));
+  }
+  check(sequence(steps));
+}
+
+BOOST_AUTO_TEST_CASE(small_powers_are_within_16_ulp) {
+  std::vector<float> bases{
+      0.F, -0.F, 1e-10F, -1e10F, static_cast<float>(infinity), -static_cast<float>(infinity)};
+  for (const Value& value : dice.smooth_data(f32, 200)) bases.push_back(4 * value.as<float>());
+  const std::vector<double> exponents{-4, -3, -1, 0.5, 1, 3, 7, 16};
+  Graph graph;
+  const Tensor x = graph.variable("x", f32, {std::ssize(bases)});
+  Engine engine(graph, options_for(Backend::opencl));
+  engine.write(x, bases);
+  Tensors powers;
+  for (const double exponent : exponents) powers.push_back(pow(x, exponent));
+  const std::vector<float> all = engine.read<float>(stack(powers));
+  for (std::size_t at = 0; at < all.size(); ++at) {
+    const auto exact = static_cast<float>(
+        std::pow(double{bases[at % bases.size()]}, exponents[at / bases.size()]));
+    const float ulp =
+        std::nextafter(std::abs(exact), std::numeric_limits<float>::max()) - std::abs(exact);
+    const bool is_right = std::isnan(exact)
+                              ? std::isnan(all[at])
+                              : std::signbit(all[at]) == std::signbit(exact) &&
+                                    (all[at] == exact || std::abs(all[at] - exact) <= 16 * ulp);
+    BOOST_TEST(is_right, "element " << at << " is " << all[at] << ", not " << exact);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()

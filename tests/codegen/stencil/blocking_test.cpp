@@ -1,0 +1,187 @@
+// Which loops are blocked in time, that they keep their bits, and what the profile says of the
+// rest.
+#include <boost/test/unit_test.hpp>
+
+#include <algorithm>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/trial.hpp"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+
+namespace {
+
+Tensor smoothed(const std::function<Tensor(const Shape&)>& at, int axes, int first = 0) {
+  Tensor total = at(Shape(axes));
+  for (int axis = first; axis < axes; ++axis) {
+    for (const Index by : {1, -1}) {
+      Shape offset(axes);
+      offset[axis] = by;
+      total = total + at(offset);
+    }
+  }
+  return total * 0.125;
+}
+
+Tensor smoothed(const Tensor& u, Boundary boundary = Boundary::constant(0), int first = 0) {
+  return smoothed([&](const Shape& offset) { return shift(u, offset, boundary); }, u.ndim(), first);
+}
+
+Tensor interior(const Tensor& u, const Shape& offset) {
+  std::vector<Range> ranges;
+  for (int axis = 0; axis < u.ndim(); ++axis)
+    ranges.push_back({1 + offset[axis], u.shape()[axis] - 1 + offset[axis]});
+  return u.slice(ranges);
+}
+
+Tensor smoothed_interior(const Tensor& u) {
+  return smoothed([&](const Shape& offset) { return interior(u, offset); }, u.ndim());
+}
+
+std::string source_of(const Shape& cells, const std::function<Program(const Tensor&)>& step) {
+  Graph graph;
+  graph.add_program("main", repeat(12, step(graph.variable("u", f32, cells))));
+  return opencl_source(graph);
+}
+
+bool is_blocked(const std::string& source) {
+  return source.find("steps at a time") != std::string::npos;
+}
+
+Index steps_of(const Trial& loop) {
+  const std::string& text = loop.description();
+  return std::stoi(text.substr(text.find_first_of("0123456789", text.rfind("repeat"))));
+}
+
+struct SmallLoop {
+  Tensor field(const Shape& shape) {
+    return trial.variable(f32, shape, dice.smooth_data(f32, size_of(shape)));
+  }
+  Tensor numbers(const Shape& shape, Index first, Index last) {
+    Values values;
+    while (std::ssize(values) < size_of(shape)) values.emplace_back(dice.between(first, last));
+    return trial.variable(i32, shape, values);
+  }
+
+  // Seven steps are two passes and one step more.
+  void check(const Program& step, Index steps_per_pass = 3) {
+    trial.finish(repeat(7, step), 1);
+    for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
+      Options options = options_for(Backend::opencl);
+      options.schedule = {.form = form,
+                          .all = {{"steps_per_pass", steps_per_pass},
+                                  {"passes_per_launch", 1},
+                                  {"patch_rows", 3},
+                                  {"planes_per_group", 4}}};
+      const std::string tasks = printed_after("fuse", trial.graph(), options.schedule);
+      BOOST_TEST(tasks.find("kernel on") != std::string::npos);
+      BOOST_TEST(is_blocked(opencl_source(trial.graph(), options.schedule)) ==
+                 (steps_per_pass > 1));
+      BOOST_TEST(trial.disagreement(trial.graph(), options) == "");
+    }
+  }
+
+  Dice dice{1};
+  Trial trial{Target::uniform(1), {}};
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(temporal_blocking, SmallLoop)
+
+BOOST_AUTO_TEST_CASE(pad_gives_the_kernels_of_shift) {
+  for (const Boundary boundary : {Boundary::constant(0), Boundary::periodic(), Boundary::clamp()}) {
+    const std::string shifted = source_of(
+        {400, 360, 520}, [&](const Tensor& u) { return assign(u, smoothed(u, boundary)); });
+    BOOST_TEST(is_blocked(shifted));
+    BOOST_TEST((shifted == source_of({400, 360, 520}, [&](const Tensor& u) {
+                  return assign(u, smoothed_interior(pad(u, {{1, 1}, {1, 1}, {1, 1}}, boundary)));
+                })));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(interior_slices_mask_no_tap) {
+  const std::string sliced = source_of({400, 360, 520}, [](const Tensor& u) {
+    return assign(interior(u, {0, 0, 0}), smoothed_interior(u));
+  });
+  BOOST_TEST(is_blocked(sliced));
+  BOOST_TEST(sliced.find(": 0.0f;", sliced.rfind("barrier")) == std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(sources_and_receivers) {
+  const Tensor u = field({6, 7, 40}), old = field(u.shape()), traces = field({7, 30});
+  const Tensor wavelet = field({7}), time = numbers({}, 0, 0);
+  const auto points = [&](const Shape& count) {
+    return Tensors{numbers(count, 0, 5), numbers(count, 3, 6), numbers(count, 30, 35)};
+  };
+  check({assign({{u, smoothed(u) - old}, {old, u}}),
+         assign(u, scatter_add(u, points({9, 8}), field({9, 8}) * take(wavelet, time))),
+         assign(traces, scatter(traces, time, take(u, points({30})) - take(old, points({30})))),
+         assign(time, time + 1)});
+}
+
+BOOST_AUTO_TEST_CASE(a_batch_with_one_table_of_materials) {
+  const Tensor u = field({3, 6, 5, 20});
+  // Beyond the grid the index would be -1.
+  const Tensor rate = take(field({4}), numbers({6, 5, 20}, 1, 4) - 1);
+  check(assign(u, rate * smoothed(u, Boundary::clamp(), 1)));
+}
+
+BOOST_AUTO_TEST_CASE(periodic_rows_of_a_prime_length) {
+  const Tensor u = field({5, 7, 37});
+  check(assign(u, field(u.shape()) * smoothed(u, Boundary::periodic())));
+  const Schedule blocked{.form = DeviceKind::cpu, .all = {{"steps_per_pass", 2}}};
+  BOOST_TEST(opencl_source(trial.graph(), blocked).find("local any_float16") != std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(a_batch_of_wide_grids) {
+  const Tensor u = field({2, 6, 516});
+  check(assign(u, field({6, 516}) * smoothed(u, Boundary::mirror(), 1)));
+}
+
+BOOST_AUTO_TEST_CASE(a_sum_over_components) {
+  const Tensor f = trial.variable(i32, {3, 9, 16}, dice.small_integers(i32, 3 * 9 * 16));
+  const Tensor total = sum(f, {0});
+  check(assign(f, cast(stack({shift(total, {1, 0}), shift(f[0], {0, 1}), total - f[1]}), i32)), 2);
+}
+
+BOOST_AUTO_TEST_CASE(four_axes_take_one_pass_a_step) {
+  const Tensor u = field({5, 6, 5, 16});
+  check(assign(u, smoothed(u, Boundary::periodic())), 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_material_out_of_range_is_a_fault) {
+  Graph graph;
+  const Tensor u = graph.variable("u", f32, {9, 40}), table = graph.variable("table", f32, {4});
+  const Tensor material = graph.variable("material", u8, u.shape());
+  graph.add_program("main", repeat(2, assign(u, take(table, material) * smoothed(u))));
+  for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
+    Options options = options_for(Backend::opencl);
+    options.schedule = {.form = form, .all = {{"steps_per_pass", 2}}};
+    Engine engine(graph, options);
+    engine.run();
+    engine.write(material[8][39], 4);
+    CHECK_ERROR(engine.run(), "index");
+  }
+}
+
+// Most random stencils have some obstacle. This takes those with none, at each depth in turn.
+BOOST_AUTO_TEST_CASE(random_stencils_at_every_depth) {
+  Index seed = setting("TILEWRIGHT_TEST_SEED", 1);
+  for (Index left = setting("TILEWRIGHT_TEST_COUNT", 4); left > 0; ++seed) {
+    const Trial random = random_stencil(seed);
+    Options options = options_for(Backend::opencl);
+    options.schedule = {.form = seed / 7 % 2 == 0 ? DeviceKind::cpu : DeviceKind::gpu,
+                        .all = {{"steps_per_pass", 2 + seed % 7}, {"passes_per_launch", 1}}};
+    if (steps_of(random) < 2 + seed % 7 ||
+        !is_blocked(opencl_source(random.graph(), options.schedule)))
+      continue;
+    BOOST_TEST_MESSAGE("seed " << seed);
+    BOOST_TEST(random.disagreement(random.graph(), options) == "",
+               "seed " << seed << random.description());
+    --left;
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
