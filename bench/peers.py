@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import fnmatch
 import functools
+import importlib
 import json
 import multiprocessing
 import statistics
@@ -35,7 +36,9 @@ def prepare(fw: Framework, case: Json, uniform: Callable[[Shape], Array]) -> wor
         return values if dtype in ("boolean", "i32") else fw.cast(values, dtype)
 
     inputs = [noise(**described) for described in case["inputs"]]
-    work: workloads.Work = getattr(workloads, case["workload"])(fw, *inputs, **case["arguments"])
+    module, _, name = case["workload"].rpartition(".")
+    workload = getattr(importlib.import_module(module or "workloads"), name)
+    work: workloads.Work = workload(fw, *inputs, **case["arguments"])
     fw.wait(work.inputs)
     return work
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <complex>
 #include <numeric>
 #include <random>
 
@@ -104,6 +105,14 @@ tw::Engine& Trial::start(const tw::Program& main, const tw::Schedule& schedule) 
 
 std::vector<double> Trial::read(const Tensor& view) { return engine().read<double>(view); }
 
+std::vector<double> Trial::read_parts(const Tensor& view) {
+  if (view.dtype() != tw::c64 && view.dtype() != tw::c128) return read(view);
+  std::vector<double> parts;
+  for (const auto& z : engine().read<std::complex<double>>(view))
+    parts.insert(parts.end(), {z.real(), z.imag()});
+  return parts;
+}
+
 double Trial::at(const Tensor& variable, const Shape& index) {
   return engine().item<double>(window(variable, index, Shape(index.size(), 1)));
 }
@@ -142,6 +151,17 @@ void Trial::measure(const Tensor& formula, const Oracle& oracle, double toleranc
   start(tw::assign(result, formula)).run();
   check(result, oracle, tolerance, samples);
   time();
+}
+
+void check_close(const std::vector<double>& values, const std::vector<double>& expected,
+                 const char* source) {
+  double largest = 0;
+  for (const double value : expected) largest = std::max(largest, std::abs(value));
+  for (std::size_t at = 0; at < values.size(); ++at) {
+    if (std::abs(values[at] - expected.at(at)) <= 10 * f32_rounding * largest) continue;
+    throw tw::Error(
+        fmt::format("sample {} is {}, and {} by {}", at, values[at], expected[at], source));
+  }
 }
 
 Tensor window(const Tensor& tensor, const Shape& origin, const Shape& extents) {

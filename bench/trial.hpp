@@ -53,6 +53,7 @@ class Trial {
   // ---- Checking. A wrong value throws.
   [[nodiscard]] tw::Engine& engine() { return engine_.value(); }
   [[nodiscard]] std::vector<double> read(const Tensor& view);
+  [[nodiscard]] std::vector<double> read_parts(const Tensor& view);  // two to a complex number
   [[nodiscard]] double at(const Tensor& variable, const Shape& index);
   [[nodiscard]] std::vector<Shape> sample_indices(const Shape&, int count) const;
   // At the first and last elements and at random ones. The tolerance is relative to the largest.
@@ -71,6 +72,10 @@ class Trial {
   int outputs_ = 0, draws_ = 0;
   std::optional<tw::Engine> engine_;
 };
+
+// Throws unless they agree to within rounding, relative to the largest. `source` gave the second.
+void check_close(const std::vector<double>&, const std::vector<double>& expected,
+                 const char* source);
 
 // A view of the box that starts at `origin`.
 Tensor window(const Tensor&, const Shape& origin, const Shape& extents);
