@@ -52,6 +52,10 @@ class SoftmaxMatcher {
       store.value = laws_[store.value].at_peak;
     }
     found_.is_masked = masked(found_.score);
+    if (found_.gates_select) {
+      require_closed(found_.total_gate);
+      require_closed(found_.mix_gate);
+    }
     // Without a maximum of the user's own, a peak that is gated away could drown the other keys.
     return maximum_ >= 0 || (found_.total_gate < 0 && found_.mix_gate < 0);
   }
@@ -141,6 +145,7 @@ class SoftmaxMatcher {
     gate = term.gate;
     int vanishes = body_.op(Op::equal, boolean, term.at_peak, real(0));
     if (term.gate_selects) {
+      found_.gates_select = true;
       vanishes =
           body_.op(Op::bit_or, boolean, vanishes, body_.op(Op::equal, boolean, sum, real(0)));
     }
@@ -207,7 +212,16 @@ class SoftmaxMatcher {
     return law;
   }
 
-  // As Attention::is_masked.
+  void require_closed(int gate) {
+    int& is_masked = found_.is_masked;
+    if (gate < 0 || is_masked < 0) return;
+    is_masked = std::ranges::count(needed_values(body_.values(), {gate}), found_.dot) > 0
+                    ? -1
+                    : body_.op(Op::bit_and, boolean, is_masked,
+                               body_.op(Op::equal, boolean, gate, real(0)));
+  }
+
+  // Whether the value is -inf whatever the dot product is; -1 for never.
   int masked(int at) {
     constexpr double lowest = -std::numeric_limits<double>::infinity();
     const Value value = body_[at];

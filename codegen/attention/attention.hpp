@@ -32,9 +32,11 @@ struct Attention {
   int dot = -1;                        // of the query and the key
   int score = -1;                      // a formula of that
   int total_gate = -1, mix_gate = -1;  // -1 stands for 1
-  int is_masked = -1;     // whether the score is -inf whatever the dot product is; -1 for never
+  int is_masked = -1;     // whether the key adds nothing, whatever the dot product; -1 for never
   SoftmaxSums sums = {};  // stand-ins, from which the nest's stores follow
   double rate = 1;
+  // A row that is masked whole is then NaN only if a gate is open, so the sums must count those.
+  bool gates_select = false;
 
   struct Position {
     IndexExpr batch = {}, query = {}, column = {}, key = {}, depth = {};

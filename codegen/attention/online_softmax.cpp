@@ -28,12 +28,15 @@ int OnlineSoftmax::lowest() const { return number(-std::numeric_limits<double>::
 int OnlineSoftmax::op(Op op, int a, int b) const { return body_.op(op, attention_.type(), a, b); }
 
 int OnlineSoftmax::base(int peak) const {
+  if (attention_.gates_select) return peak;
   const int is_empty = body_.op(Op::equal, boolean, peak, lowest());
   return body_.select(is_empty, number(0), peak);
 }
 
 int OnlineSoftmax::weight(int score, int base) const {
   int exponent = op(Op::subtract, score, base);
+  if (attention_.gates_select)
+    exponent = body_.select(body_.op(Op::equal, boolean, score, base), number(0), exponent);
   if (attention_.rate != 1) exponent = op(Op::multiply, exponent, number(attention_.rate));
   return body_.op(Op::exp, attention_.type(), exponent);
 }

@@ -33,7 +33,8 @@ class OnlineSoftmax {
   [[nodiscard]] int number(double) const;
   [[nodiscard]] int lowest() const;
   [[nodiscard]] int op(Op, int a, int b) const;
-  // What weight() measures from: the peak, or 0 while every key has been masked.
+  // What weight() measures from: the peak. While every key has been masked, their weights are 0, or
+  // 1 if gates select.
   [[nodiscard]] int base(int peak) const;
   // With the old peak for a score, it is the factor that brings sums to a new one.
   [[nodiscard]] int weight(int score, int base) const;

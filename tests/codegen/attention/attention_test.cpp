@@ -212,6 +212,10 @@ BOOST_AUTO_TEST_CASE(a_row_that_is_masked_whole) {
   const Schedule::Choices small = {{"tile_queries", 8}, {"tile_keys", 16}, {"key_split", 1}};
   check_heads({.masking = Masking::whole_rows}, DeviceKind::cpu, small);                 // NaN
   check_heads({.masking = Masking::whole_rows, .spelling = 1}, DeviceKind::gpu, small);  // zero
+  // Weights that a mask has chosen: NaN if it keeps any, and zero if it keeps none.
+  check_heads({.masking = Masking::whole_rows, .spelling = 10}, DeviceKind::cpu, small);
+  check_heads({.masking = Masking::whole_rows, .spelling = 5}, DeviceKind::cpu,
+              {{"tile_keys", 16}, {"key_split", 2}});
 }
 
 BOOST_AUTO_TEST_CASE(scores_whose_exponentials_would_overflow) {
