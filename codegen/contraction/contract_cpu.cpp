@@ -299,8 +299,12 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
   };
   Pair tile = {most_rows, most_columns};
   Index k_tile = std::min(longest_k_tile, panel_bytes / (blocking.item[1] * size_of(type)));
-  for (int side = 0; !fit(tile, k_tile) || (groups() < 4 * device.compute_units && tile[1] > 64);
-       side = 1 - side) {
+  // Each halving of one side copies the other side's factor once more.
+  const auto leaves_units_idle = [&] {
+    return groups() < 4 * device.compute_units && groups() % device.compute_units != 0;
+  };
+  while (!fit(tile, k_tile) || (leaves_units_idle() && tile[1] > 64)) {
+    const int side = tile[0] > tile[1] ? 0 : 1;
     if (tile[side] == 1) return std::nullopt;
     tile[side] = tile[side] * 3 / 4;
     if (tile[side] < 64) k_tile = std::max<Index>(k_tile * 3 / 4, 1);
