@@ -236,7 +236,7 @@ class CpuAttention {
     put(weights_, key * width_ + vector, score);
     if (total_gate >= 0) put(gates_, key * 2, total_gate);
     if (mix_gate >= 0) put(gates_, key * 2 + 1, mix_gate);
-    builder_.update(peak, softmax_.op(Op::maximum, score, peak));
+    builder_.update(peak, softmax_.raised(peak, score));
     builder_.close();
 
     const int base = softmax_.base(peak), factor = softmax_.weight(before, base);

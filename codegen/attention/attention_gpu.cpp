@@ -249,8 +249,7 @@ class GpuAttention {
     const auto scored = score_keys();
     std::vector<int> peaks = peaks_;
     for (Index row = 0; row < layout_.rows; ++row) {
-      for (const auto& key : scored[row])
-        peaks[row] = softmax_.op(Op::maximum, key.score, peaks[row]);
+      for (const auto& key : scored[row]) peaks[row] = softmax_.raised(peaks[row], key.score);
     }
     peaks = combined(Op::maximum, peaks, layout_.members);
     for (Index row = 0; row < layout_.rows; ++row) {

@@ -34,6 +34,21 @@ bool sums_products(const Stage& stage) {
          is_sum_of_products(*stage.combiner, stage.body[stage.results[0]]);
 }
 
+// A stage that joins the heads has one loop over two of the array's axes.
+Stage with_loops_of(int array, Stage stage) {
+  while (true) {
+    std::vector<LoopSplit> splits;
+    for (const Value& value : stage.body) {
+      if (value.access.buffer != array) continue;
+      for (const IndexExpr& index : value.access.index) find_splits(index, splits);
+    }
+    std::erase_if(splits, [&](const LoopSplit& split) { return !split.is_proper(stage.extents); });
+    if (splits.empty()) return stage;
+    const auto [loop, inner, is_direct] = splits.front();
+    split_loop(stage, loop, stage.extents[loop] / inner, inner, inner);
+  }
+}
+
 // The point of the nest at which `access` reaches `address`, if its parallel points visit all of
 // the array once each. Reduced loops count to `reduced`.
 std::optional<Indices> point_reaching(const Nest& nest, const Access& access, Index elements,
@@ -201,7 +216,7 @@ class AttentionFinder::Search {
     has_failed_ |= !is_simple(stages_[stage]) || stages_[stage].combiner ||
                    !result.access.guard.always() || nest_.volume(false) != elements_of(array);
     if (has_failed_) return result;
-    const Nest nest = plain_nest(stage);
+    const Nest nest = nest_of(with_loops_of(array, stages_[stage]), arrays_);
     std::vector<Access> loads = nest.loads();
     std::erase_if(loads, [&](const Access& load) { return load.buffer != array; });
     const auto point = loads.size() == 1 ? point_reaching(nest, loads[0], elements_of(array),

@@ -27,6 +27,10 @@ int OnlineSoftmax::lowest() const { return number(-std::numeric_limits<double>::
 
 int OnlineSoftmax::op(Op op, int a, int b) const { return body_.op(op, attention_.type(), a, b); }
 
+int OnlineSoftmax::raised(int peak, int score) const {
+  return body_.select(body_.op(Op::less, boolean, peak, score), score, peak);
+}
+
 int OnlineSoftmax::base(int peak) const {
   if (attention_.gates_select) return peak;
   const int is_empty = body_.op(Op::equal, boolean, peak, lowest());

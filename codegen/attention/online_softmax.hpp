@@ -33,6 +33,8 @@ class OnlineSoftmax {
   [[nodiscard]] int number(double) const;
   [[nodiscard]] int lowest() const;
   [[nodiscard]] int op(Op, int a, int b) const;
+  // One instruction, unlike a maximum that lets NaN win. That reaches the sums through its weight.
+  [[nodiscard]] int raised(int peak, int score) const;
   // What weight() measures from: the peak. While every key has been masked, their weights are 0, or
   // 1 if gates select.
   [[nodiscard]] int base(int peak) const;

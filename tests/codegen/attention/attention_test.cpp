@@ -64,7 +64,7 @@ const std::vector<Mixer>& softmax_spellings() {
   return all;
 }
 
-enum class Masking { none, causal, padding, bias, whole_rows, finite_whole_rows, count };
+enum class Masking { none, causal, padding, bias, whole_rows, finite_whole_rows, faulty, count };
 
 struct Heads {
   Index batch = 1, heads = 2, group = 1, queries = 40, keys = 50, depth = 16, columns = 16;
@@ -134,6 +134,9 @@ class AttentionGraph {
         return where((query % 3 > 0) & (key >= query), scores, -infinity);
       case Masking::finite_whole_rows:
         return where(query % 3 > 0, scores, -60000);
+      case Masking::faulty:
+        return where(equal(key, query) & (query % 4 < 2),
+                     cast(where(query % 4 < 1, not_a_number, infinity), heads_.dtype), scores);
       default:
         return scores;
     }
@@ -225,6 +228,10 @@ BOOST_AUTO_TEST_CASE(scores_whose_exponentials_would_overflow) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_score_that_is_not_finite_spoils_its_row_alone) {
+  check_heads({.masking = Masking::faulty}, DeviceKind::cpu, {{"tile_keys", 16}, {"key_split", 2}});
+}
+
 BOOST_AUTO_TEST_CASE(the_result_may_replace_the_keys) {
   Graph graph;
   const Tensor k = graph.variable("k", f32, {90, 8}), x = graph.variable("x", f32, {90, 8});
@@ -252,10 +259,11 @@ BOOST_AUTO_TEST_CASE(every_spelling_is_one_kernel_in_linear_memory) {
     const AttentionGraph attention({.group = 2,
                                     .queries = length,
                                     .keys = length,
+                                    .columns = 7,
                                     .dtype = spelling % 2 == 0 ? f16 : f32,
                                     .masking = Masking::causal,
                                     .spelling = spelling,
-                                    .is_strided = spelling % 3 == 0});
+                                    .is_strided = spelling % 3 != 0});
     const detail::DeviceCode code = attention_code(attention.graph);
     BOOST_TEST_INFO_SCOPE("spelling " << spelling);
     BOOST_TEST(is_fused(code));
