@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -293,9 +294,83 @@ class TorchCompile(Torch):
         super().forget()
 
 
+class TorchGraph(Torch):
+    """Replays a network's eager kernels as one CUDA graph."""
+
+    def describe(self) -> str:
+        if self.device != "cuda":
+            raise Unsupported("it needs an NVIDIA GPU")
+        return super().describe()
+
+    def runner(self, step: Step, updates: int, steps: int) -> Callable[[Arrays], Arrays]:
+        if not isinstance(step, self.xp.nn.Module):
+            raise Unsupported
+        cuda = self.xp.cuda
+
+        @functools.cache
+        def captured(*inputs: Array) -> tuple[Any, Arrays]:
+            graph = cuda.CUDAGraph()
+            step(*inputs)  # cuDNN picks its kernels
+            cuda.synchronize()
+            with cuda.graph(graph):
+                return graph, step(*inputs)
+
+        def run(inputs: Arrays) -> Arrays:
+            graph, results = captured(*inputs)
+            graph.replay()
+            return inputs + results
+
+        return run
+
+
+class OnnxRuntime(Torch):
+    """Runs a network as PyTorch exports it. Inputs and results stay on the device."""
+
+    def __init__(self, gpu: bool) -> None:
+        super().__init__(gpu)
+        self.runtime = importlib.import_module("onnxruntime")
+        self.provider = "CUDAExecutionProvider" if gpu else "CPUExecutionProvider"
+        if self.provider not in self.runtime.get_available_providers():
+            raise Unsupported("install onnxruntime-gpu")
+
+    def describe(self) -> str:
+        return f"ONNX Runtime {self.runtime.__version__} with its {self.provider}"
+
+    def runner(self, step: Step, updates: int, steps: int) -> Callable[[Arrays], Arrays]:
+        if not isinstance(step, self.xp.nn.Module):
+            raise Unsupported
+
+        @functools.cache
+        def bound(*inputs: Array) -> tuple[Any, Any, Arrays]:
+            with tempfile.TemporaryDirectory() as folder:
+                path = os.path.join(folder, "network.onnx")
+                self.xp.onnx.export(step, inputs, path, dynamo=False)
+                session = self.runtime.InferenceSession(path, providers=[self.provider])
+            results = tuple(self.xp.empty_like(x).contiguous() for x in step(*inputs))
+            binding = session.io_binding()
+            for bind, names, arrays in (
+                (binding.bind_input, session.get_inputs(), inputs),
+                (binding.bind_output, session.get_outputs(), results),
+            ):
+                for named, x in zip(names, arrays, strict=True):
+                    dtype = np.dtype(str(x.dtype).removeprefix("torch.")).type
+                    bind(named.name, self.device, 0, dtype, tuple(x.shape), x.data_ptr())
+            self.wait(results)
+            return session, binding, results
+
+        def run(inputs: Arrays) -> Arrays:
+            session, binding, results = bound(*inputs)
+            session.run_with_iobinding(binding)
+            return inputs + results
+
+        return run
+
+
 PEERS: dict[str, type[NumPy]] = {
     "numpy": NumPy,
     "torch": Torch,
     "torch.compile": TorchCompile,
+    "torch.graph": TorchGraph,
     "jax": Jax,
+    "onnxruntime": OnnxRuntime,
 }
