@@ -51,6 +51,7 @@ DeviceCode fuse_and_schedule(const Module& module, const DeviceTraits& device,
     const std::vector<Tasks> routines = fuse_routines(module, context, code.blocked);
     if (ended) ended("fuse", [&] { return text(routines, code.arrays); });
     schedule_routines(routines, module, context, code);
+    code.notes = std::move(context.notes);
     limit_kept_constants(code, module, device);
     if (!may_use_second_buffers) {
       code.notes.emplace_back(

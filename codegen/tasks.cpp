@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/attention/attend.hpp"
+#include "codegen/nest/small_axes.hpp"
 #include "codegen/stencil/stencil_schedule.hpp"
 #include "graph/base/error.hpp"
 #include "graph/stage/local_stage.hpp"
@@ -32,11 +33,25 @@ class Grouper {
     Tasks tasks;
     std::size_t begin = 0;
     for (auto& [stage, launches] : attention_kernels(routine)) {
-      group(routine, std::exchange(begin, stage + 1), stage, tasks);
+      unroll_or_group(routine, std::exchange(begin, stage + 1), stage, tasks);
       for (Launch& launch : launches) tasks.emplace_back(std::move(launch));
     }
-    group(routine, begin, module_.routines[routine].size(), tasks);
+    unroll_or_group(routine, begin, module_.routines[routine].size(), tasks);
     return tasks;
+  }
+
+  void unroll_or_group(int routine, std::size_t begin, std::size_t end, Tasks& tasks) {
+    const auto stages = std::span(module_.routines[routine]).subspan(begin, end - begin);
+    std::size_t done = begin;
+    for (const auto& [first, past] : runs_on_sites(stages, module_.arrays)) {
+      Tasks unrolled =
+          unroll_small_axes(stages.subspan(first, past - first),
+                            results_of(routine, begin + first, begin + past), context_);
+      if (unrolled.empty()) continue;
+      group(routine, std::exchange(done, begin + past), begin + first, tasks);
+      std::ranges::move(unrolled, std::back_inserter(tasks));
+    }
+    group(routine, done, end, tasks);
   }
 
   // The stages [begin, end) of a routine are blocked as a whole, or on both sides of an obstacle.
@@ -59,18 +74,23 @@ class Grouper {
   std::variant<StencilLaunches, Obstacle> try_stencil(int routine, std::size_t begin,
                                                       std::size_t end, bool repeats) {
     const auto stages = std::span(module_.routines[routine]).subspan(begin, end - begin);
-    std::set<int> results;
-    for (const Stage& stage : stages) {
-      const int array = stage.store.buffer;
-      if (module_.is_visible[array] || last_reader_[array] >= std::pair(routine, end))
-        results.insert(array);
-    }
     const auto wanted = repeats ? module_.wanted.find(routine) : module_.wanted.end();
-    return schedule_stencil(stages, results, repeats,
+    return schedule_stencil(stages, results_of(routine, begin, end), repeats,
                             wanted == module_.wanted.end() ? Wanted() : wanted->second, context_);
   }
 
  private:
+  // The arrays that these stages write, and something reads after them.
+  [[nodiscard]] std::set<int> results_of(int routine, std::size_t begin, std::size_t end) const {
+    std::set<int> results;
+    for (std::size_t at = begin; at < end; ++at) {
+      const int array = module_.routines[routine][at].store.buffer;
+      if (module_.is_visible[array] || last_reader_[array] >= std::pair(routine, end))
+        results.insert(array);
+    }
+    return results;
+  }
+
   // [stage]: what runs in its place. That is nothing, for all but the last stage of a kernel.
   std::map<std::size_t, std::vector<Launch>> attention_kernels(int routine) {
     std::map<std::size_t, std::vector<Launch>> kernels;
