@@ -127,7 +127,10 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
 
 Nest with_plain_loops(const Nest& given, const Context& context, Tunables& tunables) {
   Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
-  nest = unroll_periods(std::move(nest), context.device.kind == DeviceKind::cpu);
+  const bool is_cpu = context.device.kind == DeviceKind::cpu;
+  if (is_cpu && given.takes_choices && !tunables.given("split") && !tunables.given("inner_loop"))
+    nest = unroll_short_reductions(std::move(nest));
+  nest = unroll_periods(std::move(nest), is_cpu);
   nest = merge_loops(std::move(nest), false);
   if (nest.loops() < 2 || tunables.choose("merge_loops", 1) != 0)
     nest = merge_loops(std::move(nest));

@@ -35,6 +35,18 @@ struct Rewritten {
 
 BOOST_FIXTURE_TEST_SUITE(spellings, Rewritten)
 
+BOOST_AUTO_TEST_CASE(small_axes_are_plain_arithmetic) {
+  const Tensor links = integers(c64, {2, 2, 30, 36}), field = integers(c64, {2, 30, 36});
+  const auto turned = [](const Tensor& by, const Tensor& x) {
+    return einsum("ab...,b...->a...", {by, x});
+  };
+  const Tensor forward = turned(links, shift(field, {0, 1, 1}, Boundary::periodic()));
+  const Tensor back = shift(turned(conj(links), field), {0, 0, -1}, Boundary::periodic());
+  const std::string tasks =
+      check(assign(field, forward + back + shift(turned(links, field), {0, -2, 0}) + 1));
+  BOOST_TEST(tasks.find("nest") == tasks.rfind("nest"));
+}
+
 BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
   Tensor fine = integers(f32, {6, 20});
   for (int axis = 0; axis < 2; ++axis) {
@@ -47,6 +59,12 @@ BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
   const Tensor total = integers(f32, fine.shape());
   check(assign(total, total + fine));
   BOOST_TEST(printed_after("schedule", trial.graph()).find("/ 2") == std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(short_loops_are_unrolled) {
+  const Tensor blocks = integers(f32, {70, 2, 67, 2}), v = integers(f32, {3, 50});
+  check({assign(integers(f32, {70, 67}), sum(blocks, {1, 3}) + max(blocks, {1, 3})),
+         assign(integers(f32, v.shape()), v * shift(v, {1, 0}, Boundary::periodic()))});
 }
 
 BOOST_AUTO_TEST_CASE(lanes_gather) {

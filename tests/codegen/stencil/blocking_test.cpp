@@ -184,4 +184,28 @@ BOOST_AUTO_TEST_CASE(random_stencils_at_every_depth) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_profile_says_why_not) {
+  Graph graph;
+  const auto add = [&](const std::string& name, const auto& more) {
+    const Tensor u = graph.variable(name, f32, {256, 256});
+    graph.add_program(name, {assign(u, smoothed(u)), more(u)});
+  };
+  const Tensor norm = graph.variable("norm", f32, {}), at = graph.variable("at", i32, {3});
+  add("a", [&](const Tensor& u) { return assign(norm, named(sum(u * u), "energy")); });
+  add("b", [&](const Tensor& u) {
+    return Program{assign(u, scatter_add(u, {at, at}, 1)), assign(at, at + 1)};
+  });
+  add("c", [](const Tensor&) { return Program(); });
+  Options options = options_for(Backend::opencl);
+  options.profile = true;
+  Engine engine(graph, options);
+  engine.run("c");
+  const std::string profile = engine.profile().text();
+  for (const char* words :
+       {"'a' is not blocked in time: the formula 'energy' is a reduction",
+        "'b' is not blocked in time: the formula for 'b' uses positions that change",
+        "'c' is not blocked in time: its step moves less than 32 MiB"})
+    BOOST_TEST(profile.find(words) != std::string::npos, words << " in\n" << profile);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
