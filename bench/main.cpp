@@ -20,7 +20,7 @@ constexpr SuitePart suite_parts[] = {
     {"memory", random_cases},   {"stencil", stencil_cases},      {"stencil", maxwell_cases},
     {"contract", matmul_cases}, {"contract", convolution_cases}, {"lines", loop_cases},
     {"lines", order_cases},     {"lines", fourier_cases},        {"gradients", gradient_cases},
-    {"solvers", solver_cases},  {"spellings", spelling_cases},
+    {"solvers", solver_cases},  {"spellings", spelling_cases},   {"networks", network_cases},
 };
 
 struct Flags {
