@@ -46,7 +46,9 @@ bool fuses_by_default(const Attention& attention, const Context& context) {
                       static_cast<double>(attention.keys.size());
   const double room = std::min(most_score_bytes, static_cast<double>(device.spare_bytes) / 8);
   if (scores * static_cast<double>(size_of(attention.type())) > room) return true;
-  if (device.kind == DeviceKind::cpu) return attention.queries.size() >= fewest_cpu_queries;
+  if (device.kind == DeviceKind::cpu)
+    return attention.queries.size() >= fewest_cpu_queries &&
+           attention.suits_lanes(attention.queries);
   const bool has_tensor_cores =
       device.compute_capability >= 80 &&
       narrow_type(attention.nest.body, {attention.query, attention.key}, context.arrays);

@@ -56,6 +56,7 @@ class SoftmaxMatcher {
       require_closed(found_.total_gate);
       require_closed(found_.mix_gate);
     }
+    if (skips_a_check()) found_.is_masked = -1;
     // Without a maximum of the user's own, a peak that is gated away could drown the other keys.
     return maximum_ >= 0 || (found_.total_gate < 0 && found_.mix_gate < 0);
   }
@@ -79,7 +80,9 @@ class SoftmaxMatcher {
     int exponent = -1, total = -1, mix = -1;
     for (const int at : live_) {
       const Value& value = body_[at];
-      if (has_data(value.access)) return false;
+      bool is_indexed_by_scores = false;
+      for_each_input(value.access, [&](int data) { is_indexed_by_scores |= sources_[data].dot; });
+      if (is_indexed_by_scores) return false;
       sources_[at] = sources_of(value);
       if ((value.op == Op::exp || value.op == Op::exp2) && sources_[at].dot &&
           !sources_[at].statistics)
@@ -212,6 +215,15 @@ class SoftmaxMatcher {
     return law;
   }
 
+  // An index that is out of range raises its fault under a mask too.
+  [[nodiscard]] bool skips_a_check() const {
+    if (found_.is_masked < 0) return false;
+    const std::vector<int> tested = needed_values(body_.values(), {found_.is_masked});
+    return std::ranges::any_of(live_, [&](int at) {
+      return body_[at].op == Op::checked && !std::ranges::binary_search(tested, at);
+    });
+  }
+
   void require_closed(int gate) {
     int& is_masked = found_.is_masked;
     if (gate < 0 || is_masked < 0) return;
@@ -290,6 +302,14 @@ Indices Attention::point(const Position& position) const {
   keys.place(position.key, point);
   depth.place(position.depth, point);
   return point;
+}
+
+bool Attention::suits_lanes(const Axis& axis) const {
+  Nest all = nest;
+  for (const int root : {score, value, total_gate, mix_gate}) {
+    if (root >= 0) all.stores.push_back({{}, root});
+  }
+  return !axis.loops.empty() && can_be_lanes(all, axis.loops.back(), true);
 }
 
 std::optional<Attention> match_attention(Nest nest, Index keys) {

@@ -42,6 +42,7 @@ struct Attention {
     IndexExpr batch = {}, query = {}, column = {}, key = {}, depth = {};
   };
   [[nodiscard]] Indices point(const Position&) const;
+  [[nodiscard]] bool suits_lanes(const Axis&) const;  // along its innermost loop
   [[nodiscard]] DType type() const { return nest.body[dot].type; }
 };
 

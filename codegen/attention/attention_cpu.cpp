@@ -26,17 +26,9 @@ struct CpuAttentionBlocks {
 
   static Index rounded_up(Index value, Index unit) { return ceil_div(value, unit) * unit; }
 
-  static bool suits_lanes(const Attention& attention, const Axis& axis) {
-    const auto divides = [&](const auto& user) {
-      return divides_loop(user.access, axis.loops.back());
-    };
-    return !axis.loops.empty() && std::ranges::none_of(attention.nest.body.values(), divides) &&
-           std::ranges::none_of(attention.nest.stores, divides);
-  }
-
   static Index lanes_along(const Attention& attention, const Axis& axis,
                            const DeviceTraits& device) {
-    if (!suits_lanes(attention, axis)) return 1;
+    if (!attention.suits_lanes(axis)) return 1;
     return std::min(device.vector_bytes / size_of(attention.type()),
                     ceil_power(axis.extents.back()));
   }
@@ -190,8 +182,7 @@ class CpuAttention {
 
   // Past the last key, that one comes again.
   void copy_tile(int array, Index pitch, int factor, const Axis& along) {
-    const bool in_lanes =
-        along.loops.size() == 1 && CpuAttentionBlocks::suits_lanes(attention_, along);
+    const bool in_lanes = along.loops.size() == 1 && attention_.suits_lanes(along);
     const Index step = in_lanes ? vector_.lanes : 1;
     const IndexExpr key = builder_.open_loop("key", tile_.keys);
     Indices point = attention_.point({.batch = batch_, .key = key_at(key, true)});

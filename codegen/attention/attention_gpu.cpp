@@ -315,11 +315,11 @@ class GpuAttention {
   const Attention& attention_;
   const AttentionTile& tile_;
   GpuAttentionLayout layout_;
+  IndexExpr thread_, batch_, split_, first_query_, first_key_;
   KernelBuilder builder_;
   OnlineSoftmax softmax_;
   DType type_;
   Index columns_;  // of a work-item
-  IndexExpr thread_, batch_, split_, first_query_, first_key_;
   Indices rows_;                                               // the team's queries, clamped
   std::vector<int> peaks_, totals_;                            // [row]
   int queries_ = -1, keys_ = -1, values_ = -1, weights_ = -1;  // in local memory

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "graph/stage/carried.hpp"
 #include "graph/stage/local_stage.hpp"
@@ -22,11 +23,10 @@ std::set<int> arrays_read_by(const Stage& stage) {
   return arrays;
 }
 
-// It has one real result at each point, and can raise no fault.
+// It has one real result at each point.
 bool is_simple(const Stage& stage) {
   return stage.results.size() == 1 && !stage.accumulates && !has_loops(stage.body) &&
-         (stage.combiner || !stage.has_serial_loops()) &&
-         std::ranges::count(stage.body, Op::checked, &Value::op) == 0;
+         (stage.combiner || !stage.has_serial_loops()) && !has_data(stage.store);
 }
 
 bool sums_products(const Stage& stage) {
@@ -154,15 +154,29 @@ class AttentionFinder::Search {
     return split_loops(nest_of(stages_[stage], arrays_), arrays_);
   }
 
+  // A nest's other stores only check indices.
+  static bool has_one_result(const Nest& nest) {
+    return nest.written().size() == 1 && nest.stores[0].access.buffer >= 0;
+  }
+
+  // Whether the nest meets every index that the stages check, and so raises their faults.
+  [[nodiscard]] bool keeps_checks(const Attention& attention) const {
+    const Index scores = attention.batch.size() * attention.queries.size() * keys_;
+    const std::vector<int> live = nest_.live_values();
+    return checks_.empty() || (scores == elements_of(stages_[first_].store.buffer) &&
+                               std::ranges::includes(live, checks_));
+  }
+
   // With the stage that finishes the result, unless that is -1.
   std::optional<AttentionStages> gather(int epilogue) {
     const Nest mixing = plain_nest(mixing_);
     const Index depth = plain_nest(first_).volume(true);
     keys_ = mixing.volume(true);
-    if (mixing.stores.size() != 1 || keys_ == 1 || depth == 1) return std::nullopt;
+    if (!has_one_result(mixing) || keys_ == 1 || depth == 1) return std::nullopt;
     nest_ = {};
     inlined_.clear();
     recomputed_.clear();
+    checks_.clear();
     has_failed_ = false;
     const auto add_loop = [&](Index extent, bool is_reduced) {
       nest_.extents.push_back(extent);
@@ -195,7 +209,7 @@ class AttentionFinder::Search {
         !inputs_last(stages))
       return std::nullopt;
     std::optional<Attention> attention = match_attention(split_loops(nest_, arrays_), keys_);
-    if (!attention) return std::nullopt;
+    if (!attention || !keeps_checks(*attention)) return std::nullopt;
     return AttentionStages{*std::move(attention), std::move(stages), std::move(inputs)};
   }
 
@@ -203,6 +217,7 @@ class AttentionFinder::Search {
   Store inline_nest(const Nest& nest, const Indices& point, ReductionRole role) {
     Cloner clone(nest.body.values(), nest_.body, point);
     clone.on_load = [&](const Value& load) { return loaded(load); };
+    for (const Store& check : std::span(nest.stores).subspan(1)) checks_.insert(clone(check.value));
     const Store& store = nest.stores[0];
     Value value = nest.body[store.value];
     if (value.op != Op::reduce) return {clone(store.access), clone(store.value), true};
@@ -222,8 +237,8 @@ class AttentionFinder::Search {
     const auto point = loads.size() == 1 ? point_reaching(nest, loads[0], elements_of(array),
                                                           result.access.index[0])
                                          : std::nullopt;
-    has_failed_ = !point;
-    if (!point) return result;
+    has_failed_ = !point || !has_one_result(nest);
+    if (!point || has_failed_) return result;
     inlined_[{
         array, {loads[0].index[0].rewrite([&](const Atom& i) { return (*point)[i.id]; })}, {}}] =
         result.value;
@@ -255,7 +270,7 @@ class AttentionFinder::Search {
     const int reduced = stage == first_ ? key_loop_ + 1 : key_loop_;
     const bool is_statistic = stage != first_ && nest.volume(true) > 1;
     std::optional<Indices> point;
-    if (nest.stores.size() == 1 && access.guard.always() && !has_data(access) &&
+    if (has_one_result(nest) && access.guard.always() && !has_data(access) &&
         (!is_statistic || (nest.volume(true) == keys_ && !access.index[0].uses_loop(key_loop_)))) {
       point = point_reaching(nest, nest.stores[0].access, elements_of(access.buffer),
                              access.index[0], IndexExpr::loop(reduced, nest_.extents[reduced]));
@@ -300,6 +315,7 @@ class AttentionFinder::Search {
   int key_loop_ = -1;  // the next is that of the dot product
   std::map<Access, int> inlined_;
   std::set<int> recomputed_;  // stages that stay, in case others need them
+  std::set<int> checks_;      // values of the nest
   bool has_failed_ = false;
 };
 

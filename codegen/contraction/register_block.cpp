@@ -78,7 +78,7 @@ void RegisterBlock::multiply(const Depth& depth, const Factor& scalar, const Fac
   builder_.close();
 }
 
-VectorAxis::VectorAxis(const Axis& axis, Index lanes) : vectors(axis), lanes(lanes) {
+VectorAxis::VectorAxis(const Axis& axis, Index width) : vectors(axis), lanes(width) {
   if (axis.loops.empty()) return;
   inner_extent = axis.extents.back();
   vectors.extents.back() = ceil_div(inner_extent, lanes);

@@ -37,7 +37,7 @@ class RegisterBlock {
 
 // An axis in vectors. Each lies within the innermost loop, whose end is padded.
 struct VectorAxis {
-  VectorAxis(const Axis&, Index lanes);
+  VectorAxis(const Axis&, Index width);
 
   [[nodiscard]] Index size() const { return vectors.size(); }
   // Puts a vector's elements into `point`, and gives the guard of its lanes.

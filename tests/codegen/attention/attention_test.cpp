@@ -64,7 +64,17 @@ const std::vector<Mixer>& softmax_spellings() {
   return all;
 }
 
-enum class Masking { none, causal, padding, bias, whole_rows, finite_whole_rows, faulty, count };
+enum class Masking {
+  none,
+  causal,
+  padding,
+  bias,
+  whole_rows,
+  finite_whole_rows,
+  faulty,
+  looked_up,
+  count
+};
 
 struct Heads {
   Index batch = 1, heads = 2, group = 1, queries = 40, keys = 50, depth = 16, columns = 16;
@@ -137,6 +147,11 @@ class AttentionGraph {
       case Masking::faulty:
         return where(equal(key, query) & (query % 4 < 2),
                      cast(where(query % 4 < 1, not_a_number, infinity), heads_.dtype), scores);
+      case Masking::looked_up: {
+        const Tensor distance =
+            cast(abs(input("spread", {heads_.keys})) * 3, i64) + (key + query) % 5;
+        return scores + take(input("table", {9}), distance);
+      }
       default:
         return scores;
     }
@@ -230,6 +245,37 @@ BOOST_AUTO_TEST_CASE(scores_whose_exponentials_would_overflow) {
 
 BOOST_AUTO_TEST_CASE(a_score_that_is_not_finite_spoils_its_row_alone) {
   check_heads({.masking = Masking::faulty}, DeviceKind::cpu, {{"tile_keys", 16}, {"key_split", 2}});
+}
+
+BOOST_AUTO_TEST_CASE(keys_and_values_in_pages) {
+  Graph graph;
+  const Tensor q = graph.variable("q", f32, {11, 8}),
+               pool = graph.variable("pool", f32, {6, 5, 12});
+  const Tensor pages = graph.variable("pages", i32, {4}), out = graph.variable("out", f32, {11, 4});
+  const Tensor cache = take(pool, pages).reshape({20, 12});
+  const Tensor scores = matmul(q, cache.slice(1, {0, 8}).transpose());
+  const Tensor weights = softmax(where(iota({20}, 0) < 7, scores, -infinity));
+  graph.add_program("main", assign(out, matmul(weights, cache.slice(1, {8, 12}))));
+  std::vector<Values> results;
+  const Schedule::Choices choices = {{"attention", 1}, {"tile_keys", 8}, {"key_split", 1}};
+  for (const Options& options : {Options{.backend = Backend::reference},
+                                 Options{.schedule = {.form = DeviceKind::cpu, .all = choices}},
+                                 Options{.schedule = {.form = DeviceKind::gpu, .all = choices}}}) {
+    Engine engine(graph, options);
+    Dice dice(1);
+    for (const Tensor& input : {q, pool}) write(engine, input, dice.smooth_data(f32, input.size()));
+    write(engine, pages, {5, 0, 3, 1});
+    engine.run();
+    results.push_back(read(engine, out));
+    check_values(results.back(), results.front(), 1e-5);
+    write(engine, pages, {5, 0, 3, 6});  // in a page that is masked
+    BOOST_CHECK_THROW(engine.run(), Error);
+  }
+  BOOST_TEST(is_fused(attention_code(graph)));
+}
+
+BOOST_AUTO_TEST_CASE(a_bias_from_a_table) {
+  check_heads({.queries = 13, .masking = Masking::looked_up}, DeviceKind::cpu);
 }
 
 BOOST_AUTO_TEST_CASE(the_result_may_replace_the_keys) {
