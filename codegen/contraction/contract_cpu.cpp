@@ -56,7 +56,11 @@ class CpuContraction {
 
     const IndexExpr turn = open_bounded_loop(builder_, "turn", share, digits[1] * share, k_tiles);
     k_tile_ = (digits[1] * share + turn) * blocking_.k;
-    copy_rows();
+    if (copies_blocks_in_lanes()) {
+      copy_blocks();
+    } else {
+      copy_rows();
+    }
     const IndexExpr panel = open_items(1);
     if (transposes_panels()) {
       transpose_panel(panel);
@@ -90,7 +94,7 @@ class CpuContraction {
   [[nodiscard]] IndexExpr row_element(const IndexExpr& block, const IndexExpr& row,
                                       const IndexExpr& k) const {
     return along_k_[0] ? (block * item_[0] + row) * pitch_of(blocking_) + k
-                       : (block * blocking_.k + k) * item_[0] + row;
+                       : (block * pitch_of(blocking_) + k) * item_[0] + row;
   }
 
   int factor(int side, const Indices& point, const Guard& guard = {}) {
@@ -114,6 +118,25 @@ class CpuContraction {
     const int value = factor(0, contraction_.point(0, batch_, free, in_k(k)));
     builder_.store(rows_, row_element(block, row, k), builder_.expr(value));
     builder_.close(3);
+  }
+
+  [[nodiscard]] bool copies_blocks_in_lanes() const {
+    const std::vector<int>& rows = contraction_.factors[0].free.loops;
+    return !along_k_[0] && blocking_.lanes > 1 && item_[0] <= blocking_.lanes && rows.size() == 1 &&
+           can_be_lanes(contraction_.nest, rows[0]);
+  }
+
+  // One vector holds a block's rows at one k. The next k overwrites its other lanes.
+  void copy_blocks() {
+    const IndexExpr k = open_k();
+    Indices point = contraction_.point(0, batch_, 0, in_k(k));
+    const IndexExpr block = open_items(0), row = origin_[0] + block * item_[0] + lane_;
+    Guard exists;
+    exists.require_within(point[contraction_.factors[0].free.loops[0]] = row, 0, sizes_[0]);
+    const ir::Expr rows = builder_.vector(factor(0, point, exists));
+    builder_.add(
+        {ir::Store{.is_aligned = false}, {ir::address(rows_, row_element(block, 0, k)), rows}});
+    builder_.close(2);
   }
 
   void copy_panel(const IndexExpr& panel) {
@@ -196,8 +219,10 @@ class CpuContraction {
         part * share + builder_.open_loop("line", share, {.driver_unrolls = 1});
     const IndexExpr free = along_k_[side] ? number / counts[1] : number % counts[0];
     const IndexExpr k = along_k_[side] ? number % counts[1] : number / counts[0];
+    // A run's last element, since its first may share a line with the run before it.
     const Indices point =
-        contraction_.point(side, batch_, box.free + free * step[0], box.k + k * step[1]);
+        contraction_.point(side, batch_, box.free + free * step[0] + (box.extent - 1) % step[0],
+                           box.k + k * step[1] + (blocking_.k - 1) % step[1]);
     largest->guard = {};
     builder_.prefetch(rewrite(*largest, [&](const Atom& loop) { return point[loop.id]; }));
     builder_.close();

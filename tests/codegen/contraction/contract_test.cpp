@@ -197,7 +197,7 @@ BOOST_AUTO_TEST_CASE(narrow_factors_without_tensor_cores) {
 BOOST_AUTO_TEST_CASE(cpu_panels_that_are_turned) {
   Batch batch;
   add_product(batch, {1, 123, 141, 277, false, true, f32, true});
-  add_product(batch, {2, 7, 21, 45, true, true, f16});
+  add_product(batch, {2, 23, 21, 45, true, true, f16, true});
   check_under(std::move(batch), tiled(DeviceKind::cpu, {{"tile_columns", 64}}));
 }
 
