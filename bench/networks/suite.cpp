@@ -164,7 +164,7 @@ Case attention_case(Index depth, bool is_causal) {
           [=](Trial& trial) { attend(trial, depth, is_causal); }};
 }
 
-void resnet50(Trial& trial) {
+void resnet50_inference(Trial& trial) {
   run_network(trial, "resnet50", add_resnet50, {trial.draw(6, 10) * 8, 224});
 }
 
@@ -183,8 +183,8 @@ void gpt2_step(Trial& trial) {
 }  // namespace
 
 Cases network_cases() {
-  return {attention_case(64, false), attention_case(64, true), attention_case(128, false),
-          attention_case(128, true), {"resnet50", resnet50},   {"bert-base", bert_base},
+  return {attention_case(64, false), attention_case(64, true),         attention_case(128, false),
+          attention_case(128, true), {"resnet50", resnet50_inference}, {"bert-base", bert_base},
           {"vit-base", vit_base},    {"gpt2-step", gpt2_step}};
 }
 

@@ -319,7 +319,7 @@ class GpuAttention {
   KernelBuilder builder_;
   OnlineSoftmax softmax_;
   DType type_;
-  Index columns_;  // of a work-item
+  Index columns_;                                              // of a work-item
   Indices rows_;                                               // the team's queries, clamped
   std::vector<int> peaks_, totals_;                            // [row]
   int queries_ = -1, keys_ = -1, values_ = -1, weights_ = -1;  // in local memory
