@@ -59,15 +59,6 @@ class ProgramSearch {
 
   [[nodiscard]] bool fits() const { return best_->found.plan.score.overflow == 0; }
   [[nodiscard]] bool fits_whole() const { return best_ && fits() && !best_->is_sliced_to_fit; }
-  // Weights leave products so little room that it may be quicker to stream them.
-  [[nodiscard]] bool is_cramped() const {
-    constexpr double little_free = 0.6, nearly_full = 0.8;
-    const auto bytes = static_cast<double>(hardware_.core.bytes);
-    return partitioner_.has_choices() &&
-           free_bytes_<little_free * bytes&& static_cast<double>(
-                                         best_->found.plan.score.peak_bytes)> nearly_full *
-               bytes;
-  }
   [[nodiscard]] bool wants_more() const {
     return !fits() || partitioner_.spent() < budget_for_forms;
   }
@@ -119,15 +110,18 @@ class ProgramSearch {
       if (hardware_.has_dram() &&
           buffers > many_times * whole.lowered.buffers.size() + some_buffers)
         return;
+      const std::optional<Score> before =
+          best_ ? std::optional(best_->found.plan.score) : std::nullopt;
       const bool has_room = attempt(std::move(program), is_only_form && is_whole, !is_whole);
       if (has_room && !is_whole && share == temporary_shares.front() && wants_more())
         attempt(whole, false);
       if (has_room || !wants_more() || hardware_.has_dram()) return;
+      if (before && is_far_from_fitting(best_->found.plan.score, *before, hardware_.core)) return;
     }
   }
 
   void try_with_spills(TileProgram program) {
-    if ((fits_whole() && !is_cramped()) || (best_ && !hardware_.has_dram())) return;
+    if (fits_whole() || (best_ && !hardware_.has_dram())) return;
     for (const double share : resident_shares) {
       const bool is_new = spill(program.lowered, pins_of(program.lowered), share, hardware_);
       if ((is_new || !best_) && attempt(program, false)) return;

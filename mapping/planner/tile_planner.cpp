@@ -11,6 +11,10 @@
 
 namespace tilewright::detail {
 
+bool is_far_from_fitting(const Score& now, const Score& before, const Core& core) {
+  return now.overflow > core.bytes / 4 && now.overflow > before.overflow - before.overflow / 10;
+}
+
 TilePlanner::TilePlanner(const TileProgram& program, TilePartitioner& partitioner)
     : lowered_(program.lowered),
       sliced_(program.sliced),
@@ -81,7 +85,7 @@ TilePlan TilePlanner::with_sliced_maps(Measured whole) {
   for (Index slices = 4; overflow > 0 && slices <= most_slices; slices *= 2) {
     Plan plan = whole.result.plan;
     const Index bytes = slice_maps(plan, whole.result.cost, whole.memory, hardware().core, slices);
-    if (bytes == 0) break;
+    if (bytes < overflow) break;  // no number of slices would do, and they are slow to cost
     if (slices < most_slices && bytes - kept * bytes / slices < overflow) continue;
     TilePlan sliced = measured(std::move(plan)).result;
     if (!(sliced.score < (best ? *best : whole.result).score)) break;
@@ -107,8 +111,9 @@ TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts, boo
     TilePlan plan =
         is_hopeless || !must_fit ? std::move(whole.result) : with_sliced_maps(std::move(whole));
     const Index overflow = plan.score.overflow;
+    const bool is_stuck = best && is_far_from_fitting(plan.score, best->score, hardware().core);
     if (!best || plan.score < best->score) best = std::move(plan);
-    if (overflow == 0 || is_hopeless || !partitioner_.has_choices() || taken >= capacity ||
+    if (overflow == 0 || is_hopeless || is_stuck || !partitioner_.has_choices() || taken >= capacity ||
         attempt == attempts)
       return std::move(*best);
     taken += std::min(overflow, (capacity - taken) / 2) + attempt * (capacity / 32);

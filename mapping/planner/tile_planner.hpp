@@ -14,6 +14,9 @@ struct Score {
   auto operator<=>(const Score&) const = default;  // lower is better
 };
 
+// Whether an attempt has left much to save and gained little, so that more of its kind are in vain.
+bool is_far_from_fitting(const Score& now, const Score& before, const Core&);
+
 struct TilePlan {
   Plan plan;
   PlanCost cost;
