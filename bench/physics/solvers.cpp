@@ -14,14 +14,14 @@ namespace {
 
 using tw::Program, tw::Tensors, tw::assign;
 
-struct Step {
+struct TimeStep {
   Program program;
   Tensors results;  // each is written once
 };
 
 struct Solver {
   const char* name;
-  Step (*step)(Trial&, const Shape& cells);
+  TimeStep (*step)(Trial&, const Shape& cells);
   Shape cells;  // about
   Index steps = 24;
 };
@@ -61,7 +61,7 @@ Points points_in(Trial& trial, const Shape& cells, Index count) {
   return points;
 }
 
-Step acoustic_shot(Trial& trial, const Shape& cells) {
+TimeStep acoustic_shot(Trial& trial, const Shape& cells) {
   constexpr Index samples = 512, receiver_count = 200;
   constexpr std::array weights{-205.0 / 24, 8.0 / 5, -1.0 / 5, 8.0 / 315, -1.0 / 560};
   const Tensor u = trial.input(cells), old = trial.input(cells);
@@ -85,7 +85,7 @@ Step acoustic_shot(Trial& trial, const Shape& cells) {
 }
 
 // Velocity and stress on a staggered grid.
-Step elastic(Trial& trial, const Shape& cells, const std::vector<double>& weights) {
+TimeStep elastic(Trial& trial, const Shape& cells, const std::vector<double>& weights) {
   Tensors fields;
   for (int field = 0; field < 9; ++field) fields.push_back(trial.input(cells));
   const Tensor buoyancy = input_within(trial, cells, 0.2, 0.02);
@@ -121,18 +121,18 @@ Step elastic(Trial& trial, const Shape& cells, const std::vector<double>& weight
   return {tw::sequence(updates), fields};
 }
 
-Step elastic4(Trial& trial, const Shape& cells) {
+TimeStep elastic4(Trial& trial, const Shape& cells) {
   return elastic(trial, cells, {9.0 / 8, -1.0 / 24});
 }
 
-Step elastic8(Trial& trial, const Shape& cells) {
+TimeStep elastic8(Trial& trial, const Shape& cells) {
   return elastic(trial, cells, {1225.0 / 1024, -245.0 / 3072, 49.0 / 5120, -5.0 / 7168});
 }
 
 // ---- Conservation laws --------------------------------------------------------------------------
 
 // Rusanov's flux and Heun's method, with the time step from the fastest wave.
-Step shallow_water(Trial& trial, const Shape& cells) {
+TimeStep shallow_water(Trial& trial, const Shape& cells) {
   const Tensors q{input_within(trial, cells, 1, 0.1), input_within(trial, cells, 0, 0.1),
                   input_within(trial, cells, 0, 0.1)};
   const Tensor dt = trial.graph.variable("dt", tw::f32, {});
@@ -172,7 +172,7 @@ Tensor weno5(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& d,
 }
 
 // Euler's equations with Lax-Friedrichs splitting, and three Runge-Kutta stages.
-Step weno(Trial& trial, const Shape& cells) {
+TimeStep weno(Trial& trial, const Shape& cells) {
   Tensors q, stage;
   for (const double middle : {1.0, 0.0, 0.0, 0.0, 2.5}) {
     q.push_back(input_within(trial, cells, middle, 0.1));
@@ -208,10 +208,10 @@ Step weno(Trial& trial, const Shape& cells) {
 // ---- Lattices -----------------------------------------------------------------------------------
 
 // Wilson's operator. Each hop projects the four spins to two, and turns their colours by a link.
-Step dslash(Trial& trial, const Shape& cells) {
-  using Complex = std::complex<double>;
-  constexpr Complex i(0, 1);
-  const std::array<std::array<Complex, 2>, 4> phases{{{i, i}, {-1, 1}, {i, -i}, {1, 1}}};
+TimeStep dslash(Trial& trial, const Shape& cells) {
+  using Phase = std::complex<double>;
+  constexpr Phase i(0, 1);
+  const std::array<std::array<Phase, 2>, 4> phases{{{i, i}, {-1, 1}, {i, -i}, {1, 1}}};
   const auto with_axes = [&](Shape leading) {
     leading.insert(leading.end(), cells.begin(), cells.end());
     return leading;
@@ -223,7 +223,7 @@ Step dslash(Trial& trial, const Shape& cells) {
     for (const double sign : {1, -1}) {
       for (int spin = 0; spin < 2; ++spin) {
         const int partner = mu < 2 ? 3 - spin : 2 + spin;
-        const Complex phase = sign * phases[mu][spin];
+        const Phase phase = sign * phases[mu][spin];
         const Tensor half = psi[spin] + phase * psi[partner];
         const Tensor hop =
             0.05 * (sign > 0
@@ -238,7 +238,7 @@ Step dslash(Trial& trial, const Shape& cells) {
 }
 
 // D3Q19, with the populations on the first axis.
-Step lattice_boltzmann(Trial& trial, const Shape& cells) {
+TimeStep d3q19(Trial& trial, const Shape& cells) {
   std::vector<Shape> velocities;
   for (Shape v{0, 0, 0}; velocities.empty() || v != Shape{0, 0, 0}; next_index(v, {3, 3, 3})) {
     const Shape velocity{(v[0] + 1) % 3 - 1, (v[1] + 1) % 3 - 1, (v[2] + 1) % 3 - 1};
@@ -273,7 +273,7 @@ Step lattice_boltzmann(Trial& trial, const Shape& cells) {
 
 // ---- Diffusion ----------------------------------------------------------------------------------
 
-Step heat4d(Trial& trial, const Shape& cells) {
+TimeStep heat4d(Trial& trial, const Shape& cells) {
   const Tensor u = trial.input(cells);
   return {assign(u, 0.2 * u +
                         0.1 * ring_of(4, [&](int axis, Index by) { return rolled(u, axis, by); })),
@@ -281,7 +281,7 @@ Step heat4d(Trial& trial, const Shape& cells) {
 }
 
 // Gray and Scott's reaction, with a feed rate for each grid of the batch.
-Step batched_reaction(Trial& trial, const Shape& cells) {
+TimeStep batched_reaction(Trial& trial, const Shape& cells) {
   const Tensor u = input_within(trial, cells, 0.5, 0.1), v = input_within(trial, cells, 0.25, 0.1);
   const Tensor feed = input_within(trial, {cells[0], 1, 1}, 0.04, 0.02);
   const auto laplacian = [](const Tensor& x) {
@@ -293,7 +293,7 @@ Step batched_reaction(Trial& trial, const Shape& cells) {
 }
 
 // Conjugate gradients for Poisson's equation.
-Step pressure_cg(Trial& trial, const Shape& cells) {
+TimeStep pressure_cg(Trial& trial, const Shape& cells) {
   const Tensor x = trial.input(cells), r = trial.input(cells), p = trial.input(cells);
   const Tensor rho = trial.graph.variable("rho", tw::f32, {});
   trial.prepare(assign({{p, r}, {rho, sum(r * r)}}));
@@ -307,7 +307,7 @@ Step pressure_cg(Trial& trial, const Shape& cells) {
 }
 
 // Implicit diffusion along the first axis.
-Step tridiagonal(Trial& trial, const Shape& cells) {
+TimeStep tridiagonal(Trial& trial, const Shape& cells) {
   const Tensor u = trial.input(cells), k = input_within(trial, cells, 0.2, 0.1);
   return {assign(u, solve_tridiagonal(-k, 1 + 2 * k, -k, u, 0)), {u}};
 }
@@ -317,7 +317,7 @@ Step tridiagonal(Trial& trial, const Shape& cells) {
 // Runs the solver once, and gives some rows of each result.
 std::vector<double> sampled(Trial& trial, const Solver& solver, const Shape& cells, Index steps,
                             const tw::Schedule& schedule = {}) {
-  const Step step = solver.step(trial, cells);
+  const TimeStep step = solver.step(trial, cells);
   trial.start(tw::repeat(steps, step.program), schedule).run();
   std::vector<double> values;
   for (const Tensor& result : step.results) {
@@ -370,7 +370,7 @@ Cases solver_cases() {
                                     {"shallow_water", shallow_water, {8192, 8192}},
                                     {"weno", weno, {256, 256, 256}, 4},
                                     {"dslash", dslash, {64, 32, 32, 32}},
-                                    {"d3q19", lattice_boltzmann, {256, 256, 256}},
+                                    {"d3q19", d3q19, {256, 256, 256}},
                                     {"heat4d", heat4d, {128, 128, 128, 128}},
                                     {"batched_reaction", batched_reaction, {256, 640, 640}},
                                     {"pressure_cg", pressure_cg, {512, 512, 512}},
