@@ -110,13 +110,13 @@ class ProgramSearch {
       if (hardware_.has_dram() &&
           buffers > many_times * whole.lowered.buffers.size() + some_buffers)
         return;
-      const std::optional<Score> before =
-          best_ ? std::optional(best_->found.plan.score) : std::nullopt;
+      const bool is_first = !best_;
+      const Score before = is_first ? Score() : best_->found.plan.score;
       const bool has_room = attempt(std::move(program), is_only_form && is_whole, !is_whole);
       if (has_room && !is_whole && share == temporary_shares.front() && wants_more())
         attempt(whole, false);
       if (has_room || !wants_more() || hardware_.has_dram()) return;
-      if (before && is_far_from_fitting(best_->found.plan.score, *before, hardware_.core)) return;
+      if (!is_first && is_far_from_fitting(best_->found.plan.score, before, hardware_.core)) return;
     }
   }
 
