@@ -113,8 +113,8 @@ TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts, boo
     const Index overflow = plan.score.overflow;
     const bool is_stuck = best && is_far_from_fitting(plan.score, best->score, hardware().core);
     if (!best || plan.score < best->score) best = std::move(plan);
-    if (overflow == 0 || is_hopeless || is_stuck || !partitioner_.has_choices() || taken >= capacity ||
-        attempt == attempts)
+    if (overflow == 0 || is_hopeless || is_stuck || !partitioner_.has_choices() ||
+        taken >= capacity || attempt == attempts)
       return std::move(*best);
     taken += std::min(overflow, (capacity - taken) / 2) + attempt * (capacity / 32);
   }
