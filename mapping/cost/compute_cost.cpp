@@ -66,6 +66,14 @@ int innermost(const Shape& extents, int count) {
   return count - 1;
 }
 
+// Whether the stage loads from the same array elsewhere too, as a stencil does.
+bool has_neighbour(const Stage& stage, int load) {
+  const Access& own = stage.body[load].access;
+  return std::ranges::any_of(stage.body, [&](const Value& value) {
+    return value.op == Op::load && value.access.buffer == own.buffer && value.access != own;
+  });
+}
+
 double rounded_up(Index count, Index multiple) {
   return static_cast<double>(ceil_div(count, multiple) * multiple) / static_cast<double>(count);
 }
@@ -207,11 +215,12 @@ double StageCost::on_vector_unit(const Shape& extents, const std::vector<Shape>&
   for (const Operation& operation : operations_) {
     arithmetic += operation.cycles * times(operation.loops);
   }
-  Index widest = 1, accesses = 0;
+  Index widest = 1, neighbours = 0;
   for (std::size_t at = 0; at < touches_.size(); ++at) {
     if (strides[at].empty()) continue;
     const Touch& touch = touches_[at];
-    ++accesses;
+    if (touch.value >= 0 && core_.address_cycles > 0 && has_neighbour(stage_, touch.value))
+      ++neighbours;
     widest = std::max(widest, touch.bytes);
     const Index spacing = inner < 0 ? 1 : std::max<Index>(std::abs(strides[at][inner]), 1);
     const auto bytes = static_cast<double>(
@@ -234,7 +243,7 @@ double StageCost::on_vector_unit(const Shape& extents, const std::vector<Shape>&
   const Index rows = inner < 0 ? 1 : points / extents[inner];
   return std::max({arithmetic, loading, storing}) * waste / core_.efficiency +
          static_cast<double>(runs) * core_.run_cycles +
-         static_cast<double>(rows * accesses) * core_.address_cycles;
+         static_cast<double>(rows * neighbours) * core_.address_cycles;
 }
 
 // Either factor may be the one whose blocks the unit holds. Each operand is prepared once, and

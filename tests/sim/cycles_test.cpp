@@ -169,11 +169,14 @@ BOOST_AUTO_TEST_CASE(a_product_on_a_wafer_is_as_quick_as_on_any_square_of_tiles)
   BOOST_TEST(cycles(true, 0) <= by_hand * 11 / 10);
 }
 
-BOOST_AUTO_TEST_CASE(each_row_of_each_operand_needs_an_address) {
+BOOST_AUTO_TEST_CASE(each_row_of_a_stencils_loads_needs_an_address) {
   const auto cycles = [](const std::string& changes) {
-    return on_one_tile(toy_target(changes), f32, {50, 4}, add).cycles;
+    const auto stencil = [](const Tensor& a, const Tensor& b) {
+      return assign(a, b + shift(b, {1, 0}));
+    };
+    return on_one_tile(toy_target(changes), f32, {50, 4}, stencil).cycles;
   };
-  BOOST_TEST(cycles(R"({"tile": {"address_cycles": 2}})") == cycles("{}") + 50 * 3 * 2);
+  BOOST_TEST(cycles(R"({"tile": {"address_cycles": 2}})") == cycles("{}") + 50 * 2 * 2);
 }
 
 BOOST_AUTO_TEST_CASE(packets_never_beat_the_loads_and_never_deadlock) {
