@@ -68,9 +68,8 @@ std::string opencl_source(const Graph& graph, const Schedule& schedule) {
   const Plan plan = plan_for_one_device(dataflow_of(graph));
   const DeviceCode code =
       generate(module_of(plan, tiles_to_follow(graph, schedule)), {}, schedule, true);
-  if (const std::string fault = unused_choice(schedule, code.decisions); !fault.empty()) {
-    fail("schedule: {}", fault);
-  }
+  const std::string fault = unused_choice(schedule, code.decisions);
+  if (!fault.empty() && !is_from_another_compiler(schedule)) fail("schedule: {}", fault);
   std::string text;
   for (const auto& [name, steps] : plan.programs) {
     text += fmt::format("// program {}:\n", json_string(name));

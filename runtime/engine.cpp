@@ -89,7 +89,9 @@ std::unique_ptr<Executor> make_for_devices(const Graph& graph, const Options& gi
   // A choice may suit the shards of only some ranks.
   const std::string fault = unused_choice(options.schedule, profiler->decisions);
   if (ranks.checked_max("Engine", purpose_of("schedule"), fault.empty() ? 1 : 0) == 0) {
-    fail("schedule: {}", fault);
+    if (!is_from_another_compiler(options.schedule)) fail("schedule: {}", fault);
+    profiler->notes.push_back(
+        "the schedule was saved by another release, so some of its choices miss; tune again");
   }
   return executor;
 }

@@ -90,6 +90,21 @@ Choices read_choices(const JsonField& object) {
   return choices;
 }
 
+// Revision 1 did not sign its files, but each of its kinds of kernel listed one of these sets.
+int unsigned_revision(const Schedule& schedule) {
+  const std::vector<std::string_view> sets[] = {
+      {"follow_tiles", "index_bits"},
+      {"contraction", "pack_rows", "pack_columns", "tile_depth"},
+      {"patch_rows", "patch_columns", "planes_per_group", "vector_width"}};
+  for (const auto& kernel : schedule.kernels) {
+    const auto is_listed = [&](std::string_view name) { return kernel.second.contains(name); };
+    for (const auto& set : sets) {
+      if (std::ranges::all_of(set, is_listed)) return 1;
+    }
+  }
+  return 0;
+}
+
 std::string json_of(const Choices& choices) {
   std::string members;
   for (const auto& [name, value] : choices) {
@@ -121,7 +136,7 @@ Schedule parse_schedule(std::string origin, std::string_view json) {
   const JsonDocument document(std::move(origin), json);
   const JsonField root = document.root();
   root.expect_format(format_name, 1);
-  root.allow_only({"format", "version", "form", "all", "kernels"});
+  root.allow_only({"format", "version", "revision", "form", "all", "kernels"});
   Schedule schedule;
   if (const auto form = root.find("form")) {
     schedule.form = static_cast<DeviceKind>(form->one_of({"gpu", "cpu"}));
@@ -132,6 +147,9 @@ Schedule parse_schedule(std::string origin, std::string_view json) {
       schedule.kernels[name] = read_choices(field);
     }
   }
+  const auto revision = root.find("revision");
+  schedule.revision =
+      revision ? static_cast<int>(revision->integer(0, 1 << 20)) : unsigned_revision(schedule);
   return schedule;
 }
 
@@ -148,6 +166,7 @@ std::string text(const Choices& choices) {
 std::string Schedule::json() const {
   using namespace detail;
   std::string text = fmt::format("{{\n  \"format\": \"{}\",\n  \"version\": 1,\n", format_name);
+  if (revision != unsigned_revision(*this)) text += fmt::format("  \"revision\": {},\n", revision);
   if (form) text += fmt::format("  \"form\": \"{}\",\n", form == DeviceKind::gpu ? "gpu" : "cpu");
   text += fmt::format("  \"all\": {},\n  \"kernels\": {{", json_of(all));
   for (const auto& [name, choices] : kernels) {

@@ -7,6 +7,13 @@ namespace tilewright::detail {
 
 using Choices = Schedule::Choices;
 
+// Goes up in each release that fuses or schedules differently.
+constexpr int compiler_revision = 2;
+
+inline bool is_from_another_compiler(const Schedule& schedule) {
+  return schedule.revision != 0 && schedule.revision != compiler_revision;
+}
+
 // Refuses unknown parameters and values that are out of range, whatever the kernel.
 void check(const Schedule&);
 

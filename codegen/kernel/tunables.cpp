@@ -101,6 +101,8 @@ std::string unused_choice(const Schedule& schedule, const Decisions& decisions) 
 
 Schedule schedule_taken(const Schedule& given, const Decisions& decisions) {
   Schedule taken = given;
+  if (is_from_another_compiler(given)) taken.kernels.clear();
+  taken.revision = compiler_revision;
   for (const auto& [name, decision] : decisions) {
     for (const auto& [parameter, outcome] : decision.outcomes) {
       const auto [least, most] = std::ranges::minmax(outcome.values);

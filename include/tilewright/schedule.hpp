@@ -19,6 +19,9 @@ struct Schedule {
   Choices all = {};                     // for every kernel to which they can apply
   // For the kernels that write the named array. One that cannot apply is an Error.
   std::map<std::string, Choices, std::less<>> kernels = {};
+  // Of the compiler that made these choices; 0 if a person did. An older one's kernels may be gone,
+  // so its choices apply only as far as they can.
+  int revision = 0;
 
   [[nodiscard]] std::string json() const;
   void save(const std::filesystem::path& json) const;

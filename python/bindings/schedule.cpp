@@ -37,6 +37,8 @@ void bind_schedule(nb::module_& module) {
           "all", [](const Schedule& schedule) { return read_only(nb::cast(schedule.all)); },
           "Choices for every kernel to which they can apply.")
       .def_prop_ro("kernels", choices_by_kernel, "Choices for the kernels that write each array.")
+      .def_ro("revision", &Schedule::revision,
+              "Of the compiler that made these choices; 0 if a person did.")
       .def("json", &Schedule::json, "The text that `save` writes.")
       .def("save", long_call(&Schedule::save), "json"_a, "Writes a schedule file.")
       .def_static("load", long_call(&Schedule::load), "json"_a, "Reads a schedule file.")

@@ -195,6 +195,34 @@ BOOST_AUTO_TEST_CASE(released_schedules_open_whole) {
   check_released_results(Graph::load(released("graph.json")), options);
 }
 
+BOOST_AUTO_TEST_CASE(only_another_releases_choices_may_miss_their_kernels) {
+  Graph graph;
+  const Tensor x = graph.variable("x", f32, {64});
+  graph.add_program("main", assign(x, x + 1));
+  const auto taken = [&](const Schedule& schedule) {
+    return Engine(graph, {.schedule = schedule}).schedule();
+  };
+  const auto saved = [&](const Schedule& schedule) {
+    return Schedule::load(scratch.file("saved.json", schedule.json()));
+  };
+  for (const std::string choices :
+       {R"("follow_tiles": 0, "index_bits": 32, "inner_loop": 5)",
+        R"("contraction": 1, "pack_rows": 0, "pack_columns": 1, "tile_depth": 8)",
+        R"("patch_rows": 4, "patch_columns": 8, "planes_per_group": 2, "vector_width": 4)"}) {
+    Schedule schedule = Schedule::load(scratch.file(
+        "old.json", R"({"format": "tilewright-schedule", "version": 1, "kernels": {"x": {)" +
+                        choices + R"(}, "gone": {"unroll": 2}}})"));
+    const Schedule renewed = taken(schedule);
+    BOOST_TEST(!renewed.kernels.contains("gone"));
+    BOOST_CHECK(taken(saved(renewed)) == renewed);
+    BOOST_TEST(!opencl_source(graph, schedule).empty());
+    for (const int revision : {0, renewed.revision}) {
+      schedule.revision = revision;
+      BOOST_CHECK_THROW(taken(saved(schedule)), Error);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(arrays_that_numpy_wrote) {
   const std::map<std::string, DType> dtypes = {
       {"bool", boolean},  {"int8", i8},        {"uint8", u8},    {"int16", i32},
