@@ -59,8 +59,10 @@ class NestKernel {
     if (tiling_.lane_loop >= 0) lane_ = builder_.use_lanes(tiling_.widths[tiling_.lane_loop]);
 
     IndexExpr step = group % row_groups();
-    for (const Index extent : tiling_.serial)
-      step = step * extent + builder_.open_loop("j", extent);
+    for (const Index& extent : tiling_.serial) {
+      const bool is_peeled = tiling_.peels && &extent == &tiling_.serial.back();
+      step = step * extent + builder_.open_loop("j", extent, {.is_peeled = is_peeled});
+    }
     find_rows(step, tiling_.reduced_is_fast ? thread / team_.members : thread % parallel.threads);
     write_rows(partials);
   }

@@ -24,6 +24,7 @@ struct Tiling {
   int lane_loop = -1;             // its run is an explicit vector; other runs are unrolled
   bool reduced_is_fast = false;   // neighbouring work-items differ in the reduced loops
   Shape serial;                   // a group loops over these many parallel steps
+  bool peels = false;             // the last of those loops gets a middle without guards
   Index splits = 1;               // groups that share each reduction; a second kernel combines them
   Shape box;                      // [loop]: one step of a group, when there are staged loads
   std::vector<Footprint> staged;  // loads that pass through local memory, in their own order
