@@ -1,15 +1,26 @@
-// The instructions of a simulated tile. Each works on a few hundred points of a loop nest at once,
+// The instructions of a simulated tile. Each works on many points of a loop nest at once,
 // so that the cost of interpreting it is shared among them.
 #pragma once
 
 #include <array>
 
+#include "graph/base/box.hpp"
 #include "graph/base/dtype.hpp"
 #include "graph/base/op.hpp"
 
+// Compiles a function for AVX2 too. Nothing is fused, so both versions give the same bits.
+#ifdef __x86_64__
+#define TILEWRIGHT_WIDE_VECTORS [[gnu::target_clones("avx2", "default")]]
+#else
+#define TILEWRIGHT_WIDE_VECTORS
+#endif
+
 namespace tilewright::detail {
 
-constexpr Index batch_points = 512;
+constexpr Index float_lanes = 8;
+using FloatVector [[gnu::vector_size(float_lanes * sizeof(float))]] = float;
+
+constexpr Index batch_points = 2048;
 
 // Consecutive points of a nest of two or more loops, and one lane of each register for each point.
 // The points are held as panels, rectangles of the last two loops, so short rows share a batch:
@@ -34,12 +45,23 @@ struct Batch {
   bool index_fault = false;
   Index jump = 0;  // instructions to skip after the one that sets it; negative goes back
 
-  void cover(const Shape& extents, Index begin, Index end);  // row-major positions
+  void cover(const Corner& extents, Index begin, Index end);  // row-major positions
 
   template <class T>
   T* lanes(int number) {
     return reinterpret_cast<T*>(registers[number].bytes.data());
   }
+};
+
+enum class Action { set, add, multiply, subtract, divide, subtract_from, divide_into, store };
+
+// One step of a chain. Its operand is in a register, in memory, or a constant.
+struct Link {
+  Action action = Action::set;
+  int slot = -1;           // of the instruction's `in`
+  float* first = nullptr;  // with `strides`, which end in 0 or 1
+  Corner strides = {};
+  float constant = 0;
 };
 
 struct Instruction;
@@ -51,9 +73,10 @@ struct Instruction {
   int out = -1;
   std::array<int, 3> in = {-1, -1, -1};
   Index constant = 0;
-  Shape strides = {};          // with `constant`, an affine function of the loops
+  Corner strides = {};         // with `constant`, an affine function of the loops
   std::byte* array = nullptr;  // in the tile's memory
   Index elements = 0;          // of that array
+  std::vector<Link> links = {};
 };
 
 // Any op that takes values alone. `operand` is the type of its last one.
@@ -81,13 +104,12 @@ struct MemoryKernels {
 };
 MemoryKernels memory_kernels(DType);
 
-// f32 arithmetic between in[0] and an operand that needs no register: `constant`, or consecutive
-// elements at the affine function. Null for an op that has no such form.
-enum class Direct { constant, elements };
-Kernel direct_kernel(Op, Direct, bool is_first_operand);
-
 // Reduces each of `segments` stretches of `length` values to one.
 using Fold = void (*)(const std::byte* values, Index segments, Index length, std::byte* results);
 Fold fold_kernel(Op combiner, DType);
+// The same, but the segments are interleaved, and their results so far take part if it `continues`.
+using ColumnFold = void (*)(const std::byte* values, Index segments, Index length, bool continues,
+                            std::byte* results);
+ColumnFold column_fold_kernel(Op combiner, DType);
 
 }  // namespace tilewright::detail

@@ -1,9 +1,7 @@
 // Indices, loads and stores on whole batches.
 #include <algorithm>
 #include <cstring>
-#include <functional>
 
-#include "graph/base/box.hpp"
 #include "graph/base/error.hpp"
 #include "sim/exec/batch.hpp"
 
@@ -157,49 +155,9 @@ void map_indices(const Instruction& instruction, Batch& batch, auto function) {
   for (Index i = 0; i < points; ++i) out[i] = function(in[i], i);
 }
 
-template <class Function, Direct source, bool is_first>
-void with_direct_operand(const Instruction& instruction, Batch& batch) {
-  const float* __restrict in = batch.lanes<float>(instruction.in[0]);
-  float* __restrict out = batch.lanes<float>(instruction.out);
-  const auto apply = [](float held, float direct) {
-    return is_first ? Function{}(direct, held) : Function{}(held, direct);
-  };
-  if constexpr (source == Direct::constant) {
-    float value = 0;
-    std::memcpy(&value, &instruction.constant, sizeof value);
-    for (Index i = 0, points = batch.points; i < points; ++i) out[i] = apply(in[i], value);
-  } else {
-    const auto* array = reinterpret_cast<const float*>(instruction.array);
-    for_each_row(instruction, batch, [=](Index lane, Index start, Index, Index length) {
-      const float* __restrict row = array + start;
-      const float* __restrict held = in + lane;
-      float* __restrict results = out + lane;
-      prefetch_next_batch(row);
-      for (Index i = 0; i < length; ++i) results[i] = apply(held[i], row[i]);
-    });
-  }
-}
-
-template <class Function>
-Kernel direct_form(Direct source, bool is_first) {
-  if (source == Direct::constant) {
-    return is_first ? with_direct_operand<Function, Direct::constant, true>
-                    : with_direct_operand<Function, Direct::constant, false>;
-  }
-  return is_first ? with_direct_operand<Function, Direct::elements, true>
-                  : with_direct_operand<Function, Direct::elements, false>;
-}
-
 }  // namespace
 
-Kernel direct_kernel(Op op, Direct source, bool is_first_operand) {
-  return op == Op::add        ? direct_form<std::plus<>>(source, is_first_operand)
-         : op == Op::subtract ? direct_form<std::minus<>>(source, is_first_operand)
-         : op == Op::multiply ? direct_form<std::multiplies<>>(source, is_first_operand)
-                              : nullptr;
-}
-
-void Batch::cover(const Shape& extents, Index begin, Index end) {
+void Batch::cover(const Corner& extents, Index begin, Index end) {
   const std::size_t loops = extents.size(), inner = loops - 1, outer = loops - 2;
   points = end - begin;
   panels.clear();

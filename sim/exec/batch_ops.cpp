@@ -147,6 +147,11 @@ Kernel kernel_on(Op op, DType result) {
 }
 // clang-format on
 
+template <class T, Op combiner>
+T start_of(T first) {
+  return combiner == Op::add ? T(0) : combiner == Op::multiply ? T(1) : first;
+}
+
 // Eight interleaved chains keep both the rounding error and the latency low.
 template <class T, Op combiner>
 void fold(const std::byte* bytes, Index segments, Index length, std::byte* results) {
@@ -154,7 +159,7 @@ void fold(const std::byte* bytes, Index segments, Index length, std::byte* resul
   const Combine<T, combiner> combine;
   const T* values = reinterpret_cast<const T*>(bytes);
   for (Index segment = 0; segment < segments; ++segment, values += length) {
-    T total = combiner == Op::add ? T(0) : combiner == Op::multiply ? T(1) : values[0];
+    T total = start_of<T, combiner>(values[0]);
     Index done = 0;
     if (length >= 2 * chains) {
       std::array<T, chains> partial;
@@ -169,6 +174,28 @@ void fold(const std::byte* bytes, Index segments, Index length, std::byte* resul
   }
 }
 
+template <class T, Op combiner>
+void fold_columns(const std::byte* bytes, Index segments, Index length, bool continues,
+                  std::byte* results) {
+  const T* __restrict values = reinterpret_cast<const T*>(bytes);
+  T* __restrict totals = reinterpret_cast<T*>(results);
+  if (!continues) std::transform(values, values + segments, totals, start_of<T, combiner>);
+  for (Index row = 0; row < length; ++row, values += segments) {
+    for (Index i = 0; i < segments; ++i) totals[i] = Combine<T, combiner>{}(totals[i], values[i]);
+  }
+}
+
+// Calls `use` with the combiner's function on the type's lanes.
+auto with_combiner(Op combiner, DType type, auto use) {
+  return with_lane_type(type, [&]<class T>(T) {
+    if (combiner == Op::add) return use(Combine<T, Op::add>{});
+    if (combiner == Op::multiply) return use(Combine<T, Op::multiply>{});
+    if (combiner == Op::minimum) return use(Combine<T, Op::minimum>{});
+    invariant(combiner == Op::maximum);
+    return use(Combine<T, Op::maximum>{});
+  });
+}
+
 }  // namespace
 
 Kernel arithmetic_kernel(Op op, DType operand, DType result) {
@@ -180,12 +207,13 @@ Kernel fill_kernel(DType type) {
 }
 
 Fold fold_kernel(Op combiner, DType type) {
-  return with_lane_type(type, [&]<class T>(T) -> Fold {
-    if (combiner == Op::add) return fold<T, Op::add>;
-    if (combiner == Op::multiply) return fold<T, Op::multiply>;
-    if (combiner == Op::minimum) return fold<T, Op::minimum>;
-    invariant(combiner == Op::maximum);
-    return fold<T, Op::maximum>;
+  return with_combiner(combiner, type,
+                       []<class T, Op op>(Combine<T, op>) -> Fold { return fold<T, op>; });
+}
+
+ColumnFold column_fold_kernel(Op combiner, DType type) {
+  return with_combiner(combiner, type, []<class T, Op op>(Combine<T, op>) -> ColumnFold {
+    return fold_columns<T, op>;
   });
 }
 

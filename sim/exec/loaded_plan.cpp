@@ -40,6 +40,15 @@ std::vector<Index> places_in_use(const Plan& plan) {
   return places;
 }
 
+// [buffer]: whether it keeps its place and its values while the phase runs.
+std::vector<bool> steady_buffers(const Phase& phase, const Lifetimes& lifetimes) {
+  std::vector<bool> is_steady;
+  is_steady.reserve(lifetimes.buffers.size());
+  for (const Lifetime& lifetime : lifetimes.buffers) is_steady.push_back(lifetime.is_throughout());
+  for (const PlacedStage& placed : phase) is_steady[placed.stage.store.buffer] = false;
+  return is_steady;
+}
+
 }  // namespace
 
 LoadedPlan::LoadedPlan(const Plan& plan, const Hardware& hardware, const LoadedPlan* resident)
@@ -82,32 +91,47 @@ LoadedPlan::LoadedPlan(const Plan& plan, const Hardware& hardware, const LoadedP
       check_interrupt();
       PhaseCode& code = blocks_[block][phase];
       std::vector<Index> busy;
+      Relays relays;
       for (const Index place : places) {
         const LocalPhase& local = tiles_[place]->shard.blocks[block][phase];
         if (!local.stages.empty() || !local.incoming.empty()) busy.push_back(place);
-        code.exchanges = code.exchanges || !local.incoming.empty();
+        relays.add(place, tiles_[place]->shard, local);
       }
+      const std::vector<bool> is_steady = steady_buffers(plan.blocks[block][phase], lifetimes);
       code.tiles.resize(busy.size());
       in_parallel(busy.size(), [&](std::size_t begin, std::size_t end) {
         for (std::size_t at = begin; at < end; ++at) {
           LocalPhase& local = tiles_[busy[at]]->shard.blocks[block][phase];
-          code.tiles[at] = translate(busy[at], std::exchange(local, {}));
+          code.tiles[at] = translate(busy[at], std::exchange(local, {}), relays, is_steady);
         }
       });
+      code.exchanges = std::ranges::any_of(
+          code.tiles, [](const TilePhase& tile) { return !tile.early_copies.empty(); });
     }
   }
 }
 
-LoadedPlan::TilePhase LoadedPlan::translate(Index place, const LocalPhase& local) const {
+LoadedPlan::TilePhase LoadedPlan::translate(Index place, const LocalPhase& local,
+                                            const Relays& relays,
+                                            const std::vector<bool>& is_steady) const {
   const Tile& tile = *tiles_[place];
   TilePhase code;
-  for (const auto& [from, local_buffer, box] : local.incoming) {
-    const Tile& owner = *tiles_[from];
+  for (int previous = -1; const auto& [from, local_buffer, box] : local.incoming) {
     const LocalBuffer& destination = tile.shard.local_buffers[local_buffer];
-    const int source = owner.shard.array_owning(destination.buffer, box);
-    (from == place ? code.from_itself : code.from_others)
-        .emplace_back(box, owner.memory.arrays()[source], owner.shard.local_buffers[source].box,
-                      tile.memory.arrays()[local_buffer], destination.box);
+    const LocalArray& to = tile.memory.arrays()[local_buffer];
+    const auto copy = [&](const Box& part, const Tile& holder, int array) {
+      return BoxCopy(part, holder.memory.arrays()[array], holder.shard.local_buffers[array].box, to,
+                     destination.box);
+    };
+    if (from != place) code.bytes_received += box.volume() * size_of(to.dtype);
+    const Relays::Source* relay = relays.source_of(place, local_buffer);
+    if (relay == nullptr || (relay->tile == place && relay->local_buffer == local_buffer)) {
+      const Tile& owner = *tiles_[from];
+      (relay == nullptr && is_steady[destination.buffer] ? code.late_copies : code.early_copies)
+          .push_back(copy(box, owner, owner.shard.array_owning(destination.buffer, box)));
+    } else if (std::exchange(previous, local_buffer) != local_buffer) {
+      code.late_copies.push_back(copy(destination.box, *tiles_[relay->tile], relay->local_buffer));
+    }
   }
   code.stages.reserve(local.stages.size());
   for (const Stage& stage : local.stages) code.stages.emplace_back(stage, tile.memory.arrays());
@@ -137,28 +161,29 @@ void LoadedPlan::run_block(int block) {
 }
 
 void LoadedPlan::exchange(const PhaseCode& phase) {
-  std::atomic<Index> total = 0;
   in_parallel(phase.tiles.size(), [&](std::size_t begin, std::size_t end) {
-    Index bytes = 0;
     for (const TilePhase& tile : std::span(phase.tiles).subspan(begin, end - begin)) {
-      for (const BoxCopy& copy : tile.from_others) bytes += copy.run();
-      for (const BoxCopy& copy : tile.from_itself) std::ignore = copy.run();
+      for (const BoxCopy& copy : tile.early_copies) std::ignore = copy.run();
     }
-    total += bytes;
   });
-  tally_.exchange_bytes += total;
 }
 
 void LoadedPlan::compute(const PhaseCode& phase) {
+  std::atomic<Index> received = 0;
   std::atomic<bool> index_fault = false;
   in_parallel(phase.tiles.size(), [&](std::size_t begin, std::size_t end) {
     thread_local Batch scratch;
     scratch.index_fault = false;
+    Index bytes = 0;
     for (const TilePhase& tile : std::span(phase.tiles).subspan(begin, end - begin)) {
+      for (const BoxCopy& copy : tile.late_copies) std::ignore = copy.run();
       for (const StageCode& stage : tile.stages) stage.run(core_.workers, scratch);
+      bytes += tile.bytes_received;
     }
+    received += bytes;
     if (scratch.index_fault) index_fault = true;
   });
+  tally_.exchange_bytes += received;
   tally_.index_fault = tally_.index_fault || index_fault;
 }
 

@@ -4,6 +4,7 @@
 
 #include "graph/exec/executor.hpp"
 #include "mapping/cost/cost.hpp"
+#include "sim/exec/relays.hpp"
 #include "sim/exec/stage_code.hpp"
 #include "sim/exec/stream_code.hpp"
 #include "sim/exec/tile_memory.hpp"
@@ -35,7 +36,10 @@ class LoadedPlan final : StepRunner, Memories {
     TileMemory memory;
   };
   struct TilePhase {
-    std::vector<BoxCopy> from_others, from_itself;
+    // Those that the phase could spoil come before any tile computes. The others wait until this
+    // one does, so that what they bring is still in the host's cache.
+    std::vector<BoxCopy> early_copies, late_copies;
+    Index bytes_received = 0;
     std::vector<StageCode> stages;
   };
   struct PhaseCode {
@@ -46,8 +50,9 @@ class LoadedPlan final : StepRunner, Memories {
     std::vector<StreamTape> tapes;             // one for each of the stream's tiles
   };
 
-  [[nodiscard]] TilePhase translate(Index place, const LocalPhase&) const;
-  void exchange(const PhaseCode&);
+  [[nodiscard]] TilePhase translate(Index place, const LocalPhase&, const Relays&,
+                                    const std::vector<bool>& is_steady) const;
+  static void exchange(const PhaseCode&);
   void compute(const PhaseCode&);
   void run_stream(PhaseCode&);
   [[nodiscard]] HeldArray holding(int buffer, const Box&, Index tile) const override;

@@ -1,21 +1,22 @@
 #include "sim/exec/product_code.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <initializer_list>
+#include <functional>
+#include <numeric>
+#include <utility>
 #include <vector>
 
+#include "graph/base/error.hpp"
 #include "graph/stage/carried.hpp"
+#include "graph/stage/loops.hpp"
 #include "graph/stage/sum_of_products.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 using LoopList = std::vector<int>;
-using EightFloats [[gnu::vector_size(32)]] = float;
+using Axes = std::array<const LoopList*, 3>;
 
-constexpr Index block_rows = 4, block_columns = 8;
-constexpr Index block_terms = 128;         // summed in turn, which bounds the rounding error
 constexpr Index most_in_panels = 1 << 24;  // elements
 
 Index extent_of(const Stage& stage, const LoopList& loops) {
@@ -25,7 +26,7 @@ Index extent_of(const Stage& stage, const LoopList& loops) {
 }
 
 // The stage over these loops alone, in this order.
-Stage over_loops(Stage stage, std::initializer_list<const LoopList*> lists) {
+Stage over_loops(Stage stage, const Axes& lists) {
   Indices point(stage.extents.size());
   Shape extents;
   for (const LoopList* loops : lists) {
@@ -45,58 +46,45 @@ Stage over_loops(Stage stage, std::initializer_list<const LoopList*> lists) {
   return stage;
 }
 
-void evaluate_into(std::vector<float>& panel, Index count, const Routine& factor, Batch& batch) {
-  // Blocks may read past the end, but never use what they find there.
-  if (std::ssize(panel) < count + block_columns) panel.resize(count + block_columns);
+// A factor that is a plain load, whose loops step evenly along each axis.
+std::optional<Panel> panel_in_place(const Stage& stage, const Value& factor, const Axes& axes,
+                                    std::span<const LocalArray> arrays) {
+  if (factor.op != Op::load || !factor.access.guard.always()) return std::nullopt;
+  const LocalArray& array = arrays[factor.access.buffer];
+  const IndexExpr offset = flatten(factor.access.index, array.shape);
+  if (array.dtype != f32 || !offset.is_affine()) return std::nullopt;
+  const Bounds reach = offset.bounds(Box::whole(stage.extents));
+  invariant(reach.min >= 0 && reach.max < product(array.shape));
+  Panel panel{reinterpret_cast<const float*>(array.bytes) + offset.constant()};
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    for (bool is_first = true; const int loop : *axes[axis]) {
+      if (stage.extents[loop] == 1) continue;
+      const Index outer = std::exchange(panel.strides[axis], offset.coefficient(loop));
+      if (!std::exchange(is_first, false) &&
+          !steps_evenly(outer, panel.strides[axis], stage.extents[loop]))
+        return std::nullopt;
+    }
+  }
+  return panel;
+}
+
+const float* evaluate_into(std::vector<float>& panel, const Routine& factor, Batch& batch) {
+  const Index count =
+      std::reduce(factor.extents.begin(), factor.extents.end(), Index{1}, std::multiplies{});
+  if (std::ssize(panel) < count + float_lanes) panel.resize(count + float_lanes);
   for (Index begin = 0; begin < count; begin += batch_points) {
     const Index end = std::min(begin + batch_points, count);
     factor.run(batch, begin, end);
     std::copy_n(batch.lanes<float>(factor.result), end - begin, &panel[begin]);
   }
-}
-
-struct PanelProduct {
-  const float *left, *right;
-  float* sums;
-  Index rows, columns, terms;
-
-  [[gnu::always_inline]] void add_block(Index row, Index column, Index first_term,
-                                        Index end_term) const {
-    std::array<const float*, block_rows> of_row{};
-    for (Index r = 0; r < block_rows; ++r) of_row[r] = left + std::min(row + r, rows - 1) * terms;
-    EightFloats block[block_rows] = {};
-    for (Index term = first_term; term < end_term; ++term) {
-      EightFloats across;
-      std::memcpy(&across, right + term * columns + column, sizeof across);
-#pragma GCC unroll 4
-      for (Index r = 0; r < block_rows; ++r) block[r] += of_row[r][term] * across;
-    }
-    std::array<std::array<float, block_columns>, block_rows> found{};
-    std::memcpy(&found, &block, sizeof found);
-    for (Index r = 0; r < std::min(block_rows, rows - row); ++r) {
-      for (Index c = 0; c < std::min(block_columns, columns - column); ++c)
-        sums[(row + r) * columns + column + c] += found[r][c];
-    }
-  }
-};
-
-#ifdef __x86_64__
-[[gnu::target_clones("avx2", "default")]]
-#endif
-void multiply_panels(const PanelProduct& product) {
-  for (Index term = 0; term < product.terms; term += block_terms) {
-    for (Index column = 0; column < product.columns; column += block_columns) {
-      for (Index row = 0; row < product.rows; row += block_rows)
-        product.add_block(row, column, term, std::min(term + block_terms, product.terms));
-    }
-  }
+  return panel.data();
 }
 
 }  // namespace
 
 std::shared_ptr<const ProductCode> ProductCode::of(const Stage& stage,
                                                    std::span<const LocalArray> arrays) {
-  constexpr Index fewest_points = 512, most_terms = block_terms * 256;
+  constexpr Index fewest_points = 512, most_terms = terms_in_turn * 256;
   const Value& term = stage.body[stage.results.front()];
   const auto checks = [](const Value& value) { return value.op == Op::checked; };
   if (!stage.combiner || term.type != f32 || product(stage.extents) < fewest_points ||
@@ -107,29 +95,39 @@ std::shared_ptr<const ProductCode> ProductCode::of(const Stage& stage,
   auto loops = match_contraction(*stage.combiner, term,
                                  loops_of_values(stage.body, stage.extents.size()), is_reduced);
   if (!loops) return nullptr;
-  const auto padded = [&](int across) {
-    return ceil_div(extent_of(stage, loops->free[across]), block_columns) *
-           ceil_div(extent_of(stage, loops->free[1 - across]), block_rows);
+  const auto in_place = [&](int side, const Axes& axes) {
+    return panel_in_place(stage, stage.body[term.operands[side]], axes, arrays);
   };
-  const int across = padded(0) < padded(1) ? 0 : 1, down = 1 - across;
+  const auto in_vectors = [&](int side) {
+    const auto panel = in_place(side, {&loops->batch, &loops->k, &loops->free[side]});
+    const bool fills_one = extent_of(stage, loops->free[side]) >= float_lanes;
+    return panel && panel->strides[2] == 1 && fills_one ? panel : std::nullopt;
+  };
+  const auto demerits = [&](int side) {
+    return std::pair(!in_vectors(side), ceil_div(extent_of(stage, loops->free[side]), float_lanes) *
+                                            extent_of(stage, loops->free[1 - side]));
+  };
+  const int across = demerits(0) < demerits(1) ? 0 : 1, down = 1 - across;
   const LoopList &rows = loops->free[down], &columns = loops->free[across];
 
   const auto code = std::make_shared<ProductCode>();
-  code->batches_ = extent_of(stage, loops->batch);
-  code->rows_ = extent_of(stage, rows);
-  code->columns_ = extent_of(stage, columns);
-  code->terms_ = extent_of(stage, loops->k);
-  const Index in_panels = code->batches_ * ((code->rows_ + code->columns_) * code->terms_ +
-                                            code->rows_ * code->columns_);
-  if (in_panels > most_in_panels || code->terms_ > most_terms) return nullptr;
-  const auto factor = [&](int side, std::initializer_list<const LoopList*> order) {
+  code->size_ = {extent_of(stage, loops->batch), extent_of(stage, rows), extent_of(stage, columns),
+                 extent_of(stage, loops->k)};
+  const auto [batches, height, width, terms] = code->size_;
+  if (batches * ((height + width) * terms + height * width) > most_in_panels || terms > most_terms)
+    return nullptr;
+  const auto factor = [&](int side, const Axes& axes, std::optional<Panel> panel) -> Factor {
+    if (panel) return {*panel, {}};
     Stage alone = stage;
     alone.results = {term.operands[side]};
     drop_unused_values(alone);
-    return translate_terms(over_loops(std::move(alone), order), arrays);
+    const Index length = extent_of(stage, *axes[2]);
+    return {{nullptr, {extent_of(stage, *axes[1]) * length, length, 1}},
+            translate_terms(over_loops(std::move(alone), axes), arrays)};
   };
-  code->factors_ = {factor(down, {&loops->batch, &rows, &loops->k}),
-                    factor(across, {&loops->batch, &loops->k, &columns})};
+  const Axes left = {&loops->batch, &rows, &loops->k}, right = {&loops->batch, &loops->k, &columns};
+  code->factors_ = {factor(down, left, in_place(down, left)),
+                    factor(across, right, in_vectors(across))};
   code->store_ =
       translate_reduced_store(over_loops(stage, {&loops->batch, &rows, &columns}), arrays);
   return code;
@@ -137,18 +135,20 @@ std::shared_ptr<const ProductCode> ProductCode::of(const Stage& stage,
 
 void ProductCode::run(Batch& scratch) const {
   const std::size_t registers =
-      std::max({factors_[0].registers, factors_[1].registers, store_.registers});
+      std::max({factors_[0].routine.registers, factors_[1].routine.registers, store_.registers});
   if (scratch.registers.size() < registers) scratch.registers.resize(registers);
-  thread_local std::vector<float> left, right, sums;
-  evaluate_into(left, batches_ * rows_ * terms_, factors_[0], scratch);
-  evaluate_into(right, batches_ * terms_ * columns_, factors_[1], scratch);
-  sums.assign(batches_ * rows_ * columns_, 0);
-  for (Index batch = 0; batch < batches_; ++batch) {
-    multiply_panels({&left[batch * rows_ * terms_], &right[batch * terms_ * columns_],
-                     &sums[batch * rows_ * columns_], rows_, columns_, terms_});
+  thread_local std::array<std::vector<float>, 3> buffers;
+  std::array panels = {factors_[0].panel, factors_[1].panel};
+  for (const int side : {0, 1}) {
+    if (panels[side].first == nullptr)
+      panels[side].first = evaluate_into(buffers[side], factors_[side].routine, scratch);
   }
-  for (Index begin = 0; begin < std::ssize(sums); begin += batch_points) {
-    const Index end = std::min(begin + batch_points, std::ssize(sums));
+  std::vector<float>& sums = buffers[2];
+  const Index count = size_.batches * size_.rows * size_.columns;
+  if (std::ssize(sums) < count + float_lanes) sums.resize(count + float_lanes);
+  multiply_panels(size_, panels[0], panels[1], sums.data());
+  for (Index begin = 0; begin < count; begin += batch_points) {
+    const Index end = std::min(begin + batch_points, count);
     std::copy_n(&sums[begin], end - begin, scratch.lanes<float>(Routine::reduced));
     store_.run(scratch, begin, end);
   }

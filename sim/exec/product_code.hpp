@@ -1,10 +1,11 @@
-// A contraction in f32 on one tile. Each factor is evaluated once for each of its own points, into
-// a dense panel, and the panels are multiplied in blocks that stay in the host's registers.
+// A contraction in f32 on one tile, multiplied in blocks that stay in the host's registers. A
+// factor is read where it lies if it can be, and is otherwise evaluated once into a dense panel.
 #pragma once
 
 #include <array>
 #include <memory>
 
+#include "sim/exec/panel_product.hpp"
 #include "sim/exec/routine.hpp"
 
 namespace tilewright::detail {
@@ -17,9 +18,15 @@ class ProductCode {
   void run(Batch& scratch) const;
 
  private:
-  std::array<Routine, 2> factors_;  // over [batch, row, term] and [batch, term, column]
-  Routine store_;                   // over [batch, row, column]
-  Index batches_ = 1, rows_ = 1, columns_ = 1, terms_ = 1;
+  // Over [batch, row, term] and [batch, term, column].
+  struct Factor {
+    Panel panel;  // without `first`, the routine makes it
+    Routine routine;
+  };
+
+  std::array<Factor, 2> factors_;
+  Routine store_;  // over [batch, row, column]
+  ProductSize size_;
 };
 
 }  // namespace tilewright::detail

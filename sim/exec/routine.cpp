@@ -10,67 +10,33 @@
 #include "graph/stage/carried.hpp"
 #include "graph/stage/cloner.hpp"
 #include "graph/stage/loops.hpp"
+#include "sim/exec/chains.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 // Only neighbours merge, so the points keep their order. Two loops remain, as a batch needs.
 void merge_loops(Routine& routine) {
-  std::vector<Shape*> functions;
+  std::vector<Corner*> functions;
   for (Instruction& instruction : routine.instructions) {
     if (!instruction.strides.empty()) functions.push_back(&instruction.strides);
   }
-  Shape& extents = routine.extents;
+  Shape extents = routine.extents;
   const auto can_merge = [&](int outer, int inner) {
-    return inner == outer + 1 && std::ranges::all_of(functions, [&](const Shape* strides) {
+    return inner == outer + 1 && std::ranges::all_of(functions, [&](const Corner* strides) {
              return steps_evenly((*strides)[outer], (*strides)[inner], extents[inner]);
            });
   };
   simplify_loops(extents, can_merge, [&](int outer, int inner) {
     if (inner >= 0) extents[inner] *= extents[outer];
     extents.erase(extents.begin() + outer);
-    for (Shape* strides : functions) strides->erase(strides->begin() + outer);
+    for (Corner* strides : functions) strides->erase(strides->begin() + outer);
   });
   while (extents.size() < 2) {
     extents.insert(extents.begin(), 1);
-    for (Shape* strides : functions) strides->insert(strides->begin(), 0);
+    for (Corner* strides : functions) strides->insert(strides->begin(), 0);
   }
-}
-
-// Folds a literal, or a load of long rows, into the one instruction that uses it. That halves the
-// passes over a stencil's batch.
-void take_operands_directly(Routine& routine) {
-  constexpr Index long_row = 12;
-  std::vector<Instruction>& code = routine.instructions;
-  std::vector<int> uses(routine.registers);
-  std::vector<Instruction*> setter(routine.registers);
-  if (routine.result >= 0) ++uses[routine.result];
-  for (Instruction& instruction : code) {
-    for (const int in : instruction.in) {
-      if (in >= 0) ++uses[in];
-    }
-    if (instruction.out >= 0) setter[instruction.out] = &instruction;
-  }
-  for (Instruction& user : code) {
-    constexpr std::array ops = {Op::add, Op::subtract, Op::multiply};
-    const auto op = std::ranges::find(ops, user.kernel,
-                                      [](Op one) { return arithmetic_kernel(one, f32, f32); });
-    for (const int side : {1, 0}) {
-      Instruction* source = op != ops.end() ? setter[user.in[side]] : nullptr;
-      if (source == nullptr || uses[source->out] > 1) continue;
-      const bool loads_rows = source->kernel == memory_kernels(f32).load &&
-                              source->strides.back() == 1 && routine.extents.back() >= long_row;
-      if (!loads_rows && source->kernel != fill_kernel(f32)) continue;
-      Instruction folded = std::exchange(*source, {});
-      folded.kernel =
-          direct_kernel(*op, loads_rows ? Direct::elements : Direct::constant, side == 0);
-      folded.out = user.out;
-      folded.in = {user.in[1 - side], -1, -1};
-      user = std::move(folded);
-      break;
-    }
-  }
-  std::erase_if(code, [](const Instruction& one) { return one.kernel == nullptr; });
+  routine.extents = extents;
 }
 
 // Renumbers the registers so that a long body needs only as many as it has live values.
@@ -145,7 +111,7 @@ class Translator {
     routine_.result = result;
     merge_loops(routine_);
     if (states_.empty()) {  // these take each register to be set once
-      take_operands_directly(routine_);
+      form_chains(routine_);
       reuse_registers(routine_);
     }
     // Copying drops the vectors' spare capacity, which adds up over thousands of tiles.
@@ -376,9 +342,10 @@ Routine translate_stage(const Stage& stage, std::span<const LocalArray> arrays) 
   return translator.finish();
 }
 
-Routine translate_terms(const Stage& stage, std::span<const LocalArray> arrays) {
+Routine translate_terms(const Stage& stage, std::span<const LocalArray> arrays,
+                        int outermost_loop) {
   invariant(stage.results.size() == 1);
-  Translator translator(stage, arrays, static_cast<int>(stage.extents.size()), 0);
+  Translator translator(stage, arrays, static_cast<int>(stage.extents.size()), outermost_loop);
   translator.body();
   return translator.finish(translator.result(0));
 }

@@ -19,7 +19,7 @@ struct Routine {
   // Reduced values wait in this register while a routine runs; no instruction writes to it.
   static constexpr int reduced = 0;
 
-  Shape extents;  // two or more loops, over the points of the stage's in the same order
+  Corner extents;  // two or more loops, over the points of the stage's in the same order
   std::vector<Instruction> instructions;
   int registers = 1;
   int result = -1;  // the register of the value to reduce
@@ -30,7 +30,7 @@ struct Routine {
 // The whole of a stage without a combiner. Its serial loops become the outer ones.
 Routine translate_stage(const Stage&, std::span<const LocalArray>);
 // The two halves of a stage with one: the values over all loops, and the store over parallel ones.
-Routine translate_terms(const Stage&, std::span<const LocalArray>);
+Routine translate_terms(const Stage&, std::span<const LocalArray>, int outermost_loop = 0);
 Routine translate_reduced_store(const Stage&, std::span<const LocalArray>);
 
 }  // namespace tilewright::detail

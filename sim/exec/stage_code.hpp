@@ -16,8 +16,9 @@ class StageCode {
   void run(Index workers, Batch& scratch) const;
 
  private:
-  void run_in_order(Index begin, Index end, Batch&) const;
-  void run_reduction(Index begin, Index end, Batch&) const;
+  void run_outputs(Index begin, Index end, Batch&) const;
+  void reduce_by_rows(Index begin, Index end, Batch&) const;
+  void reduce_by_columns(Index begin, Index end, Batch&) const;
   void reduce_as_tree(Index begin, Index end, Batch&, std::byte* result) const;
 
   Index outputs_;                               // points of the parallel loops
@@ -28,6 +29,7 @@ class StageCode {
   // With a combiner.
   Routine store_;
   Fold fold_ = nullptr;
+  ColumnFold column_fold_ = nullptr;  // in its place, with the reduced loops outermost
   Index value_bytes_ = 0;
 };
 

@@ -57,7 +57,7 @@ class BoxCopy {
   const std::byte* from_;
   std::byte* to_;
   Index run_bytes_;
-  std::vector<Loop> loops_;  // at least one
+  boost::container::small_vector<Loop, 1> loops_;  // at least one
 };
 
 }  // namespace tilewright::detail
