@@ -90,7 +90,7 @@ void StageCode::reduce_by_columns(Index begin, Index end, Batch& batch) const {
 }
 
 void StageCode::reduce_by_rows(Index begin, Index end, Batch& batch) const {
-  const Index at_once = std::max<Index>(batch_points / depth_, 1);
+  const Index at_once = depth_ > leaf_terms ? 1 : batch_points / depth_;
   for (Index first = begin; first < end; first += at_once) {
     const Index last = std::min(first + at_once, end);
     auto* results = batch.lanes<std::byte>(Routine::reduced) + (first - begin) * value_bytes_;
