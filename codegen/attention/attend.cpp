@@ -9,6 +9,12 @@
 namespace tilewright::detail {
 namespace {
 
+// The values of the parameter "attention".
+enum AttentionForm : Index { in_parts, portable, on_tensor_cores, on_warpgroups };
+
+// The later ones have yet to run on a GPU, so only a schedule or the tuner chooses them.
+constexpr AttentionForm last_default_form = portable;
+
 // Scores past this size, or past an eighth of the device's memory, are never stored by default.
 constexpr double most_score_bytes = 0x1p32;
 
@@ -51,22 +57,56 @@ bool fuses_by_default(const Attention& attention, const Context& context) {
            attention.suits_lanes(attention.queries);
   const bool has_tensor_cores =
       device.compute_capability >= 80 &&
-      narrow_type(attention.nest.body, {attention.query, attention.key}, context.arrays);
+      narrow_type(attention.nest.body.values(), {attention.query, attention.key}, context.arrays);
   return !has_tensor_cores || beats_tensor_cores(attention, scores, device);
 }
 
-std::optional<AttentionTile> choose_attention_tile(const Attention& attention,
-                                                   const DeviceTraits& device, Tunables& tunables) {
+AttentionForm choose_form(const Attention& attention, const Context& context, Tunables& tunables) {
+  const DeviceTraits& device = context.device;
+  const auto fits = [&](bool uses_warpgroups) {
+    return fit_tensor_core_tile(attention, device,
+                                {.queries = 128, .uses_warpgroups = uses_warpgroups})
+        .has_value();
+  };
+  AttentionForm last = portable;
+  if (device.kind == DeviceKind::gpu && device.compute_capability >= 80 &&
+      tensor_type_of(attention, context.arrays) && fits(false))
+    last = device.has_warpgroups() && fits(true) ? on_warpgroups : on_tensor_cores;
+  AttentionForm usual = std::min(last, last_default_form);
+  if (usual == portable && !fuses_by_default(attention, context)) usual = in_parts;
+  const Index form = tunables.choose("attention", usual,
+                                     {last, std::min(last, on_tensor_cores), portable, in_parts});
+  if (form <= last) return static_cast<AttentionForm>(form);
+  tunables.refuse("attention",
+                  last == on_tensor_cores
+                      ? "warpgroups need Hopper, with a driver that builds them"
+                      : "tensor cores take f16 or bf16, with heads of 16, 32, ... 128, in the GPU "
+                        "form, on an NVIDIA GPU of compute capability 8 or more",
+                  last);
+  return last;
+}
+
+std::optional<AttentionTile> choose_attention_tile(const Attention& attention, AttentionForm form,
+                                                   const Context& context, Tunables& tunables) {
+  const DeviceTraits& device = context.device;
   const bool on_gpu = device.kind == DeviceKind::gpu;
   const auto fit = [&](Index queries, Index keys) {
-    return (on_gpu ? fit_gpu_tile : fit_cpu_tile)(attention, device, {queries, keys});
+    if (form == portable)
+      return (on_gpu ? fit_gpu_tile : fit_cpu_tile)(attention, device, {queries, keys});
+    return fit_tensor_core_tile(attention, device,
+                                {.queries = queries,
+                                 .keys = keys,
+                                 .tensor_type = tensor_type_of(attention, context.arrays),
+                                 .uses_warpgroups = form == on_warpgroups});
   };
   const auto groups = [&](Index queries) {
     return attention.batch.size() * ceil_div(attention.queries.size(), queries);
   };
-  Index queries = on_gpu ? 64 : 192;
+  Index queries = !on_gpu ? 192 : form == portable ? 64 : 128;
   while (queries > 32 && groups(queries) < (on_gpu ? 1 : 4) * device.compute_units) queries /= 2;
-  const std::optional<AttentionTile> usual = fit(queries, on_gpu ? 64 : 96);
+  // A compute unit has registers for two groups with narrow heads, and else for one, however small.
+  const bool is_alone = form == on_warpgroups && attention.columns.size() > 64;
+  const std::optional<AttentionTile> usual = fit(queries, !on_gpu ? 96 : is_alone ? 128 : 64);
   if (!usual) return std::nullopt;
 
   const auto choose = [&](std::string_view parameter, Index size) {
@@ -122,10 +162,10 @@ std::optional<std::vector<Launch>> schedule_attention(const AttentionStages& fou
                                                       Context& context) {
   Attention attention = found.attention;
   Tunables tunables = context.tunables_for(attention.nest.written());
-  if (tunables.given("follow_tiles") == 1 ||
-      tunables.choose("attention", fuses_by_default(attention, context) ? 1 : 0, {0, 1}) == 0)
-    return std::nullopt;
-  std::optional<AttentionTile> tile = choose_attention_tile(attention, context.device, tunables);
+  if (tunables.given("follow_tiles") == 1) return std::nullopt;
+  const AttentionForm form = choose_form(attention, context, tunables);
+  if (form == in_parts) return std::nullopt;
+  std::optional<AttentionTile> tile = choose_attention_tile(attention, form, context, tunables);
   if (!tile) {
     tunables.refuse("attention", "the heads are too wide for the device", 0);
     return std::nullopt;
@@ -139,9 +179,10 @@ std::optional<std::vector<Launch>> schedule_attention(const AttentionStages& fou
   } else if (overwrites_an_input(attention)) {
     last = through_scratch(attention.nest, context);
   }
-  std::vector<Launch> launches = {context.device.kind == DeviceKind::gpu
-                                      ? build_gpu_attention(attention, *tile, context)
-                                      : build_cpu_attention(attention, *tile, context)};
+  const auto build = tile->tensor_type                        ? build_tensor_core_attention
+                     : context.device.kind == DeviceKind::gpu ? build_gpu_attention
+                                                              : build_cpu_attention;
+  std::vector<Launch> launches = {build(attention, *tile, context)};
   if (last) std::ranges::move(schedule_nest(*last, context), std::back_inserter(launches));
   return launches;
 }

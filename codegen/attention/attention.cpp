@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <set>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -103,7 +104,7 @@ class SoftmaxMatcher {
       return false;
 
     std::tie(found_.query, found_.key) = factors_of(found_.dot, &Sources::keys);
-    std::tie(found_.value, weight_) = factors_of(mix, &Sources::dot);
+    std::tie(found_.value, found_.weight) = factors_of(mix, &Sources::dot);
     return !sources_[found_.query].keys && !sources_[found_.value].dot;
   }
 
@@ -133,7 +134,7 @@ class SoftmaxMatcher {
     if (value.op == Op::reduce && value.slot == statistic_of_keys)
       return sum_of(laws_[value.operands[0]], found_.sums.total, found_.total_gate);
     if (value.op == Op::reduce && value.slot == mix_of_values)
-      return sum_of(laws_[weight_], found_.sums.mix, found_.mix_gate);
+      return sum_of(laws_[found_.weight], found_.sums.mix, found_.mix_gate);
     if (sources_[at].keys) return value.operands[0] < 0 ? Law() : law_among_keys(at, value);
     const bool is_known = std::ranges::all_of(value.operands, [&](int operand) {
       return operand < 0 || laws_[operand].form == Form::fixed;
@@ -260,7 +261,7 @@ class SoftmaxMatcher {
   std::vector<int> live_;
   std::vector<Sources> sources_;  // [value]
   std::vector<Law> laws_;         // [value]
-  int maximum_ = -1, weight_ = -1;
+  int maximum_ = -1;
   bool has_rate_ = false;
 };
 
@@ -310,6 +311,32 @@ bool Attention::suits_lanes(const Axis& axis) const {
     if (root >= 0) all.stores.push_back({{}, root});
   }
   return !axis.loops.empty() && can_be_lanes(all, axis.loops.back(), true);
+}
+
+int unrounded_score(Attention& attention) {
+  Body& body = attention.nest.body;
+  const std::vector<Value> values = body.values();
+  Cloner clone(values, body, loop_indices(attention.nest.extents));
+  clone.pin(attention.dot, attention.dot);
+  std::set<int> multiples = {attention.dot};
+  for (const int at : needed_values(values, {attention.score})) {
+    const Value& value = values[at];
+    const auto [a, b, none] = value.operands;
+    const auto scales = [&](int multiple, int scale) {
+      return multiples.contains(multiple) && values[scale].op == Op::literal &&
+             std::isnormal(static_cast<float>(1 / values[scale].literal.real));
+    };
+    if ((value.op == Op::round_f16 || value.op == Op::round_bf16) && multiples.contains(a)) {
+      clone.pin(at, clone(a));
+    } else if (value.op == Op::divide && scales(a, b)) {
+      const int scale = body.literal(value.type, {.real = 1 / values[b].literal.real});
+      clone.pin(at, body.op(Op::multiply, value.type, clone(a), scale));
+    } else if (value.op != Op::multiply || !(scales(a, b) || scales(b, a))) {
+      continue;
+    }
+    multiples.insert(at);
+  }
+  return clone(attention.score);
 }
 
 std::optional<Attention> match_attention(Nest nest, Index keys) {

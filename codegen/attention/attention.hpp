@@ -31,6 +31,7 @@ struct Attention {
   int query = -1, key = -1, value = -1;
   int dot = -1;                        // of the query and the key
   int score = -1;                      // a formula of that
+  int weight = -1;                     // of the value, as the user has spelled it
   int total_gate = -1, mix_gate = -1;  // -1 stands for 1
   int is_masked = -1;     // whether the key adds nothing, whatever the dot product; -1 for never
   SoftmaxSums sums = {};  // stand-ins, from which the nest's stores follow
@@ -45,6 +46,9 @@ struct Attention {
   [[nodiscard]] bool suits_lanes(const Axis&) const;  // along its innermost loop
   [[nodiscard]] DType type() const { return nest.body[dot].type; }
 };
+
+// Adds a score to the body in which the dot product is not rounded, nor is its scale a division.
+int unrounded_score(Attention&);
 
 // The nest's reduced loops are those of so many keys, and then those of the dot product.
 std::optional<Attention> match_attention(Nest, Index keys);

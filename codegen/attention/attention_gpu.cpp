@@ -1,16 +1,11 @@
 // The portable GPU form. A group keeps a tile of queries in local memory, and tiles of keys and
-// values pass by it. A team of work-items shares a few queries: each member has some of their
-// scores, and then some columns of their mixes, in registers. The weights go from the one layout to
-// the other through local memory.
-//
-// Only multiply_keys and mix_values know how tiles are multiplied, and only query_of, key_of and
-// column_of which work-item holds what.
+// values pass by it. The weights go from the layout of the scores to that of the mixes through
+// local memory.
 #include <algorithm>
 #include <string>
 #include <utility>
 
-#include "codegen/attention/online_softmax.hpp"
-#include "codegen/emit/combine.hpp"
+#include "codegen/attention/team_attention.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -34,6 +29,9 @@ struct GpuAttentionLayout {
         value_pitch(members * strip * strips) {}
 
   [[nodiscard]] Index group_size() const { return teams * members; }
+  [[nodiscard]] AttentionTeam team() const {
+    return {rows, members, keys, strip * strips, strip, group_size()};
+  }
 
   Index run;            // elements of one access to local memory
   Index rows, teams;    // the queries of a team
@@ -42,125 +40,51 @@ struct GpuAttentionLayout {
   Index depth, depth_pitch, weight_pitch, value_pitch;
 };
 
-class GpuAttention {
+class GpuAttention : public TeamAttention {
  public:
   GpuAttention(const Attention& attention, const AttentionTile& tile, const Context& context)
-      : attention_(attention),
-        tile_(tile),
+      : TeamAttention(attention, tile, GpuAttentionLayout(attention, tile).team(), context),
         layout_(attention, tile),
-        builder_(context),
-        softmax_(attention, builder_.body),
-        type_(attention.type()),
-        columns_(layout_.strip * layout_.strips) {}
+        queries_(declare("queries", tile.queries * layout_.depth_pitch)),
+        keys_(declare("keys", tile.keys * layout_.depth_pitch)),
+        values_(declare("values", tile.keys * layout_.value_pitch)),
+        weights_(declare("weights", tile.queries * layout_.weight_pitch)) {}
 
-  Launch write() {
-    const Index tiles = ceil_div(attention_.queries.size(), tile_.queries);
-    const Shape groups = {attention_.batch.size(), tile_.splits, tiles};
-    const Indices digits = unflatten(builder_.group(product(groups)), groups);
-    thread_ = builder_.thread(layout_.group_size());
-    batch_ = builder_.define("batch", digits[0]);
-    split_ = builder_.define("split", digits[1]);
-    // Under a causal mask the last queries take longest, so they start first.
-    first_query_ = builder_.define("tile", IndexExpr(tiles - 1) - digits[2]) * tile_.queries;
-    declare_arrays();
+ private:
+  int declare(std::string name, Index size) {
+    return builder_.array({std::move(name), ir::Space::local, {type_}, size, widest_access});
+  }
 
+  [[nodiscard]] IndexExpr member() const { return thread_ % layout_.members; }
+  [[nodiscard]] IndexExpr query_of(Index row) const override {
+    return thread_ / layout_.members + row * layout_.teams;
+  }
+  [[nodiscard]] IndexExpr key_of(Index key) const override {
+    return member() + key * layout_.members;
+  }
+  [[nodiscard]] IndexExpr column_of(Index column) const override {
+    return (member() + column / layout_.strip * layout_.members) * layout_.strip +
+           column % layout_.strip;
+  }
+  [[nodiscard]] Index slot(Index row, Index at, Index count) const override {
+    return row * count + at;
+  }
+
+  void walk_keys() override {
     copy_tile(queries_, attention_.query, false, attention_.depth);
     open_key_tiles();
     copy_tile(keys_, attention_.key, true, attention_.depth);
     copy_tile(values_, attention_.value, true, attention_.columns);
     builder_.barrier();
     multiply_keys();
-    weigh_keys();
+    weigh_keys([&](Index row, Index key, int weight) {
+      builder_.store(weights_, query_of(row) * layout_.weight_pitch + key_of(key),
+                     builder_.expr(weight));
+    });
     builder_.barrier();
     mix_values();
     builder_.barrier();
     builder_.close();
-    store_results();
-    return builder_.finish(product(groups), layout_.group_size());
-  }
-
- private:
-  void declare_arrays() {
-    const auto local = [&](std::string name, Index size) {
-      return builder_.array({std::move(name), ir::Space::local, {type_}, size, widest_access});
-    };
-    queries_ = local("queries", tile_.queries * layout_.depth_pitch);
-    keys_ = local("keys", tile_.keys * layout_.depth_pitch);
-    values_ = local("values", tile_.keys * layout_.value_pitch);
-    weights_ = local("weights", tile_.queries * layout_.weight_pitch);
-    dots_ = builder_.array({"dots", ir::Space::registers, {type_}, layout_.rows * layout_.keys});
-    mixes_ = builder_.array({.name = "mixes",
-                             .space = ir::Space::registers,
-                             .type = {type_},
-                             .size = layout_.rows * columns_,
-                             .starts_as_zero = true});
-    for (Index row = 0; row < layout_.rows; ++row) {
-      peaks_.push_back(builder_.accumulator(softmax_.lowest(), false));
-      totals_.push_back(builder_.accumulator(softmax_.number(0), false));
-      rows_.push_back(clamped(first_query_ + query_of(row), attention_.queries));
-    }
-  }
-
-  // Within the tile.
-  [[nodiscard]] IndexExpr member() const { return thread_ % layout_.members; }
-  [[nodiscard]] IndexExpr query_of(Index row) const {
-    return thread_ / layout_.members + row * layout_.teams;
-  }
-  [[nodiscard]] IndexExpr key_of(Index key) const { return member() + key * layout_.members; }
-  [[nodiscard]] IndexExpr column_of(Index column) const {
-    return (member() + column / layout_.strip * layout_.members) * layout_.strip +
-           column % layout_.strip;
-  }
-
-  IndexExpr clamped(const IndexExpr& position, const Axis& axis) {
-    if (position.bounds().max < axis.size()) return position;
-    return builder_.define_clamped("i", axis.size(), position);
-  }
-
-  static Guard within(const IndexExpr& position, Index size) {
-    Guard guard;
-    guard.require_within(position, 0, size);
-    return guard;
-  }
-
-  std::vector<int> combined(Op combiner, const std::vector<int>& values, Index members) {
-    Partials partials;
-    for (const int value : values) partials.push_back({combiner, value});
-    combine_team(builder_, partials, {thread_, thread_ % members, members, 1, layout_.group_size()},
-                 builder_.device());
-    std::vector<int> results;
-    for (const Partial& partial : partials)
-      results.push_back(builder_.constant(builder_.expr(partial.value)));
-    return results;
-  }
-
-  int is_masked_whole(const IndexExpr& tile) {
-    std::vector<int> masked;
-    for (Index key = 0; key < layout_.keys; ++key) {
-      const IndexExpr position = tile * tile_.keys + key_of(key);
-      const IndexExpr source = clamped(position, attention_.keys);
-      for (const IndexExpr& query : rows_) {
-        const Indices point = attention_.point({.batch = batch_, .query = query, .key = source});
-        masked.push_back(builder_.body.select(within(position, attention_.keys.size()),
-                                              softmax_.at(attention_.is_masked, point),
-                                              builder_.body.integer(boolean, 1)));
-      }
-    }
-    return combine_all(builder_.body, Op::bit_and, std::move(masked));
-  }
-
-  void open_key_tiles() {
-    const Index share = ceil_div(ceil_div(attention_.keys.size(), tile_.keys), tile_.splits);
-    ir::Expr turns = ir::integer(share);
-    if (attention_.is_masked >= 0 && share > 1) {
-      const int live = count_live_tiles(builder_, share, [&](const IndexExpr& tile) {
-        return is_masked_whole(split_ * share + tile);
-      });
-      turns = builder_.expr(combined(Op::maximum, {live}, layout_.group_size())[0]);
-    }
-    const IndexExpr turn =
-        builder_.open_loop("turn", ir::integer(0), turns, {.extent = share, .driver_unrolls = 1});
-    first_key_ = (split_ * share + turn) * tile_.keys;
   }
 
   // Neighbouring work-items take neighbouring runs. What lies past an end is zero.
@@ -174,7 +98,7 @@ class GpuAttention {
         builder_.open_loop("step", steps, {.driver_unrolls = std::min<Index>(steps, 8)});
     const IndexExpr number = step * layout_.group_size() + thread_;
     const IndexExpr line = number / runs, first = number % runs * run;
-    const IndexExpr source = (of_keys ? first_key_ : first_query_) + line;
+    const IndexExpr source = (of_keys ? first_key_ : query_tile_ * tile_.queries) + line;
     const Axis& lines = of_keys ? attention_.keys : attention_.queries;
     std::vector<int> values;
     for (Index at = 0; at < run; ++at) {
@@ -226,52 +150,6 @@ class GpuAttention {
     builder_.close();
   }
 
-  // [row][key]. A key past the end is masked.
-  std::vector<std::vector<OnlineSoftmax::Scored>> score_keys() {
-    std::vector<std::vector<OnlineSoftmax::Scored>> scored(layout_.rows);
-    for (Index key = 0; key < layout_.keys; ++key) {
-      const IndexExpr position = first_key_ + key_of(key);
-      const IndexExpr source = clamped(position, attention_.keys);
-      for (Index row = 0; row < layout_.rows; ++row) {
-        const int dot = builder_.named(builder_.element(dots_, row * layout_.keys + key));
-        OnlineSoftmax::Scored one = softmax_.scored(
-            dot, attention_.point({.batch = batch_, .query = rows_[row], .key = source}), {});
-        one.score = builder_.body.select(within(position, attention_.keys.size()), one.score,
-                                         softmax_.lowest());
-        scored[row].push_back(one);
-      }
-    }
-    return scored;
-  }
-
-  // A team shares its peaks. Each member keeps its own part of the totals until the end.
-  void weigh_keys() {
-    const auto scored = score_keys();
-    std::vector<int> peaks = peaks_;
-    for (Index row = 0; row < layout_.rows; ++row) {
-      for (const auto& key : scored[row]) peaks[row] = softmax_.raised(peaks[row], key.score);
-    }
-    peaks = combined(Op::maximum, peaks, layout_.members);
-    for (Index row = 0; row < layout_.rows; ++row) {
-      const int base = softmax_.base(peaks[row]), factor = softmax_.weight(peaks_[row], base);
-      int total = softmax_.op(Op::multiply, totals_[row], factor);
-      for (Index key = 0; key < layout_.keys; ++key) {
-        const auto [score, total_gate, mix_gate] = scored[row][key];
-        const int weight = softmax_.weight(score, base);
-        total = softmax_.op(Op::add, total, softmax_.gated(weight, total_gate));
-        builder_.store(weights_, query_of(row) * layout_.weight_pitch + key_of(key),
-                       builder_.expr(softmax_.gated(weight, mix_gate)));
-      }
-      for (Index at = row * columns_; at < (row + 1) * columns_; ++at) {
-        builder_.store(mixes_, at,
-                       ir::apply(Op::multiply, {type_},
-                                 {builder_.element(mixes_, at), builder_.expr(factor)}));
-      }
-      builder_.update(totals_[row], total);
-      builder_.update(peaks_[row], peaks[row]);
-    }
-  }
-
   void mix_values() {
     const Index run = layout_.run, strip = layout_.strip;
     const IndexExpr key = builder_.open_loop("key", tile_.keys / run, {.driver_unrolls = 2}) * run;
@@ -279,11 +157,11 @@ class GpuAttention {
     for (Index row = 0; row < layout_.rows; ++row)
       weights.push_back(load_run(weights_, query_of(row) * layout_.weight_pitch + key, run));
     for (Index at = 0; at < run; ++at) {
-      for (Index first = 0; first < columns_; first += strip) {
+      for (Index first = 0; first < team_.columns; first += strip) {
         const ir::Expr values =
             load_run(values_, (key + at) * layout_.value_pitch + column_of(first), strip);
         for (Index sum = 0; sum < layout_.rows * strip; ++sum) {
-          multiply_add(mixes_, sum / strip * columns_ + first + sum % strip,
+          multiply_add(mixes_, sum / strip * team_.columns + first + sum % strip,
                        ir::extract(weights[sum / strip], at), ir::extract(values, sum % strip));
         }
       }
@@ -291,39 +169,8 @@ class GpuAttention {
     builder_.close();
   }
 
-  void store_results() {
-    const std::vector<int> totals = combined(Op::add, totals_, layout_.members);
-    const Index size = attention_.columns.size();
-    for (Index row = 0; row < layout_.rows; ++row) {
-      const int peak = builder_.constant(builder_.expr(peaks_[row]));
-      std::vector<Store> stores;
-      for (Index column = 0; column < columns_; ++column) {
-        Guard exists = within(first_query_ + query_of(row), attention_.queries.size());
-        // Stores under one guard can be joined.
-        const Index tested = size % layout_.strip == 0 ? column - column % layout_.strip : column;
-        exists.require_within(column_of(tested), 0, size);
-        const int mix = builder_.named(builder_.element(mixes_, row * columns_ + column));
-        const Indices point =
-            attention_.point({.batch = batch_, .query = rows_[row], .column = column_of(column)});
-        std::ranges::move(softmax_.stores({peak, totals[row], mix}, point, exists, tile_, split_),
-                          std::back_inserter(stores));
-      }
-      builder_.write(stores);
-    }
-  }
-
-  const Attention& attention_;
-  const AttentionTile& tile_;
   GpuAttentionLayout layout_;
-  IndexExpr thread_, batch_, split_, first_query_, first_key_;
-  KernelBuilder builder_;
-  OnlineSoftmax softmax_;
-  DType type_;
-  Index columns_;                                              // of a work-item
-  Indices rows_;                                               // the team's queries, clamped
-  std::vector<int> peaks_, totals_;                            // [row]
-  int queries_ = -1, keys_ = -1, values_ = -1, weights_ = -1;  // in local memory
-  int dots_ = -1, mixes_ = -1;                                 // in registers
+  int queries_, keys_, values_, weights_;  // in local memory
 };
 
 }  // namespace

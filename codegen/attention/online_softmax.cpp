@@ -37,12 +37,16 @@ int OnlineSoftmax::base(int peak) const {
   return body_.select(is_empty, number(0), peak);
 }
 
-int OnlineSoftmax::weight(int score, int base) const {
-  int exponent = op(Op::subtract, score, base);
+int OnlineSoftmax::exponent(int score, int base, double times) const {
+  int distance = op(Op::subtract, score, base);
   if (attention_.gates_select)
-    exponent = body_.select(body_.op(Op::equal, boolean, score, base), number(0), exponent);
-  if (attention_.rate != 1) exponent = op(Op::multiply, exponent, number(attention_.rate));
-  return body_.op(Op::exp, attention_.type(), exponent);
+    distance = body_.select(body_.op(Op::equal, boolean, score, base), number(0), distance);
+  const double rate = attention_.rate * times;
+  return rate == 1 ? distance : op(Op::multiply, distance, number(rate));
+}
+
+int OnlineSoftmax::weight(int score, int base) const {
+  return body_.op(Op::exp, attention_.type(), exponent(score, base));
 }
 
 int OnlineSoftmax::gated(int weight, int gate) const {

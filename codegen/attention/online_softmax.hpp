@@ -16,6 +16,8 @@ struct AttentionTile {
   Index queries = 1, keys = 1;  // of a group, at a time
   Index splits = 1;             // groups that share a query's keys; a second kernel joins them
   std::array<int, 3> partials = {-1, -1, -1};  // the arrays for their peaks, totals and mixes
+  std::optional<DType> tensor_type = {};       // what tensor cores multiply, if they do
+  bool uses_warpgroups = false;
 };
 
 // The sums of one query, as formulas in a body.
@@ -40,6 +42,7 @@ class OnlineSoftmax {
   [[nodiscard]] int base(int peak) const;
   // With the old peak for a score, it is the factor that brings sums to a new one.
   [[nodiscard]] int weight(int score, int base) const;
+  [[nodiscard]] int exponent(int score, int base, double times = 1) const;  // of that weight
   [[nodiscard]] int gated(int weight, int gate) const;
 
   // The stores that finished sums lead to or, if the keys are split, those of the sums.
@@ -59,9 +62,15 @@ Nest joining_nest(const Attention&, const AttentionTile&);
 int count_live_tiles(KernelBuilder&, Index tiles,
                      const std::function<int(const IndexExpr& tile)>& is_masked_whole);
 
-// The two forms. Each takes the nearest tile that it can run, or gives nothing if none fits.
+// Nothing unless tensor cores can do both products.
+std::optional<DType> tensor_type_of(const Attention&, const std::vector<Buffer>&);
+
+// The forms. Each takes the nearest tile that it can run, or gives nothing if none fits.
 std::optional<AttentionTile> fit_cpu_tile(const Attention&, const DeviceTraits&, AttentionTile);
 std::optional<AttentionTile> fit_gpu_tile(const Attention&, const DeviceTraits&, AttentionTile);
+std::optional<AttentionTile> fit_tensor_core_tile(const Attention&, const DeviceTraits&,
+                                                  AttentionTile);
+Launch build_tensor_core_attention(const Attention&, const AttentionTile&, const Context&);
 Launch build_cpu_attention(const Attention&, const AttentionTile&, const Context&);
 Launch build_gpu_attention(const Attention&, const AttentionTile&, const Context&);
 

@@ -10,7 +10,7 @@ namespace tilewright::detail {
 namespace {
 
 // The values of the parameter "contraction".
-enum Algorithm : Index { reduction, tiled, tensor_cores };
+enum Algorithm : Index { reduction, tiled, tensor_cores, warpgroups };
 
 // Below these, tiles would be mostly empty, or a launch takes longer than the products.
 constexpr Index fewest_products = 1 << 15, fewest_sums = 64, least_k = 4;
@@ -19,51 +19,103 @@ constexpr Index longest_epilogue = 96;
 // A factor's copy pays for itself when each element is used this often.
 constexpr Index least_reuse = 2048;
 
-Algorithm choose_algorithm(const Contraction& contraction, bool has_tensor_cores,
-                           Tunables& tunables) {
+// The later ones have yet to run on a GPU, so only a schedule or the tuner chooses them.
+Algorithm last_default(DType type) { return size_of(type) == 2 ? tensor_cores : tiled; }
+
+int unwidened(const Body& body, int value) {
+  return body[value].op == Op::cast && body[value].type == i64 ? body[value].operands[0] : value;
+}
+
+// What tensor cores would multiply.
+std::optional<DType> tensor_type_of(const Contraction& contraction, const Context& context) {
+  const DeviceTraits& device = context.device;
+  if (device.kind != DeviceKind::gpu || device.compute_capability < 80) return std::nullopt;
+  if (contraction.type() == f64 && device.compute_capability >= 90) return f64;
+  const Body& body = contraction.nest.body;
+  const std::array factors = {contraction.factors[0].value, contraction.factors[1].value};
+  for (const DType type : {i8, u8}) {
+    const auto is_byte = [&](int factor) {
+      const Value& load = body[unwidened(body, factor)];
+      return load.op == Op::load && context.arrays[load.access.buffer].dtype == type;
+    };
+    if (std::ranges::all_of(factors, is_byte)) return type;
+  }
+  return narrow_type(body.values(), factors, context.arrays);
+}
+
+Algorithm choose_algorithm(const Contraction& contraction, std::optional<DType> tensor_type,
+                           const DeviceTraits& device, Tunables& tunables) {
   const bool is_small = product(contraction.nest.extents) < fewest_products ||
                         contraction.size(0) * contraction.size(1) < fewest_sums ||
                         contraction.k.size() < least_k;
-  const Algorithm best = has_tensor_cores ? tensor_cores : tiled;
-  Index algorithm = tunables.choose("contraction", is_small ? reduction : best, {best, tiled});
-  if (algorithm > best) {
-    algorithm = tunables.refuse("contraction",
-                                "tensor cores take f16 or bf16 factors, in the GPU form, on an "
-                                "NVIDIA GPU of compute capability 8 or more",
-                                best);
+  const Algorithm last = !tensor_type                                    ? tiled
+                         : tensor_type != f64 && device.has_warpgroups() ? warpgroups
+                                                                         : tensor_cores;
+  const Algorithm usual = std::min(last, last_default(tensor_type.value_or(f32)));
+  Index algorithm = tunables.choose("contraction", is_small ? reduction : usual,
+                                    {last, std::min(last, tensor_cores), tiled});
+  if (algorithm > last) {
+    algorithm = tunables.refuse(
+        "contraction",
+        tensor_type ? "warpgroups take f16, bf16, i8 or u8 factors, on Hopper with a driver that "
+                      "builds them"
+                    : "tensor cores take f16 or bf16, i8 or u8 factors, in the GPU form, on an "
+                      "NVIDIA GPU of compute capability 8 or more; f64 needs 9",
+        last);
   }
   return static_cast<Algorithm>(algorithm);
 }
 
-bool should_pack(const Contraction& contraction, int side, bool for_tensor_cores,
-                 const Context& context, Tunables& tunables) {
+bool should_pack(const Contraction& contraction, int side, std::optional<DType> tensor_type,
+                 bool needs_vectors, const Context& context, Tunables& tunables) {
   if (!is_packable(contraction, side, context.arrays)) return false;
-  const bool along_k = runs_along_k(contraction, side, context.arrays);
-  const bool is_load = contraction.nest.body[contraction.factors[side].value].op == Op::load;
-  const Index full = for_tensor_cores ? 8 : widest_access / size_of(contraction.type());
-  const bool is_aligned = chunk_length(contraction, side, along_k, full) == full;
   const Index reuse = contraction.size(1 - side);
-  const bool by_default = for_tensor_cores ? reuse >= least_reuse / 8 && !(is_aligned && is_load)
-                                           : reuse >= least_reuse && (along_k || !is_aligned);
+  bool by_default = false;
+  if (tensor_type) {
+    by_default = (needs_vectors || reuse >= least_reuse / 8) &&
+                 !comes_in_vectors(contraction, side, *tensor_type, context.arrays);
+  } else if (reuse >= least_reuse) {
+    const Index full = widest_access / size_of(contraction.type());
+    by_default = runs_along_k(contraction, side, context.arrays) ||
+                 chunk_length(contraction, side, false, full) < full;
+  }
   return tunables.choose(side == 0 ? "pack_rows" : "pack_columns", by_default ? 1 : 0, {0, 1}) != 0;
 }
 
 // Gives the nests that make the copies.
-std::vector<Nest> pack_factors(Contraction& contraction, std::optional<DType> narrow,
-                               Context& context, Tunables& tunables) {
+std::vector<Nest> pack_factors(Contraction& contraction, std::optional<DType> tensor_type,
+                               Algorithm algorithm, Context& context, Tunables& tunables) {
+  // Once k follows an image's channels, it no longer follows the filters.
+  const bool needs_vectors =
+      (tensor_type && follow_channels(contraction, context.arrays)) || algorithm == warpgroups;
   std::array<bool, 2> packs{};
   bool can_reorder = true;
   for (const int side : {0, 1}) {
-    packs[side] = should_pack(contraction, side, narrow.has_value(), context, tunables);
+    packs[side] = should_pack(contraction, side, tensor_type, needs_vectors, context, tunables);
     can_reorder &= packs[side] || !runs_along_k(contraction, side, context.arrays);
   }
   if (can_reorder) contraction = with_taps_outside_k_tiles(std::move(contraction));
   std::vector<Nest> nests;
   for (const int side : {0, 1}) {
     if (!packs[side]) continue;
-    nests.push_back(pack(contraction, side, narrow.value_or(contraction.type()), context));
+    nests.push_back(pack(contraction, side, tensor_type.value_or(contraction.type()), context));
   }
   return nests;
+}
+
+std::optional<Blocking> choose_blocking(const Contraction& contraction, Algorithm algorithm,
+                                        std::optional<DType> tensor_type, const Context& context,
+                                        Tunables& tunables) {
+  if (context.device.kind == DeviceKind::cpu)
+    return choose_cpu_blocking(contraction, context.device, tunables);
+  if (algorithm == warpgroups) {
+    if (auto blocking = choose_warpgroup_blocking(contraction, *tensor_type, context, tunables))
+      return blocking;
+    tunables.refuse("contraction",
+                    "warpgroups need factors that lie in memory as aligned runs of 16 bytes",
+                    tensor_cores);
+  }
+  return choose_gpu_blocking(contraction, tensor_type, context, tunables);
 }
 
 bool reads_only_constants(const Nest& nest, const std::vector<Buffer>& arrays) {
@@ -71,12 +123,6 @@ bool reads_only_constants(const Nest& nest, const std::vector<Buffer>& arrays) {
     const NodePtr& storage = arrays[load.buffer].storage;
     return storage && storage->as<Constant>() && !has_data(load);
   });
-}
-
-Index epilogue_length(const Contraction& contraction) {
-  const Nest& nest = contraction.nest;
-  return std::ssize(nest.live_values()) -
-         std::ssize(needed_values(nest.body.values(), {contraction.sum}));
 }
 
 }  // namespace
@@ -88,18 +134,19 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
   if (tunables.given("follow_tiles") == 1) return std::nullopt;
 
   const bool on_gpu = context.device.kind == DeviceKind::gpu;
-  std::optional<DType> narrow =
-      narrow_type(contraction->nest.body,
-                  {contraction->factors[0].value, contraction->factors[1].value}, context.arrays);
-  const Algorithm algorithm = choose_algorithm(
-      *contraction, narrow && on_gpu && context.device.compute_capability >= 80, tunables);
+  std::optional<DType> tensor_type = tensor_type_of(*contraction, context);
+  const Algorithm algorithm = choose_algorithm(*contraction, tensor_type, context.device, tunables);
   if (algorithm == reduction) return std::nullopt;
-  if (algorithm != tensor_cores) narrow.reset();
+  if (algorithm == tiled) tensor_type.reset();
+  if (tensor_type && size_of(*tensor_type) == 1) {
+    for (Factor& factor : contraction->factors)
+      factor.value = unwidened(contraction->nest.body, factor.value);
+  }
   const std::vector<Nest> packings =
-      on_gpu ? pack_factors(*contraction, narrow, context, tunables) : std::vector<Nest>();
+      on_gpu ? pack_factors(*contraction, tensor_type, algorithm, context, tunables)
+             : std::vector<Nest>();
   const std::optional<Blocking> blocking =
-      on_gpu ? choose_gpu_blocking(*contraction, narrow, context, tunables)
-             : choose_cpu_blocking(*contraction, context.device, tunables);
+      choose_blocking(*contraction, algorithm, tensor_type, context, tunables);
   if (!blocking) {
     tunables.refuse("contraction", "the device has no room for a tile", reduction);
     return std::nullopt;
@@ -120,8 +167,10 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
   const int partials = finishes_apart ? context.add_scratch(contraction->type(),
                                                             blocking->splits * nest.volume(false))
                                       : -1;
-  launches.push_back(on_gpu ? build_gpu_contraction(*contraction, *blocking, partials, context)
-                            : build_cpu_contraction(*contraction, *blocking, partials, context));
+  launches.push_back(blocking->uses_warpgroups
+                         ? build_warpgroup_contraction(*contraction, *blocking, partials, context)
+                     : on_gpu ? build_gpu_contraction(*contraction, *blocking, partials, context)
+                              : build_cpu_contraction(*contraction, *blocking, partials, context));
   if (finishes_apart) append(finishing_nest(contraction->nest, blocking->splits, {partials}));
   return launches;
 }

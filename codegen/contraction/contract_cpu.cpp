@@ -345,8 +345,8 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
   }
   const Index k_tiles = ceil_div(k_extent, blocking.k);
   const Index to_fill = std::min(2 * device.compute_units / groups(), k_tiles / 4);
-  blocking.splits =
-      choose_splits(k_tiles, std::max(to_fill, ceil_div(k_tiles, most_k_tiles)), tunables);
+  blocking.splits = choose_splits(contraction, blocking,
+                                  std::max(to_fill, ceil_div(k_tiles, most_k_tiles)), tunables);
   return blocking;
 }
 

@@ -1,6 +1,8 @@
 // Picks the GPU form's tile and splits by a model of their time.
 #include <algorithm>
 #include <bit>
+#include <limits>
+#include <span>
 
 #include "codegen/contraction/k_tile_loader.hpp"
 
@@ -30,28 +32,40 @@ constexpr Shaped tensor_core_shapes[] = {
     {{128, 64}, {8, 8}, 32, 0.7},   {{64, 64}, {4, 8}, 32, 0.5},    {{32, 32}, {2, 4}, 32, 0.2},
     {{16, 128}, {2, 8}, 32, 0.2}};
 
+// Estimates. The sums of the first fill half of the registers.
+constexpr Shaped f64_tensor_core_shapes[] = {{{128, 128}, {8, 8}, 16, 1.0},
+                                             {{128, 64}, {8, 8}, 16, 0.9},
+                                             {{64, 64}, {4, 8}, 16, 0.7},
+                                             {{32, 32}, {2, 4}, 16, 0.3}};
+
+std::span<const Shaped> shapes_for(std::optional<DType> tensor_type) {
+  if (!tensor_type) return portable_shapes;
+  if (tensor_type == f64) return f64_tensor_core_shapes;
+  return tensor_core_shapes;
+}
+
 class GpuBlocker {
  public:
-  GpuBlocker(const Contraction& contraction, std::optional<DType> narrow, const Context& context)
-      : contraction_(contraction), narrow_(narrow), device_(context.device) {
+  GpuBlocker(const Contraction& contraction, std::optional<DType> tensor_type,
+             const Context& context)
+      : contraction_(contraction), tensor_type_(tensor_type), device_(context.device) {
     for (const int side : {0, 1}) {
-      transposes_[side] = !narrow && runs_along_k(contraction, side, context.arrays);
+      transposes_[side] = !tensor_type && runs_along_k(contraction, side, context.arrays);
     }
   }
 
   // Best first.
   [[nodiscard]] std::vector<Blocking> candidates(bool copies_async) const {
     std::multimap<double, Blocking> by_time;
-    for (const Shaped& shape : narrow_ ? std::span<const Shaped>(tensor_core_shapes)
-                                       : std::span<const Shaped>(portable_shapes)) {
+    for (const Shaped& shape : shapes_for(tensor_type_)) {
       Blocking blocking{.tile = shape.tile,
                         .item = shape.item,
-                        .k = shape.k,
+                        .k = shape.k * (has_bytes() ? 2 : 1),
                         .stages = copies_async ? 3 : 2,
                         .copies_async = copies_async,
-                        .narrow = narrow_};
+                        .tensor_type = tensor_type_};
       // Deep k-tiles take too many registers, or too many addresses.
-      if (!narrow_ && blocking.item[0] > 4 &&
+      if (!tensor_type_ && blocking.item[0] > 4 &&
           (!copies_async || (transposes_[0] && transposes_[1]))) {
         blocking.k = 8;
       }
@@ -67,21 +81,24 @@ class GpuBlocker {
   // Empty when the blocking can run.
   [[nodiscard]] std::string_view fault_of(const Blocking& blocking) const {
     const auto& [tile, item] = std::tie(blocking.tile, blocking.item);
-    const Index element = size_of(contraction_.type());
-    if (narrow_ && (tile[0] < item[0] * 8 || tile[1] < item[1] * 4 || blocking.k < 32)) {
-      return "tensor cores need a depth of 32, and 8 x 4 work-items in a tile";
+    const DType stored = tensor_type_.value_or(contraction_.type());
+    const Index element = has_bytes() ? size_of(i32) : size_of(contraction_.type());
+    if (tensor_type_ &&
+        (tile[0] < item[0] * 8 || tile[1] < item[1] * 4 || blocking.k * size_of(stored) < 64)) {
+      return "tensor cores need a depth of 64 bytes, and 8 x 4 work-items in a tile";
     }
-    if (item[0] < (narrow_ ? 2 : 4) || item[1] < 4) return "a work-item takes at least 4 x 4 sums";
+    if (item[0] < (tensor_type_ ? 2 : 4) || item[1] < 4)
+      return "a work-item takes at least 4 x 4 sums";
     if (item[0] > tile[0] || item[1] > tile[1]) return "a work-item's sums exceed the tile";
     if (item[0] * item[1] * element > 512) return "a work-item's sums exceed its registers";
     if (blocking.group_size() > std::min<Index>(device_.max_group, 256)) {
       return "the tile needs too many work-items";
     }
-    if ((tile[0] + tile[1]) * blocking.k > 128 * blocking.group_size()) {
+    if ((tile[0] + tile[1]) * blocking.k > (has_bytes() ? 256 : 128) * blocking.group_size()) {
       return "the k-tiles are too large for so few work-items";
     }
     const Index room = device_.usable_local_bytes();
-    if (local_bytes_of(blocking, narrow_.value_or(contraction_.type())) > room) {
+    if (local_bytes_of(blocking, stored) > room) {
       return "the k-tiles exceed local memory";
     }
     return "";
@@ -102,6 +119,8 @@ class GpuBlocker {
   }
 
  private:
+  [[nodiscard]] bool has_bytes() const { return tensor_type_ && size_of(*tensor_type_) == 1; }
+
   // In the time that one compute unit takes for one product at its best.
   [[nodiscard]] double time_of(const Blocking& blocking, double speed) const {
     const auto real = [](Index value) { return static_cast<double>(value); };
@@ -121,7 +140,7 @@ class GpuBlocker {
     const double busy = std::min(1.0, 0.6 + warps_per_scheduler / 5);
     double cost = 1 / speed;
     for (const int side : {0, 1}) cost += transposes_[side] ? 6 / real(blocking.tile[1 - side]) : 0;
-    const double rate = narrow_ ? gpu.tensor_core_speedup : 1;
+    const double rate = tensor_type_ ? gpu.tensor_core_speedup : 1;
     const double k = real(ceil_div(k_tiles_of(blocking), blocking.splits) * blocking.k) +
                      rate * real(blocking.item[0] * blocking.item[1]) / 8;
     const double time = turns * real(blocking.tile[0] * blocking.tile[1]) * k * cost / busy;
@@ -132,7 +151,7 @@ class GpuBlocker {
   }
 
   const Contraction& contraction_;
-  std::optional<DType> narrow_;
+  std::optional<DType> tensor_type_;
   const DeviceTraits& device_;
   std::array<bool, 2> transposes_{};  // whether a factor is turned on its way to local memory
 };
@@ -149,16 +168,22 @@ std::array<std::pair<const char*, Index*>, 6> parameters_of(Blocking& blocking) 
 
 }  // namespace
 
-Index choose_splits(Index k_tiles, Index by_default, Tunables& tunables) {
-  const Index wanted =
-      tunables.choose("depth_split", by_default, {ceil_div(by_default, 2), 2 * by_default});
+Index choose_splits(const Contraction& contraction, const Blocking& blocking, Index by_default,
+                    Tunables& tunables) {
+  const Index k_tiles = ceil_div(contraction.k.size(), blocking.k);
+  const Index fewest = blocking.tensor_type && size_of(*blocking.tensor_type) == 1
+                           ? ceil_div(k_tiles, longest_tensor_chain / blocking.k)
+                           : 1;
+  const Index wanted = tunables.choose_within(
+      "depth_split", by_default, {ceil_div(by_default, 2), 2 * by_default}, fewest,
+      std::numeric_limits<Index>::max(), "a longer sum of bytes could overflow");
   return ceil_div(k_tiles, ceil_div(k_tiles, wanted));
 }
 
 std::optional<Blocking> choose_gpu_blocking(const Contraction& contraction,
-                                            std::optional<DType> narrow, const Context& context,
-                                            Tunables& tunables) {
-  const GpuBlocker blocker(contraction, narrow, context);
+                                            std::optional<DType> tensor_type,
+                                            const Context& context, Tunables& tunables) {
+  const GpuBlocker blocker(contraction, tensor_type, context);
   const bool can_copy_async = context.device.compute_capability >= 80;
   const bool copies_async = can_copy_async && tunables.choose("async_copies", 1, {0}) != 0;
   std::vector<Blocking> candidates = blocker.candidates(copies_async);
@@ -189,7 +214,7 @@ std::optional<Blocking> choose_gpu_blocking(const Contraction& contraction,
   tunables.offer({{"stages", blocking.stages + 1}});
   const bool is_default = blocking.tile == candidates.front().tile;
   blocking.splits =
-      choose_splits(blocker.k_tiles_of(blocking),
+      choose_splits(contraction, blocking,
                     is_default ? blocking.splits : blocker.best_splits(blocking, 1), tunables);
   return blocking;
 }

@@ -56,8 +56,8 @@ class PortableMultiplier : public Multiplier {
     builder_.close(2);
   }
 
-  std::vector<Sum> row(Index number) override {
-    std::vector<Sum> sums;
+  std::vector<TileSum> row(Index number) override {
+    std::vector<TileSum> sums;
     for (Index column = 0; column < blocking_.item[1]; ++column) {
       sums.push_back(
           {{position(0, number), position(1, column)},

@@ -1,7 +1,7 @@
 // Multiplies the k-tiles in local memory into sums in registers.
 #pragma once
 
-#include "codegen/contraction/k_tile_loader.hpp"
+#include "codegen/contraction/tile_grid.hpp"
 
 namespace tilewright::detail {
 
@@ -9,17 +9,12 @@ namespace tilewright::detail {
 // factors are loaded while those of the step before are multiplied.
 class Multiplier {
  public:
-  struct Sum {
-    std::array<IndexExpr, 2> position;  // within the tile
-    int value;
-  };
-
   virtual ~Multiplier() = default;
   [[nodiscard]] virtual Index steps() const = 0;
   virtual void load(Index step, const IndexExpr& stage) = 0;
   virtual void multiply(Index step) = 0;
   // The work-item's finished sums in one of its rows.
-  virtual std::vector<Sum> row(Index number) = 0;
+  virtual std::vector<TileSum> row(Index number) = 0;
 
  protected:
   // One work-item's arrays, for so many factors of each side and so many sums.
@@ -29,12 +24,10 @@ class Multiplier {
   std::array<int, 2> factors_ = {};
 };
 
-using Loaders = std::array<KTileLoader, 2>;
-
 // Each declares its registers.
 std::unique_ptr<Multiplier> portable_multiplier(KernelBuilder&, Loaders&, const Blocking&, DType,
                                                 const IndexExpr& thread);
-std::unique_ptr<Multiplier> tensor_core_multiplier(KernelBuilder&, Loaders&, const Blocking&, DType,
+std::unique_ptr<Multiplier> tensor_core_multiplier(KernelBuilder&, Loaders&, const Blocking&,
                                                    const IndexExpr& thread);
 
 // Opens a loop that the driver's compiler must unroll, so that it may index registers.

@@ -66,7 +66,8 @@ bool is_one_sum(const Nest& nest) {
       has_loops(nest.body.values()))
     return false;
   const Value& sum = nest.body[reductions[0]];
-  const bool is_supported = sum.type == f32 || sum.type == f64 || sum.type == i64;
+  const bool is_supported =
+      sum.type == f32 || sum.type == f64 || sum.type == i32 || sum.type == i64;
   if (!is_supported || !is_sum_of_products(sum.combiner, nest.body[sum.operands[0]])) return false;
   const std::vector<int> summed = needed_values(nest.body.values(), {reductions[0]});
   return std::ranges::all_of(nest.stores, [&](const Store& store) {
@@ -163,11 +164,29 @@ Index chunk_length(const Contraction& contraction, int side, bool along_k, Index
   return 1;
 }
 
-std::optional<DType> narrow_type(const Body& body, std::array<int, 2> factors,
+bool is_plain_copy(const Contraction& contraction, int side, bool along_k, Index length, DType type,
+                   const std::vector<Buffer>& arrays) {
+  const Factor& factor = contraction.factors[side];
+  const Value& load = contraction.nest.body[factor.value];
+  if (load.op != Op::load || arrays[load.access.buffer].dtype != type) return false;
+  const Axis& axis = along_k ? contraction.k : factor.free;
+  if (length == 1)
+    return std::ranges::any_of(axis.loops,
+                               [&](int at) { return load.access.index[0].uses_loop(at); });
+  // A run is either consecutive elements, or one element repeated.
+  Body body;
+  const auto element = [&](Index at) {
+    return Cloner(contraction.nest.body.values(), body,
+                  contraction.point(side, 0, along_k ? 0 : at, along_k ? at : 0))(load.access);
+  };
+  return element(0).index != element(1).index;
+}
+
+std::optional<DType> narrow_type(const std::vector<Value>& values, std::array<int, 2> factors,
                                  const std::vector<Buffer>& arrays) {
   for (const DType narrow : {f16, bf16}) {
     std::vector<bool> fits;
-    for (const Value& value : body.values()) {
+    for (const Value& value : values) {
       const auto [a, b, c] = value.operands;
       fits.push_back(value.op == (narrow == f16 ? Op::round_f16 : Op::round_bf16) ||
                      (value.op == Op::load && arrays[value.access.buffer].dtype == narrow) ||
@@ -178,6 +197,12 @@ std::optional<DType> narrow_type(const Body& body, std::array<int, 2> factors,
     if (fits[factors[0]] && fits[factors[1]]) return narrow;
   }
   return std::nullopt;
+}
+
+Index epilogue_length(const Contraction& contraction) {
+  const Nest& nest = contraction.nest;
+  return std::ssize(nest.live_values()) -
+         std::ssize(needed_values(nest.body.values(), {contraction.sum}));
 }
 
 bool is_packable(const Contraction& contraction, int side, const std::vector<Buffer>& arrays) {
@@ -191,12 +216,17 @@ Nest pack(Contraction& contraction, int side, DType dtype, Context& context) {
   Nest& nest = contraction.nest;
   Factor& factor = contraction.factors[side];
   const Index k = contraction.k.size();
-  factor.reach = ceil_div(factor.reach, packed_alignment) * packed_alignment;
-  const int array = context.add_scratch(dtype, contraction.batch.size() * k * factor.reach);
+  const bool along_k = size_of(dtype) == 1;
+  const Index pitch = along_k ? ceil_div(k, widest_access) * widest_access
+                              : ceil_div(factor.reach, packed_alignment) * packed_alignment;
+  if (!along_k) factor.reach = pitch;
+  const Index lines = along_k ? factor.reach : k;
+  const int array = context.add_scratch(dtype, contraction.batch.size() * lines * pitch);
   const Indices point = loop_indices(nest.extents);
-  const IndexExpr row =
-      position_on(contraction.batch, point) * k + position_on(contraction.k, point);
-  const Access element{array, {row * factor.reach + position_on(factor.free, point)}, {}};
+  IndexExpr line = position_on(contraction.k, point), within = position_on(factor.free, point);
+  if (along_k) std::swap(line, within);
+  const Access element{
+      array, {(position_on(contraction.batch, point) * lines + line) * pitch + within}, {}};
 
   Nest packing{nest.extents,
                std::vector<bool>(nest.extents.size()),
@@ -205,8 +235,29 @@ Nest pack(Contraction& contraction, int side, DType dtype, Context& context) {
                {{element, factor.value}},
                false};
   for (const int loop : contraction.factors[1 - side].free.loops) packing.extents[loop] = 1;
-  factor.value = nest.body.load(element, contraction.type());
+  factor.value = nest.body.load(element, nest.body[factor.value].type);
   return reindexed(packing, packing.extents, packing.is_reduced, loop_indices(packing.extents));
+}
+
+bool follow_channels(Contraction& contraction, const std::vector<Buffer>& arrays) {
+  const Nest& nest = contraction.nest;
+  for (const int side : {0, 1}) {
+    if (is_packable(contraction, side, arrays)) continue;
+    Factor& factor = contraction.factors[side];
+    const Access load = largest_of(accesses_of(nest, factor.value, true), arrays);
+    for (Axis* axis : {&contraction.k, &factor.free}) {
+      std::vector<int> loops = axis->loops;
+      const auto channels = std::ranges::find_if(loops, [&](int loop) {
+        return load.index[0].coefficient(loop) == 1 && nest.extents[loop] % packed_alignment == 0;
+      });
+      if (channels == loops.end()) continue;
+      std::rotate(channels, channels + 1, loops.end());
+      if (loops == axis->loops) return false;
+      *axis = axis_of(nest, std::move(loops));
+      return true;
+    }
+  }
+  return false;
 }
 
 Contraction with_taps_outside_k_tiles(Contraction contraction) {

@@ -41,14 +41,22 @@ std::optional<Contraction> find_contraction(const Nest&, const std::vector<Buffe
 bool runs_along_k(const Contraction&, int side, const std::vector<Buffer>&);
 // The longest aligned runs, up to `most` elements, in which all of the factor's loads can be made.
 Index chunk_length(const Contraction&, int side, bool along_k, Index most);
+// Whether the factor is a load of that type, and each of those runs lies side by side in memory.
+bool is_plain_copy(const Contraction&, int side, bool along_k, Index length, DType,
+                   const std::vector<Buffer>&);
 // f16 or bf16, if that type holds every value of both factors.
-std::optional<DType> narrow_type(const Body&, std::array<int, 2> factors,
+std::optional<DType> narrow_type(const std::vector<Value>&, std::array<int, 2> factors,
                                  const std::vector<Buffer>&);
+Index epilogue_length(const Contraction&);  // in values
 
 // Whether a copy of the factor is about as small as what it reads. That of a window is not.
 bool is_packable(const Contraction&, int side, const std::vector<Buffer>&);
-// Makes the factor a load from a new array [batch, k, free], and gives the nest that fills it.
+// Makes the factor a load from a new array, and gives the nest that fills it. That is
+// [batch, k, free] or, for the bytes that tensor cores take, [batch, free, k].
 Nest pack(Contraction&, int side, DType, Context&);
+// Makes a window's channels the innermost loop of their axis, if they lie side by side in memory.
+// Says whether that has changed an axis.
+bool follow_channels(Contraction&, const std::vector<Buffer>&);
 // Orders k so that a k-tile lies under one tap of a window, and so under one guard.
 Contraction with_taps_outside_k_tiles(Contraction);
 

@@ -1,6 +1,7 @@
 #include "codegen/contraction/k_tile_loader.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/base/error.hpp"
 
@@ -9,55 +10,66 @@ namespace {
 
 Index vector_length(DType stored) { return widest_access / size_of(stored); }
 
+constexpr Index swizzled_lines = 8;
+
 }  // namespace
 
+bool comes_in_vectors(const Contraction& contraction, int side, DType stored,
+                      const std::vector<Buffer>& arrays) {
+  const bool along_k = runs_along_k(contraction, side, arrays);
+  const Index full = vector_length(stored);
+  return (along_k || size_of(stored) > 1) &&
+         chunk_length(contraction, side, along_k, full) == full &&
+         is_plain_copy(contraction, side, along_k, full, stored, arrays);
+}
+
 Index local_bytes_of(const Blocking& blocking, DType stored) {
-  const Index padding = blocking.narrow ? 0 : 2 * vector_length(stored);
+  const Index padding = blocking.tensor_type ? 0 : 2 * vector_length(stored);
   return (blocking.tile[0] + blocking.tile[1] + padding) * blocking.k * blocking.stages *
          size_of(stored);
 }
 
-KTileLoader::KTileLoader(KernelBuilder& builder, const Contraction& contraction,
-                         const Blocking& blocking, int side, const GroupPlace& place,
+KTileLoader::KTileLoader(KernelBuilder& builder, std::string name, const Contraction& contraction,
+                         const Blocking& blocking, int side, Index threads,
                          const std::vector<Buffer>& arrays)
     : builder_(builder),
       contraction_(contraction),
       blocking_(blocking),
       side_(side),
-      batch_(place.batch),
-      stored_(blocking.narrow.value_or(contraction.type())),
+      threads_(threads),
+      stored_(blocking.tensor_type.value_or(contraction.type())),
       along_k_(runs_along_k(contraction, side, arrays)),
-      is_k_inner_(along_k_ && blocking.narrow) {
+      // Tensor cores cannot transpose bytes.
+      is_k_inner_(blocking.tensor_type && (along_k_ || size_of(stored_) == 1)) {
   const Index free = blocking.tile[side];
-  const Index per_item = std::max<Index>(free * blocking.k / blocking.group_size(), 1);
+  const Index per_item = std::max<Index>(free * blocking.k / threads, 1);
   length_ = chunk_length(contraction, side, along_k_, std::min(vector_length(stored_), per_item));
 
-  const Value& factor = contraction.nest.body[contraction.factors[side].value];
-  const bool transposes = along_k_ && !is_k_inner_;
-  is_async_ =
-      blocking.copies_async && factor.op == Op::load &&
-      arrays[factor.access.buffer].dtype == stored_ && length_ * size_of(stored_) >= 4 &&
-      std::ranges::any_of(along_k_ ? contraction.k.loops : contraction.factors[side].free.loops,
-                          [&](int loop) { return factor.access.index[0].uses_loop(loop); });
-  if (is_async_ && transposes) length_ = 1;
+  const bool transposes = along_k_ != is_k_inner_;
+  const Index together = transposes ? 1 : length_;
+  is_async_ = blocking.copies_async && together * size_of(stored_) >= 4 &&
+              is_plain_copy(contraction, side, along_k_, together, stored_, arrays);
+  if (is_async_) length_ = together;
 
   // Lines that are one vector longer start in different banks.
-  pitch_ = (is_k_inner_ ? blocking.k : free) + (transposes ? vector_length(stored_) : 0);
+  pitch_ = is_k_inner_ ? blocking.k : free + (transposes ? vector_length(stored_) : 0);
   stage_size_ = pitch_ * (is_k_inner_ ? free : blocking.k);
-  array_ = builder.array({side == 0 ? "row_tiles" : "column_tiles", ir::Space::local,
-                          stored_type(stored_), stage_size_ * blocking.stages, bank_bytes});
-  find_chunks(place);
+  array_ = builder.array({std::move(name), ir::Space::local, stored_type(stored_),
+                          stage_size_ * blocking.stages,
+                          bank_bytes * (blocking.uses_warpgroups ? swizzled_lines : 1)});
 }
 
 // Neighbouring work-items take neighbouring runs.
-void KTileLoader::find_chunks(const GroupPlace& place) {
+void KTileLoader::move_to(const GroupPlace& place) {
+  batch_ = place.batch;
+  chunks_.clear();
   const Index free = blocking_.tile[side_];
   const Index free_step = along_k_ ? 1 : length_;
   const Index inner = (along_k_ ? blocking_.k : free) / length_;
   const Index count = free * blocking_.k / length_;
   const Index sources = ceil_div(contraction_.factors[side_].reach, free_step);
   std::map<IndexExpr, IndexExpr> clamped;
-  for (Index first = 0; first < count; first += blocking_.group_size()) {
+  for (Index first = 0; first < count; first += threads_) {
     const IndexExpr number = (place.thread + first) % count;
     Chunk chunk{along_k_ ? number / inner : number % inner * length_,
                 along_k_ ? number % inner * length_ : number / inner,
@@ -76,18 +88,29 @@ void KTileLoader::find_chunks(const GroupPlace& place) {
   }
 }
 
-ir::Expr KTileLoader::at(const IndexExpr& stage, const IndexExpr& free, const IndexExpr& k) {
+ir::Expr KTileLoader::at(const IndexExpr& stage, const IndexExpr& free, const IndexExpr& k) const {
   const IndexExpr& line = is_k_inner_ ? free : k;
   IndexExpr within = is_k_inner_ ? k : free;
-  if (blocking_.narrow) {
-    // Tensor cores read one vector from each of eight lines. Each line is rotated so that those
-    // lie in different banks; padding would misalign the copies, and halve their speed.
-    const Index length = vector_length(stored_), banks = bank_bytes / size_of(stored_);
-    const Index period = std::min(pitch_, banks);
-    const IndexExpr turned = (within / length + line / (banks / period)) % (period / length);
-    within = within / period * period + turned * length + within % length;
+  const Index length = vector_length(stored_), banks = bank_bytes / size_of(stored_);
+  IndexExpr element = stage * stage_size_;
+  if (blocking_.uses_warpgroups) {
+    // Hopper's layout. Lines are cut into pieces of 128 bytes, and the first pieces of all come
+    // first. Within a piece, a vector's number is exclusive-ored with the line's.
+    element = element + (within / banks * lines() + line) * banks + within % length;
+    for (Index bit = 1; bit < swizzled_lines; bit *= 2)
+      element = element + (within / (length * bit) + line / bit) % 2 * (length * bit);
+  } else {
+    if (blocking_.tensor_type) {
+      // Tensor cores read one vector from each of eight lines, or for f64 two from each of four.
+      // Each line is rotated so that those lie in different banks; padding would misalign the
+      // copies, and halve their speed.
+      const Index period = std::min(pitch_, banks), turn = stored_ == f64 ? 2 : 1;
+      const IndexExpr turned =
+          (within / length + line / (banks / period) * turn) % (period / length);
+      within = within / period * period + turned * length + within % length;
+    }
+    element = element + line * pitch_ + within;
   }
-  const IndexExpr element = stage * stage_size_ + line * pitch_ + within;
   return ir::make(ir::Address{array_}, {i64},
                   {ir::index(element - element.constant()), ir::integer(element.constant())});
 }
@@ -102,7 +125,7 @@ Cloner KTileLoader::cloner(const Chunk& chunk, Index element, const IndexExpr& k
 
 void KTileLoader::fetch(const IndexExpr& k_tile, const Guard& wanted, const IndexExpr& stage) {
   const int factor = contraction_.factors[side_].value;
-  const int zero = builder_.body.literal(contraction_.type(), {});
+  const int zero = builder_.body.literal(contraction_.nest.body[factor].type, {});
   std::vector<int> values;
   for (Chunk& chunk : chunks_) {
     Guard in_k;
@@ -151,9 +174,9 @@ void KTileLoader::commit(const IndexExpr& stage) {
       std::vector<ir::Expr> elements;
       for (Index element = first; element < first + together; ++element)
         elements.push_back(narrowed(stored_, builder_.expr(chunk.values[element])));
-      builder_.add({ir::Store{},
-                    {at(stage, chunk.free, chunk.k + first), ir::pack(std::move(elements))},
-                    ir::condition(chunk.exists)});
+      const ir::Expr to = along_k_ ? at(stage, chunk.free, chunk.k + first)
+                                   : at(stage, chunk.free + first, chunk.k);
+      builder_.add({ir::Store{}, {to, ir::pack(std::move(elements))}, ir::condition(chunk.exists)});
     }
   }
 }

@@ -24,6 +24,7 @@ enum class Intrinsic {
   widen,         // (a stored element): in its register's type
   narrow,        // (a register): rounded to the stored type
   multiply_add,  // (a, b, sum): with one rounding for reals, and wrapping for integers
+  larger,        // (a, b): of two reals, with a NaN only if both are
   is_outside,    // (i64 index, extent)
   opaque,        // (x): the same value, of which the driver's compiler can tell nothing
   atomic_add,    // (address, x)
@@ -53,8 +54,33 @@ enum class Intrinsic {
   await_copies,              // ([how many batches may remain])
   load_matrices,             // (the local address of one line of four 8 x 8 blocks)
   load_transposed_matrices,  // likewise
-  multiply_f16_matrices,     // (16 x 16, 16 x 8, sums), each spread over a warp
-  multiply_bf16_matrices,    // likewise
+  // (a zero of the factors' type, 16 rows, 8 columns, their sums), each spread over a warp
+  multiply_matrices,
+  narrow_pair,  // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
+  quick_exp2,   // (x): to 22 bits, and with no subnormal results
+
+  // Hopper's. A barrier is an i64 in local memory. Its phase ends, and the next begins, when all
+  // have arrived and all the bytes that they expect are there.
+  init_barrier,         // (barrier, arrivals)
+  arrive,               // (barrier)
+  arrive_expecting,     // (barrier, bytes)
+  arrive_after_copies,  // (barrier), once this work-item's asynchronous copies are done
+  await_phase,          // (barrier, parity): the latest of that parity; at first, 1 has ended
+  fence_async_proxy,    // shows what was stored in local memory to bulk copies and warpgroups
+  // (128 zero bytes of local memory, the first element, the lines of a box, each axis's extent,
+  // the stride in bytes of each but the first). A box's lines are 128 bytes, and swizzled.
+  draft_tensor_map,
+  publish_tensor_map,  // (global address, draft), by a whole warp
+  copy_box,            // (local address, tensor map, barrier, the box's start on each axis)
+  describe_matrix,     // (local address, bytes between the 128-byte pieces of a line): an i64
+  begin_products,      // after other work on their registers
+  // (a zero of the factors' type, address of the sums in registers, columns, whether it adds to
+  // them, whether each factor is transposed, 64 rows, the columns), by a warpgroup. A factor is
+  // described, or else the rows are in registers as for multiply_matrices.
+  multiply_tiles,
+  commit_products,  // ends a batch of those
+  await_products,   // (how many batches may remain)
+  hold_registers,   // (address, count): the driver's compiler moves no use of them past this
 };
 
 struct Number {

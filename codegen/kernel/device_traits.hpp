@@ -10,10 +10,11 @@
 
 namespace tilewright::detail {
 
-constexpr Index cache_line = 64;     // bytes, on a CPU
-constexpr Index widest_access = 16;  // bytes, on a GPU
-constexpr Index bank_bytes = 128;    // all the banks of local memory, side by side
-constexpr Index ptx_warp = 32;       // work-items that PTX's collective instructions span
+constexpr Index cache_line = 64;      // bytes, on a CPU
+constexpr Index widest_access = 16;   // bytes, on a GPU
+constexpr Index bank_bytes = 128;     // all the banks of local memory, side by side
+constexpr Index ptx_warp = 32;        // work-items that PTX's collective instructions span
+constexpr Index ptx_warpgroup = 128;  // and those that Hopper's wgmma does
 
 // Groups and vectors come in powers of two.
 inline Index ceil_power(Index value) {
@@ -57,8 +58,12 @@ struct DeviceTraits {
   Index spare_bytes = std::numeric_limits<Index>::max();  // that a plan may fill to run faster
   Index vector_bytes = 32;                                // of a CPU's registers
   GpuTraits gpu = {};
+  bool refuses_warpgroups = false;  // its driver has failed to build their instructions
 
   [[nodiscard]] bool has_ptx() const { return driver == Driver::nvidia; }  // as inline assembly
+  [[nodiscard]] bool has_warpgroups() const {
+    return compute_capability == 90 && max_group >= 3 * ptx_warpgroup && !refuses_warpgroups;
+  }
   [[nodiscard]] Index usable_local_bytes() const { return local_bytes + unreported_local_bytes; }
 };
 

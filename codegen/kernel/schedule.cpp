@@ -45,8 +45,9 @@ constexpr Parameter parameters[] = {
     {"patch_columns", 1, 65536},
     {"planes_per_group", 1, 65536},
     {"prefetch_planes", 0, 8},
+    {"sharing", 0, 3},
     // Contract.
-    {"contraction", 0, 2},
+    {"contraction", 0, 3},
     {"tile_rows", 1, 4096},
     {"tile_columns", 1, 4096},
     {"tile_depth", 1, 4096},
@@ -57,8 +58,10 @@ constexpr Parameter parameters[] = {
     {"pack_rows", 0, 1},
     {"pack_columns", 0, 1},
     {"async_copies", 0, 1},
+    {"bulk_copies", 0, 1},
+    {"channels_last", 0, 1},
     // Attention.
-    {"attention", 0, 1},
+    {"attention", 0, 3},
     {"tile_queries", 1, 4096},
     {"tile_keys", 1, 4096},
     {"key_split", 1, 65536},

@@ -110,9 +110,12 @@ std::string call_text(const ExprNode& call, const std::vector<Operand>& operands
     case Intrinsic::narrow:
       return narrowed_text(call.operands[0]->type, type, text(0), prelude);
     case Intrinsic::multiply_add:
-      if (type.element != i64) return fmt::format("fma({}, {}, {})", text(0), text(1), text(2));
+      if (kind_of(type.element) == Kind::real)
+        return fmt::format("fma({}, {}, {})", text(0), text(1), text(2));
       return fmt::format("as_{0}(as_u{0}({1}) * as_u{0}({2}) + as_u{0}({3}))", type_name(type),
                          text(0), text(1), text(2));
+    case Intrinsic::larger:
+      return fmt::format("fmax({}, {})", text(0), text(1));
     case Intrinsic::is_outside:
       return fmt::format("((ulong){} >= (ulong){})", text(0), text(1));
     case Intrinsic::opaque:
@@ -140,6 +143,7 @@ std::string call_text(const ExprNode& call, const std::vector<Operand>& operands
     default:
       std::optional<std::string> special = lane_call_text(call, operands, prelude);
       if (!special) special = ptx_call_text(call, operands, prelude);
+      if (!special) special = hopper_call_text(call, operands, prelude);
       if (!special) broken();
       return *special;
   }

@@ -22,5 +22,16 @@ std::string unaligned_type(Type, Prelude&);
 // Each part of the family has a file of its own, and returns nothing for the others'.
 std::optional<std::string> lane_call_text(const ExprNode&, const std::vector<Operand>&, Prelude&);
 std::optional<std::string> ptx_call_text(const ExprNode&, const std::vector<Operand>&, Prelude&);
+std::optional<std::string> hopper_call_text(const ExprNode&, const std::vector<Operand>&, Prelude&);
+
+std::string ptx_statement(const std::string& instruction);  // one with no operands
+
+// How PTX multiplies one type of factor.
+struct PtxProduct {
+  std::string_view factor, sum;
+  int depth;
+  char constraint;  // of the sums' registers
+};
+PtxProduct ptx_product(DType factor);
 
 }  // namespace tilewright::detail::ir

@@ -85,26 +85,58 @@ std::string matrix_loader(bool transposes, Prelude& prelude) {
   });
 }
 
-std::string matrix_multiplier(std::string_view type, Prelude& prelude) {
-  return prelude.need(fmt::format("multiply_{}", type), [&] {
-    return fmt::format(R"(float4 multiply_{0}(uint4 a, uint2 b, float4 sums) {{
-  float s0 = sums.s0, s1 = sums.s1, s2 = sums.s2, s3 = sums.s3;
-  __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {{%0, %1, %2, %3}}, "
-               "{{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
-               : "+f"(s0), "+f"(s1), "+f"(s2), "+f"(s3)
-               : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
-  return (float4)(s0, s1, s2, s3);
+std::string matrix_multiplier(DType factor, Type sums, Prelude& prelude) {
+  const PtxProduct product = ptx_product(factor);
+  const bool is_f64 = factor == f64;
+  return prelude.need(fmt::format("multiply_{}", product.factor), [&] {
+    return fmt::format(
+        R"({4}4 multiply_{0}({5}, {4}4 sums) {{
+  {4} s0 = sums.s0, s1 = sums.s1, s2 = sums.s2, s3 = sums.s3;
+  __asm__ volatile("mma.sync.aligned.m16n8k{2}.row.col.{1}.{0}.{0}.{1} {{%0, %1, %2, %3}}, "
+               "{6}, {{%0, %1, %2, %3}};"
+               : "+{3}"(s0), "+{3}"(s1), "+{3}"(s2), "+{3}"(s3)
+               : {7});
+  return ({4}4)(s0, s1, s2, s3);
 }}
 )",
-                       type);
+        product.factor, product.sum, product.depth, product.constraint, type_name({sums.element}),
+        is_f64 ? "double2 a, double b" : "uint4 a, uint2 b",
+        is_f64 ? "{%4, %5}, {%6}" : "{%4, %5, %6, %7}, {%8, %9}",
+        is_f64 ? R"("d"(a.s0), "d"(a.s1), "d"(b))"
+               : R"("r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1))");
   });
 }
 
-std::string instruction(const std::string& ptx) {
-  return fmt::format(R"(__asm__ volatile("{};" ::: "memory"))", ptx);
+std::string pair_narrower(DType type, Prelude& prelude) {
+  return prelude.need(fmt::format("pair_of_{}", name_of(type)), [&] {
+    return fmt::format(R"(uint pair_of_{0}(float low, float high) {{
+  uint pair;
+  asm("cvt.rn.{0}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}}
+)",
+                       name_of(type));
+  });
 }
 
+constexpr const char* quick_exp2 = R"(float quick_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+)";
+
 }  // namespace
+
+std::string ptx_statement(const std::string& instruction) {
+  return fmt::format(R"(__asm__ volatile("{};" ::: "memory"))", instruction);
+}
+
+PtxProduct ptx_product(DType factor) {
+  if (factor == f64) return {"f64", "f64", 4, 'd'};
+  if (size_of(factor) == 1) return {factor == i8 ? "s8" : "u8", "s32", 32, 'r'};
+  return {factor == f16 ? "f16" : "bf16", "f32", 16, 'f'};
+}
 
 std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector<Operand>& operands,
                                          Prelude& prelude) {
@@ -127,7 +159,7 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
     case Intrinsic::match_byte:
       return fmt::format("{}({})", prelude.need("match_byte", [] { return match_byte; }), text(0));
     case Intrinsic::sync_warp:
-      return instruction("bar.warp.sync -1");
+      return ptx_statement("bar.warp.sync -1");
     case Intrinsic::copy_async:
     case Intrinsic::copy_async_by_size: {
       const bool is_guarded = operands.size() > 3, by_size = intrinsic != Intrinsic::copy_async;
@@ -136,20 +168,23 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
                          is_guarded ? operands[1].integer + ", " + text(3) : text(1));
     }
     case Intrinsic::commit_copies:
-      return instruction("cp.async.commit_group");
+      return ptx_statement("cp.async.commit_group");
     case Intrinsic::await_copies:
-      return instruction(operands.empty() ? "cp.async.wait_all" : "cp.async.wait_group " + text(0));
+      return ptx_statement(operands.empty() ? "cp.async.wait_all"
+                                            : "cp.async.wait_group " + text(0));
     case Intrinsic::load_matrices:
     case Intrinsic::load_transposed_matrices:
       return fmt::format("{}({})", matrix_loader(intrinsic != Intrinsic::load_matrices, prelude),
                          text(0));
-    case Intrinsic::multiply_f16_matrices:
-    case Intrinsic::multiply_bf16_matrices:
-      return fmt::format(
-          "{}({}, {}, {})",
-          matrix_multiplier(intrinsic == Intrinsic::multiply_f16_matrices ? "f16" : "bf16",
-                            prelude),
-          text(0), text(1), text(2));
+    case Intrinsic::multiply_matrices:
+      return fmt::format("{}({}, {}, {})",
+                         matrix_multiplier(call.operands[0]->type.element, call.type, prelude),
+                         text(1), text(2), text(3));
+    case Intrinsic::narrow_pair:
+      return fmt::format("{}({}, {})", pair_narrower(call.operands[0]->type.element, prelude),
+                         text(1), text(2));
+    case Intrinsic::quick_exp2:
+      return fmt::format("{}({})", prelude.need("quick_exp2", [] { return quick_exp2; }), text(0));
     default:
       return std::nullopt;
   }

@@ -12,6 +12,7 @@
 
 #include "codegen/passes/ptx_extremes.hpp"
 #include "codegen/passes/quirks.hpp"
+#include "codegen/print/hopper_lines.hpp"
 #include "codegen/print/printer.hpp"
 #include "graph/base/error.hpp"
 #include "runtime/opencl/disk_cache.hpp"
@@ -73,7 +74,7 @@ void build_or_fail(const cl::Program& program, const OpenClDevice& device,
   try {
     program.build({device.handle}, options.c_str());
   } catch (const cl::BuildError& error) {
-    if (error.err() != CL_BUILD_PROGRAM_FAILURE) throw;
+    if (error.err() != CL_BUILD_PROGRAM_FAILURE && error.err() != CL_INVALID_BINARY) throw;
     throw BuildFailure(fmt::format(
         "Engine: {} could not build the generated kernels; please report this, with the output "
         "of `tilewright emit`:\n{}",
@@ -112,10 +113,14 @@ cl::Program build_program(const OpenClDevice& device, const std::string& source,
   build_or_fail(program, device, options);
   if (cache.is_off() && !mends_ptx) return program;
   std::string binary = binary_of(program);
-  if (std::optional<std::string> mended = mends_ptx ? unchain_extremes(binary) : std::nullopt) {
-    binary = *std::move(mended);
-    program = with_binary(device, binary, options);
+  const std::string as_built = binary;
+  if (mends_ptx) binary = unchain_extremes(binary).value_or(binary);
+  if (mends_ptx && ir::has_hopper_lines(binary)) {
+    if (ir::ptx_version(binary) < ir::least_hopper_ptx)
+      throw BuildFailure("Engine: the driver's PTX is too old for warpgroups");
+    binary = ir::with_hopper_lines_on(std::move(binary));
   }
+  if (binary != as_built) program = with_binary(device, binary, options);
   cache.put(key, binary);
   return program;
 }
@@ -193,6 +198,10 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
   while (true) {
     BuiltProgram built{generate(module, traits, options.schedule, options.exact), {}};
     const std::string& source = built.code.source;
+    if (traits.refuses_warpgroups) {
+      built.code.notes.emplace_back(
+          "Tensor cores run through mma.sync: the driver could not build Hopper's wgmma.");
+    }
     if (built.code.kernels == 0) return built;
     if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(source.c_str(), stderr);
     try {
@@ -203,7 +212,11 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
         built.programs = build_in_parts(device, built.code, flags);
       }
     } catch (const BuildFailure&) {
-      if (std::exchange(traits.unreported_local_bytes, 0) == 0) throw;
+      if (ir::has_hopper_lines(source)) {
+        traits.refuses_warpgroups = true;
+      } else if (std::exchange(traits.unreported_local_bytes, 0) == 0) {
+        throw;
+      }
       continue;
     }
     const std::optional<Index> limit = lowered_limit(device, built);
