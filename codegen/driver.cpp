@@ -1,5 +1,6 @@
 #include "codegen/driver.hpp"
 
+#include "codegen/contraction/channels_last.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/passes/passes.hpp"
 #include "codegen/passes/quirks.hpp"
@@ -48,7 +49,9 @@ DeviceCode fuse_and_schedule(const Module& module, const DeviceTraits& device,
     DeviceCode code{.arrays = module.arrays};
     Context context{code.arrays, device, schedule, code.decisions, module.tiles};
     context.may_use_second_buffers = may_use_second_buffers;
-    const std::vector<Tasks> routines = fuse_routines(module, context, code.blocked);
+    const std::optional<Module> turned = with_channels_last(module, context);
+    const std::vector<Tasks> routines =
+        fuse_routines(turned ? *turned : module, context, code.blocked);
     if (ended) ended("fuse", [&] { return text(routines, code.arrays); });
     schedule_routines(routines, module, context, code);
     code.notes = std::move(context.notes);

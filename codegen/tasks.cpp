@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "codegen/around_products.hpp"
 #include "codegen/attention/attend.hpp"
 #include "codegen/nest/small_axes.hpp"
 #include "codegen/stencil/stencil_schedule.hpp"
@@ -176,6 +177,8 @@ std::vector<Tasks> fuse_routines(const Module& module, Context& context,
   std::vector<bool> is_read = module.is_visible;
   is_read.resize(context.arrays.size());
   drop_unread_stores(routines, std::move(is_read));
+  join_vector_products(routines, module, context);
+  store_sums_rounded(routines, module, context);
   return routines;
 }
 

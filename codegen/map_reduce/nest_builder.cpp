@@ -1,11 +1,13 @@
 #include "codegen/map_reduce/nest_builder.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/emit/combine.hpp"
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/map_reduce/staging.hpp"
 #include "graph/base/error.hpp"
+#include "graph/stage/sum_of_products.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -179,6 +181,17 @@ class NestKernel {
     return builder_.body.literal(value.type, identity_of(combiner_of(value), value.type));
   }
 
+  // Those that use no parallel loop. Within one run, no row exists unless the first does.
+  [[nodiscard]] std::set<int> shared_by_rows(const std::vector<int>& reductions) const {
+    if (rows_.size() == 1 || tiling_.parallel.unroll > 1 || tiling_.lane_loop >= 0) return {};
+    const std::vector<LoopSet> used = loops_of_values(nest_.body.values(), nest_.extents.size());
+    std::set<int> shared(reductions.begin(), reductions.end());
+    for (int loop = 0; loop < nest_.loops(); ++loop)
+      std::erase_if(shared,
+                    [&](int value) { return !nest_.is_reduced[loop] && used[value][loop]; });
+    return shared;
+  }
+
   // Walks the reduced loops for the reductions of one level. The last pass does the stores.
   void write_pass(int level, bool stores) {
     const std::vector<int> levels = nest_.levels();
@@ -201,12 +214,25 @@ class NestKernel {
         partial.value = combine_lanes(builder_, partial);
       }
     }
-    if (!partials.empty()) combine_team(builder_, partials, team_, context_.device);
+    // The first row's result serves for all that must have the same.
+    const std::set<int> shared = shared_by_rows(reductions);
+    const auto is_own = [&](std::size_t row, int value) {
+      return row == 0 || !shared.contains(value);
+    };
+    Partials distinct;
+    for (std::size_t at = 0; at < partials.size(); ++at) {
+      if (is_own(at / reductions.size(), reductions[at % reductions.size()]))
+        distinct.push_back(partials[at]);
+    }
+    if (!distinct.empty()) combine_team(builder_, distinct, team_, context_.device);
 
-    auto partial = partials.begin();
+    auto partial = distinct.begin();
     std::vector<int> values;
-    for (Row& row : rows_) {
-      for (const int value : reductions) values.push_back(row.results[value] = partial++->value);
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      for (const int value : reductions) {
+        values.push_back(rows_[row].results[value] =
+                             is_own(row, value) ? partial++->value : rows_[0].results[value]);
+      }
     }
     builder_.emit(std::move(values));
   }

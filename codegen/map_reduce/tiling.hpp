@@ -39,6 +39,9 @@ struct Tiling {
 
 Index choose_group_size(const DeviceTraits&, Tunables&, Index by_default);
 
+// Whether a GPU is done with it in about the time of a launch, even if no sum is split.
+bool is_brief_reduction(const Nest&);
+
 // What the GPU's and the CPU's tilings have in common.
 class Tiler {
  public:
@@ -58,6 +61,7 @@ class Tiler {
 
   void tile_map(Index group);
   void tile_reduction(Index group);
+  [[nodiscard]] bool has_brief_columns() const;
   [[nodiscard]] Index aligned_width(int loop) const;
   [[nodiscard]] Index default_box_points(Index group) const;
   void tile_boxes(Index points, Index group);

@@ -3,11 +3,13 @@
 
 #include "codegen/map_reduce/tiling.hpp"
 #include "graph/base/error.hpp"
+#include "graph/stage/carried.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 constexpr Index groups_to_a_unit = 8;  // enough to hide the latency of memory
+constexpr Index most_brief_values = 128;
 
 }  // namespace
 
@@ -16,6 +18,20 @@ Index choose_group_size(const DeviceTraits& device, Tunables& tunables, Index by
   return tunables.choose_within(
       "group_size", by_default, {128, 256, 512, 1024}, 1, limit,
       fmt::format("the device runs this kernel in groups of at most {}", limit));
+}
+
+bool is_brief_reduction(const Nest& nest) {
+  constexpr Index most_points = 1 << 22, most_terms = 4096;
+  return !nest.in_order && nest.volume(true) <= most_terms && product(nest.extents) <= most_points;
+}
+
+// Groups then take whole columns, one sector wide, and no second launch joins their sums.
+bool Tiler::has_brief_columns() const {
+  constexpr Index fewest_terms = 256;
+  const bool joins_softmax = !nest_.takes_choices && nest_.passes() > 1;
+  return (joins_softmax || (nest_.takes_choices && nest_.volume(true) >= fewest_terms)) &&
+         along_ >= 0 && !tiling_.reduced_is_fast && tiling_.staged.empty() &&
+         is_brief_reduction(nest_) && !has_loops(nest_.body.values());
 }
 
 Tiling Tiler::for_gpu() {
@@ -45,8 +61,9 @@ Tiling Tiler::for_gpu() {
   const Index groups = ceil_div(tiling_.parallel.steps(), product(tiling_.serial));
   // Each partial result is written and read again, so it should stand for many points.
   const Index points_to_a_step = ceil_div(nest_.volume(true), tiling_.reduced.steps());
-  choose_splits(groups < busy_groups * 2 ? ceil_div(busy_groups * 8, groups) : 1,
-                std::max<Index>(4, 16 / points_to_a_step));
+  choose_splits(
+      groups < busy_groups * 2 && !has_brief_columns() ? ceil_div(busy_groups * 8, groups) : 1,
+      std::max<Index>(4, 16 / points_to_a_step));
   return tiling_;
 }
 
@@ -70,6 +87,12 @@ void Tiler::tile_reduction(Index group) {
   if (tiling_.reduced_is_fast) {
     team = std::max(ceil_power(ceil_div(reduced.count(), reduced.unroll)),
                     std::min<Index>(floor_power(reduced.count() / 2), 8));
+  } else if (has_brief_columns()) {
+    const Index across =
+        std::max({context_.device.gpu.sector_bytes / (width * element_bytes(along_)),
+                  parallel.count() / context_.device.compute_units, Index{1}});
+    team = group / std::min({floor_power(across), ceil_power(parallel.count()), group});
+    team = std::min(team, ceil_power(reduced.count()));
   } else if (parallel.count() < context_.device.compute_units * groups_to_a_unit * group &&
              reduced.count() >= 32) {
     team = std::min(group / std::min({ceil_power(parallel.count()), Index{32}, group}),
@@ -85,6 +108,9 @@ void Tiler::tile_reduction(Index group) {
   if (each < reduced.unroll ||
       (each * width <= 64 && nest_.passes() > 1 && affordable(each) == each)) {
     reduced.unroll = each;
+  } else if (has_brief_columns() && !tunables_.given("unroll")) {
+    // So few groups keep memory busy only with many loads in flight.
+    reduced.unroll = even_piece(each, size_ <= most_brief_values ? 8 : reduced.unroll);
   }
 }
 
