@@ -1,28 +1,64 @@
 #include "tests/support/nvidia.hpp"
 
+#include <fmt/format.h>
+#include <boost/test/unit_test.hpp>
+
 #include <algorithm>
+#include <cstdlib>
 #include <iostream>
 
+#include "codegen/print/hopper_lines.hpp"
 #include "runtime/opencl/opencl.hpp"
 #include "tests/support/dice.hpp"
 
 namespace tilewright::testing {
 namespace {
 
-bool has_nvidia_gpu(int compute_capability) {
+bool has_nvidia_gpu(int least, int most) {
   const std::vector<int>& chosen = base_options().devices;
   const auto& traits =
       detail::open_device(chosen.empty() ? detail::best_devices().front() : chosen.front()).traits;
-  if (traits.has_ptx() && traits.compute_capability >= compute_capability) return true;
+  if (traits.has_ptx() && least <= traits.compute_capability && traits.compute_capability <= most)
+    return true;
   std::cerr << "SKIPPED: this needs an NVIDIA GPU\n";
   return false;
 }
 
 }  // namespace
 
-boost::unit_test::precondition needs_nvidia_gpu(int compute_capability) {
+boost::unit_test::precondition needs_nvidia_gpu(int compute_capability, int at_most) {
   return boost::unit_test::precondition(
-      [=](boost::unit_test::test_unit_id) { return has_nvidia_gpu(compute_capability); });
+      [=](boost::unit_test::test_unit_id) { return has_nvidia_gpu(compute_capability, at_most); });
+}
+
+std::string output_of(const std::string& command, const std::string& input) {
+  const Scratch scratch;
+  const std::string folder = scratch.file("in", input).parent_path();
+  // NOLINTNEXTLINE(cert-env33-c)
+  BOOST_TEST_REQUIRE(std::system(fmt::format("cd '{}' && {}", folder, command).c_str()) == 0);
+  return contents(scratch / "out");
+}
+
+std::string ptx_of(const std::string& source) {
+  return output_of(
+      "clang-19 -w -O3 -S -x cl -cl-std=CL1.2 -Dasm=__asm__ -target nvptx64-nvidia-nvcl "
+      "-march=sm_90 -Xclang -target-feature -Xclang +ptx85 -Xclang -mlink-builtin-bitcode "
+      "-Xclang /usr/lib/clc/nvptx64--nvidiacl.bc in -o out",
+      source);
+}
+
+void check_assembly(const std::string& source, const std::string& instruction) {
+  // Clang's library converts halves bit by bit, and NVIDIA's in one instruction.
+  const std::string halves = R"(
+#define vload_half(at, p) ({ float x_; asm("cvt.f32.f16 %0, %1;" : "=f"(x_) : "h"(*(ushort*)p)); x_; })
+#define vstore_half_rte(x, at, p) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(*(ushort*)p) : "f"(x))
+)";
+  const std::string report =
+      output_of("ptxas -v -arch sm_90a in -o cubin >out 2>&1 && nvdisasm -c cubin >>out",
+                detail::ir::with_hopper_lines_on(ptx_of(halves + source)));
+  BOOST_TEST(report.find(instruction) != std::string::npos);
+  for (const char* trouble : {"serialized", "injected", " STL"})
+    BOOST_TEST(report.find(trouble) == std::string::npos, trouble);
 }
 
 void expect_negated_extremes(Batch& batch) {

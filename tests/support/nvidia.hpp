@@ -3,13 +3,22 @@
 
 #include <boost/test/tree/decorator.hpp>
 
+#include <string>
+
 #include "tests/support/checks.hpp"
 
 namespace tilewright::testing {
 
 // Decorates a suite. Unless the tests' device is such a GPU, of that compute capability (times ten)
 // or more, the suite is skipped, and prints the line by which CTest reports so.
-boost::unit_test::precondition needs_nvidia_gpu(int compute_capability = 0);
+boost::unit_test::precondition needs_nvidia_gpu(int compute_capability = 0, int at_most = 1000);
+
+// These need the tools that `.ci/run assembler` has. Clang stands in for the driver's front end.
+std::string output_of(const std::string& command,
+                      const std::string& input);  // files `in` and `out`
+std::string ptx_of(const std::string& source);
+// The source must assemble for sm_90a with that instruction, no spills and no serialised wgmma.
+void check_assembly(const std::string& source, const std::string& instruction);
 
 // Nested minima and maxima of negated integers, in the ways that people spell them.
 void expect_negated_extremes(Batch&);

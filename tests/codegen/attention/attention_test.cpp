@@ -14,6 +14,8 @@
 #include "mapping/devices/places.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/dice.hpp"
+#include "tests/support/model/modelled_gpu.hpp"
+#include "tests/support/nvidia.hpp"
 
 using namespace tilewright;
 using namespace tilewright::testing;
@@ -83,6 +85,7 @@ struct Heads {
   std::size_t spelling = 0;
   bool is_strided = false;  // as slices of [batch, token, head, width], with the heads joined again
   double scale = 0.5;
+  Index margin = 3;  // before those slices
 };
 
 class AttentionGraph {
@@ -98,12 +101,11 @@ class AttentionGraph {
     graph.add_program("main", assign(graph.variable("out", heads.dtype, result.shape()), result));
   }
 
-  [[nodiscard]] Values results(const Options& options) const {
-    Engine engine(graph, options);
+  [[nodiscard]] Arrays arrays() const {
     Dice dice(heads_.queries + heads_.keys);
-    for (const Tensor& x : inputs_) write(engine, x, dice.smooth_data(x.dtype(), x.size()));
-    engine.run();
-    return read(engine, graph.find("out"));
+    Arrays all = {{"out", Values(graph.find("out").size())}};
+    for (const Tensor& x : inputs_) all[x.name()] = dice.smooth_data(x.dtype(), x.size());
+    return all;
   }
 
   Graph graph;
@@ -115,8 +117,8 @@ class AttentionGraph {
 
   Tensor operand(const std::string& name, Index heads, Index tokens, Index width) {
     if (!heads_.is_strided) return input(name, {heads_.batch, heads, tokens, width});
-    const Tensor wider = input(name, {heads_.batch, tokens, heads * width + 3});
-    return wider.slice(2, {3, heads * width + 3})
+    const Tensor wider = input(name, {heads_.batch, tokens, heads * width + heads_.margin});
+    return wider.slice(2, {heads_.margin, heads * width + heads_.margin})
         .reshape({heads_.batch, tokens, heads, width})
         .permute({0, 2, 1, 3});
   }
@@ -174,23 +176,24 @@ bool is_fused(const detail::DeviceCode& code) {
   });
 }
 
-void check_heads(const Heads& heads, DeviceKind form, Schedule::Choices choices = {}) {
+void check_heads(const Heads& heads, DeviceKind form, Schedule::Choices choices = {},
+                 GpuRunner runner = run_on_opencl) {
   const AttentionGraph attention(heads);
-  Options options = options_for(Backend::opencl);
   choices.emplace("attention", 1);
-  options.schedule = {.form = form, .all = choices};
+  const Schedule schedule{.form = form, .all = choices};
   const double tolerance = heads.dtype == f64   ? 1e-12
                            : heads.dtype == f32 ? 2e-5 * std::max(heads.scale, 1.0)
                            : heads.dtype == f16 ? 8e-3
                                                 : 6e-2;
-  BOOST_TEST_CONTEXT(options.schedule.json()
+  BOOST_TEST_CONTEXT(schedule.json()
                      << "spelling " << heads.spelling << ", masking "
                      << static_cast<int>(heads.masking) << ", "
                      << text(Shape{heads.batch, heads.heads, heads.group, heads.queries, heads.keys,
                                    heads.depth, heads.columns})) {
-    BOOST_TEST(is_fused(attention_code(attention.graph, options.schedule)));
-    check_values(attention.results(options), attention.results(options_for(Backend::reference)),
-                 tolerance);
+    const GpuRun run = runner(attention.graph, schedule, attention.arrays());
+    BOOST_TEST(run.took("attention", choices.at("attention")));
+    check_values(run.arrays.at("out"),
+                 run_on_reference(attention.graph, attention.arrays()).at("out"), tolerance);
   }
 }
 
@@ -208,7 +211,54 @@ Heads random_heads(Dice& dice) {
           .is_strided = dice.one_in(2)};
 }
 
+void check_on_tensor_cores(GpuRunner runner, Index count) {
+  for_each_seed(count, [&](Index seed) {
+    Dice dice(seed);
+    Heads heads = random_heads(dice);
+    heads.queries = dice.between(2, 150);
+    heads.keys = dice.between(5, 300);
+    heads.depth = dice.pick({16, 48, 64, 64, 128});
+    heads.columns = dice.pick({13, 40, 64, 64, 128});
+    heads.dtype = dice.pick({f16, f16, bf16});
+    heads.margin = dice.pick({3, 8});
+    heads.scale = 0.125;
+    if (heads.spelling == 10) heads.spelling = 0;  // tensor cores take no gate on the total
+    check_heads(heads, DeviceKind::gpu,
+                {{"attention", 2 + seed % 2},
+                 {"tile_queries", dice.pick<Index>({16, 64, 128})},
+                 {"tile_keys", dice.pick<Index>({16, 64, 128})},
+                 {"key_split", dice.pick<Index>({1, 1, 3})}},
+                runner);
+  });
+}
+
 }  // namespace
+
+BOOST_AUTO_TEST_SUITE(tensor_cores)
+
+BOOST_AUTO_TEST_CASE(random_attention, *needs_nvidia_gpu(90, 90)) {
+  check_on_tensor_cores(run_on_opencl, 12);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(nvidia_assembler)
+
+BOOST_AUTO_TEST_CASE(random_attention_on_the_model) { check_on_tensor_cores(run_on_model, 2); }
+
+BOOST_AUTO_TEST_CASE(attention_keeps_its_sums_in_registers) {
+  const AttentionGraph attention({.heads = 32,
+                                  .queries = 1024,
+                                  .keys = 1024,
+                                  .depth = 64,
+                                  .columns = 64,
+                                  .dtype = f16,
+                                  .masking = Masking::causal});
+  check_assembly(hopper_code(attention.graph, {.all = {{"attention", 3}}}).source,
+                 "HGMMA.64x64x16");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(attention_kernels)
 

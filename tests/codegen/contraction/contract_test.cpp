@@ -114,7 +114,7 @@ Batch random_contractions(Dice& dice) {
   Batch batch;
   const auto side = [&] { return dice.one_in(2) ? 8 * dice.between(1, 12) : dice.between(2, 90); };
   add_product(batch, {dice.between(1, 2), side(), side(), side(), dice.one_in(2), dice.one_in(2),
-                      dice.pick({f32, f32, f64, f16, bf16, i32}), dice.one_in(3)});
+                      dice.pick({f32, f32, f64, f16, bf16, i32, i8}), dice.one_in(3)});
   const Index groups = dice.between(1, 2), channels = dice.pick({2, 3, 8});
   add_convolution(batch, {2, groups * channels, dice.between(5, 8), dice.between(5, 8)},
                   {groups * dice.pick({2, 5, 8}), channels, dice.between(1, 3), dice.between(1, 3)},

@@ -5,7 +5,6 @@
 #include <boost/test/unit_test.hpp>
 
 #include <array>
-#include <cstdlib>
 
 #include "codegen/driver.hpp"
 #include "codegen/shard_module.hpp"
@@ -54,13 +53,7 @@ class Assembler {
     using namespace detail;
     const Module work = module_of(partition(lower(dataflow_of(graph)), Places{}));
     const DeviceTraits device{.driver = Driver::nvidia, .compute_capability = 90};
-    const DeviceCode code = generate(work, device, schedule, true);
-    return output_of(
-        "clang-19 -w -O3 -S -x cl -cl-std=CL1.2 -Dasm=__asm__ -target nvptx64-nvidia-nvcl "
-        "-march=sm_90 "
-        "-Xclang -target-feature -Xclang +ptx80 -Xclang -mlink-builtin-bitcode "
-        "-Xclang /usr/lib/clc/nvptx64--nvidiacl.bc in -o out",
-        code.source);
+    return testing::ptx_of(generate(work, device, schedule, true).source);
   }
 
   [[nodiscard]] std::string instructions_of(const std::string& ptx, int architecture = 90) const {
@@ -77,16 +70,6 @@ class Assembler {
                0);
     return before;
   }
-
- private:
-  [[nodiscard]] std::string output_of(const std::string& command, const std::string& input) const {
-    const std::string folder = scratch_.file("in", input).parent_path();
-    // NOLINTNEXTLINE(cert-env33-c)
-    BOOST_TEST_REQUIRE(std::system(fmt::format("cd '{}' && {}", folder, command).c_str()) == 0);
-    return contents(scratch_ / "out");
-  }
-
-  Scratch scratch_;
 };
 
 }  // namespace
