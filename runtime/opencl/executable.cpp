@@ -133,6 +133,21 @@ void Executable::run(int routine, Index times) {
   }
 }
 
+Index Executable::run_part_of_pass(int routine, Index times, bool is_early) {
+  const auto found = build_.code.blocked.find(routine);
+  if (found == build_.code.blocked.end() || times < found->second.steps) return 0;
+  for (BoundLaunch& bound : routines_[found->second.routine]) {
+    if (bound.launch->is_early == is_early) enqueue(bound);
+  }
+  return found->second.steps;
+}
+
+void Executable::run_early(int routine, Index times) { run_part_of_pass(routine, times, true); }
+
+void Executable::run_late(int routine, Index times) {
+  run(routine, times - run_part_of_pass(routine, times, false));
+}
+
 Index Executable::passes_per_launch(int routine) const {
   const auto found = build_.code.blocked.find(routine);
   return found == build_.code.blocked.end() ? 1 : found->second.steps;

@@ -27,6 +27,9 @@ class Executable {
              const std::vector<Memory>& resident = {});
 
   void run(int routine, Index times = 1);  // enqueues it, and waits only when the queue grows long
+  // Together these do what `run` does. The first enqueues the early launches of the first pass.
+  void run_early(int routine, Index times);
+  void run_late(int routine, Index times);
   [[nodiscard]] Index passes_per_launch(int routine) const;  // when it runs many times
   // A boolean of shape []. For a gated loop it may say true too often; see Lookahead.
   [[nodiscard]] bool holds(int condition);
@@ -63,6 +66,7 @@ class Executable {
   Binding bind(const Launch&);
   void rebind(BoundLaunch&);
   void enqueue(BoundLaunch&);
+  Index run_part_of_pass(int routine, Index times, bool is_early);  // gives the steps of the pass
   void time_kernel(const BoundLaunch&, const cl::Event&);
 
   const OpenClDevice& device_;
