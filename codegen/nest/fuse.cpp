@@ -241,6 +241,9 @@ class Fusion {
     if (transposes(nest, context_.arrays)) return false;
     const std::vector<int> contiguous = contiguous_loops(nest, context_.arrays);
     const Index rows_to_a_group = contiguous.empty() || nest.is_reduced[contiguous[0]] ? 1 : 32;
+    // A short row takes less time than a launch.
+    if (rows_to_a_group == 1 && length <= tiny && context_.device.kind == DeviceKind::gpu)
+      return true;
     return length <= 32 * tiny && rows >= rows_to_a_group * context_.device.compute_units;
   }
 

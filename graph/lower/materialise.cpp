@@ -341,7 +341,7 @@ class Materialiser {
       const Formula& formula = formulas_[input];
       if (formula.users > 1 || long_axes(input) != long_axes(at)) return false;
       if (formula.node->as<Reduce>()) return is_product(formula.inputs[0]);
-      return (formula.node->as<Elementwise>() || formula.node->as<Reshape>()) &&
+      return (formula.node->as<Elementwise>() || is_reindexing(*formula.node)) &&
              !formula.is_stored() && finishes_a_product(input);
     });
   }
