@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <memory>
 #include <type_traits>
 
@@ -14,20 +15,27 @@
 namespace tilewright::detail {
 namespace {
 
-// A CPU's buffers are the process's own memory, and with small pages a walk across rows mostly
-// waits for the page tables.
-void ask_for_huge_pages(const cl::CommandQueue& queue, const cl::Buffer& buffer,
-                        std::size_t bytes) {
-  constexpr std::size_t huge_page = 2 << 20;
-  if (bytes < 2 * huge_page) return;
-  void* const start =
-      queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0, bytes);
-  void* first = start;
-  std::align(huge_page, huge_page, first, bytes);
+constexpr std::size_t huge_page = 2 << 20;
+
+// A CPU's buffers are the process's own memory. With small pages a walk across rows mostly waits
+// for the page tables. And if all started alike, a stencil's many fields would compete for the same
+// few sets of each cache, so the start depends on the buffer's `number`.
+Memory large_host_buffer(const cl::Context& context, std::size_t bytes, std::size_t number) {
+  constexpr std::size_t stagger = 4096 + 640, starts = 32;
+  const std::size_t offset = number % starts * stagger, pages = (offset + bytes) / huge_page;
+  const auto release = [](void* block) { std::free(block); };
+  std::unique_ptr<void, decltype(release)> block(
+      std::aligned_alloc(huge_page, (pages + 1) * huge_page));
+  if (!block) throw cl::Error(CL_OUT_OF_HOST_MEMORY, "aligned_alloc");
 #ifdef MADV_HUGEPAGE
-  madvise(first, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  madvise(block.get(), pages * huge_page, MADV_HUGEPAGE);
 #endif
-  queue.enqueueUnmapMemObject(buffer, start);
+  Memory memory =
+      std::make_shared<Allocation>(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, bytes,
+                                   static_cast<std::byte*>(block.get()) + offset);
+  memory->setDestructorCallback([](cl_mem, void* start) { std::free(start); }, block.get());
+  static_cast<void>(block.release());
+  return memory;
 }
 
 using Triple = std::array<std::size_t, 3>;
@@ -143,9 +151,10 @@ void Executable::allocate(const Module& module, Index boxes, const std::vector<M
     if (array < resident.size() && resident[array]) memory = resident[array];
     if (!memory) {
       const auto bytes = static_cast<std::size_t>(plan.bytes[allocation]);
-      memory = std::make_shared<Allocation>(device_.context, flags, bytes);
+      memory = is_cpu && bytes >= 2 * huge_page
+                   ? large_host_buffer(device_.context, bytes, allocation)
+                   : std::make_shared<Allocation>(device_.context, flags, bytes);
       own_bytes_ += plan.bytes[allocation];
-      if (is_cpu) ask_for_huge_pages(queue_, *memory, bytes);
       if (array < is_visible.size() && is_visible[array]) {
         memory->outlives_runs = true;
         queue_.enqueueFillBuffer(*memory, cl_uint4{}, 0, bytes);
