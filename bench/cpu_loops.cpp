@@ -58,6 +58,27 @@ WIDEST_VECTORS float dot_run(const float* a, const float* b, Index count) {
   return total_of_terms(count, [=](Index i) { return a[i] * b[i]; });
 }
 
+constexpr Index side = 64;  // of the blocks that are transposed within the first-level cache
+
+WIDEST_VECTORS void transpose_band(const float* __restrict band, Index height, Index rows,
+                                   Index columns, float* __restrict out) {
+  for (Index first = 0; first < columns; first += side) {
+    for (Index j = first; j < std::min(first + side, columns); ++j) {
+      for (Index i = 0; i < height; ++i) out[j * rows + i] = band[i * columns + j];
+    }
+  }
+}
+
+WIDEST_VECTORS void heat_plane(const float* __restrict u, Index ny, Index nz,
+                               float* __restrict next) {
+  for (Index y = 1; y < ny - 1; ++y) {
+    for (Index at = y * nz + 1; at < (y + 1) * nz - 1; ++at) {
+      next[at] = 0.4F * u[at] + 0.1F * (u[at + ny * nz] + u[at - ny * nz] + u[at + nz] +
+                                        u[at - nz] + u[at + 1] + u[at - 1]);
+    }
+  }
+}
+
 template <class Real>
 WIDEST_VECTORS void update_plane(examples::YeeLoops<Real>& yee, Index x, bool electric) {
   electric ? yee.update_e(x) : yee.update_h(x);
@@ -91,6 +112,22 @@ double sum(std::span<const float> a) {
 double dot(std::span<const float> a, std::span<const float> b) {
   return total_of_chunks(std::ssize(a),
                          [&](Index at, Index count) { return dot_run(&a[at], &b[at], count); });
+}
+
+void transpose(std::span<const float> matrix, Index columns, std::span<float> out) {
+  const Index rows = std::ssize(matrix) / columns;
+  in_parallel((rows + side - 1) / side, [&](Index band) {
+    const Index first = band * side;
+    transpose_band(&matrix[first * columns], std::min(side, rows - first), rows, columns,
+                   &out[first]);
+  });
+}
+
+void heat(std::span<const float> u, const tilewright::Shape& cells, std::span<float> next) {
+  const Index plane = cells[1] * cells[2];
+  in_parallel(cells[0] - 2, [&](Index x) {
+    heat_plane(&u[(x + 1) * plane], cells[1], cells[2], &next[(x + 1) * plane]);
+  });
 }
 
 void step(examples::YeeLoops<float>& yee) { two_passes(yee); }

@@ -14,6 +14,10 @@ void subtract_row(std::span<const float> rows, std::span<const float> row, std::
 double sum(std::span<const float>);
 double dot(std::span<const float>, std::span<const float>);
 
+void transpose(std::span<const float> matrix, tilewright::Index columns, std::span<float> out);
+// One step of 7-point heat. The faces of `next` stay as they are.
+void heat(std::span<const float> u, const tilewright::Shape& cells, std::span<float> next);
+
 void step(examples::YeeLoops<float>&);
 void step(examples::YeeLoops<double>&);
 

@@ -4,7 +4,9 @@
 #include <algorithm>
 
 #include "bench/chunks.hpp"
+#include "bench/cpu_loops.hpp"
 #include "bench/suites.hpp"
+#include "bench/timing.hpp"
 
 namespace bench {
 namespace {
@@ -133,6 +135,11 @@ void permute(Trial& trial, const Shape& shape, const tw::Axes& axes) {
   };
   trial.peers_run("permute", R"("axes": )" + text({axes.begin(), axes.end()}));
   trial.measure(x.permute(axes), oracle, same_bits, 64);
+  if (!trial.on_cpu() || shape.size() != 2) return;
+  const std::vector<float> matrix = trial.engine().read<float>(x);
+  std::vector<float> out(matrix.size());
+  trial.record.peers[cpu::peer] = median_seconds([&] { cpu::transpose(matrix, shape[1], out); });
+  if (out != trial.engine().read<float>(x.transpose())) throw tw::Error("the C++ peer differs");
 }
 
 void argmax(Trial& trial) {
@@ -192,6 +199,8 @@ Cases memory_cases() {
       {"access/argmax", argmax},
       {"access/odd-add", odd_add},
       {"access/gather", gather},
+      {"odd-transpose",
+       [](Trial& t) { permute(t, t.sized({70001, 2999}, 1, {11003, 2999}), {1, 0}); }},
   };
 }
 

@@ -1,7 +1,11 @@
 // Time loops over `shift`. Bytes are those of one pass a step, so blocking in time can pass 1.
+#include <algorithm>
 #include <array>
+#include <cmath>
 
+#include "bench/cpu_loops.hpp"
 #include "bench/suites.hpp"
+#include "bench/timing.hpp"
 #include "bench/windows.hpp"
 
 namespace bench {
@@ -80,6 +84,38 @@ void heat(Trial& trial) {
                [](const auto& at) { return std::array{0.4F * at(0) + 0.1F * ring(at, 1)}; });
 }
 
+// As in a textbook, with the faces held fixed. The C++ loops check all of it.
+void heat_on_interior(Trial& trial) {
+  constexpr Index steps = 24;
+  Shape cells = trial.sized({512, 512, 512}, 3);
+  for (Index& extent : cells) extent = std::max<Index>(trial.draw(extent * 9 / 10, extent), 3);
+  const Tensor u = trial.input(cells);
+  const auto at = [&](int, const Offset& offset = {}) {
+    return window(u, {1 + offset[0], 1 + offset[1], 1 + offset[2]},
+                  {cells[0] - 2, cells[1] - 2, cells[2] - 2});
+  };
+  trial.count_bytes(u);
+  trial.record.bytes *= steps;
+  trial.record.unit = Unit::gigacells;
+  trial.record.work = static_cast<double>(steps * u.size());
+  tw::Engine& engine =
+      trial.start(tw::repeat(steps, tw::assign(at(0), 0.4F * at(0) + 0.1F * ring(at, 1))));
+  std::vector<float> values = engine.read<float>(u), next = values;
+  const auto advance = [&] {
+    for (Index step = 0; step < steps; ++step) {
+      cpu::heat(values, cells, next);
+      std::swap(values, next);
+    }
+  };
+  advance();
+  engine.run();
+  const auto agree = [](float a, float b) { return std::abs(a - b) <= f32_rounding; };
+  if (!std::ranges::equal(engine.read<float>(u), values, agree))
+    throw tw::Error("the C++ loops give other values");
+  trial.time();
+  if (trial.on_cpu()) trial.record.peers[cpu::peer] = median_seconds(advance);
+}
+
 constexpr std::array laplace_weights = {-205.F / 24, 8.F / 5, -1.F / 5, 8.F / 315, -1.F / 560};
 
 // Second order in time and eighth in space, with a speed of sound for each cell.
@@ -149,6 +185,7 @@ Cases stencil_cases() {
   return {{"yee-source", [](Trial& trial) { yee_with_source(trial, tw::f32); }},
           {"yee-source-f64", [](Trial& trial) { yee_with_source(trial, tw::f64); }},
           {"heat", heat},
+          {"heat-interior", heat_on_interior},
           {"wave", wave},
           {"lattice-boltzmann", lattice_boltzmann}};
 }
