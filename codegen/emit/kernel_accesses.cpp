@@ -120,6 +120,23 @@ ir::Expr KernelBuilder::gathered(const Access& access) {
   return let("v", ir::pack(std::move(elements)));
 }
 
+void KernelBuilder::prefetch_beyond(const Access& load, const std::vector<int>& loads) {
+  const Buffer& array = context_.arrays[load.buffer];
+  const Index stride = load.index[0].coefficient(lane_), bytes = size_of(part_of(array.dtype));
+  const auto leads = [&](int other) {
+    if (body[other].access.buffer != load.buffer) return false;
+    const IndexExpr lead = (body[other].access.index[0] - load.index[0]) * bytes;
+    return lead.is_constant() && lead.constant() > 0 && lead.constant() <= cached_bytes;
+  };
+  if (stride != parts_of(array) || (cached_bytes > 0 && std::ranges::any_of(loads, leads))) return;
+  const IndexExpr start = load.index[0] - IndexExpr::loop(lane_, lanes_) * stride;
+  Access ahead{load.buffer, {start + bytes_ahead / bytes}, {}};
+  for (const IndexExpr& condition : load.guard.conditions()) {
+    if (cached_bytes > 0 && !condition.uses_loop(lane_)) ahead.guard.require(condition);
+  }
+  prefetch(ahead);
+}
+
 void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& loads) {
   const auto is_done = [&](const auto& member) { return is_emitted(loads[member.second]); };
   if (std::ranges::all_of(segment.members, is_done)) return;
@@ -131,12 +148,7 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
   if (const auto ahead = read_aheads_.find(first);
       segment.length == 1 && ahead != read_aheads_.end() && is_open(ahead->second.block))
     return bind(first, let("v", through_read_ahead(first, ahead->second)));
-  if (const Index stride = element[0].coefficient(lane_);
-      varies(first) && prefetched_arrays.contains(array) &&
-      stride == parts_of(context_.arrays[array])) {
-    const IndexExpr start = element[0] - IndexExpr::loop(lane_, lanes_) * stride;
-    prefetch({array, {start + bytes_ahead / size_of(part_of(dtype))}, {}});
-  }
+  if (varies(first) && prefetched_arrays.contains(array)) prefetch_beyond(segment.first, loads);
   const ir::Expr from = address(segment.first);
   const ir::Expr raw =
       ir::load(stored_type(dtype, varies(first) ? lanes_ : segment.length), from, condition(guard));

@@ -43,8 +43,10 @@ int KernelBuilder::pointer(int array, bool writes) {
   const auto position = std::ranges::find(launch_.arrays, array) - launch_.arrays.begin();
   if (position == std::ssize(launch_.arrays)) {
     launch_.arrays.push_back(array);
-    kernel.pointers.push_back(kernel.add(ir::Array{fmt::format("a{}", position), ir::Space::global,
-                                                   stored_type(context_.arrays[array].dtype)}));
+    const Buffer& buffer = context_.arrays[array];
+    kernel.pointers.push_back(
+        kernel.add(ir::Array{fmt::format("a{}", position), ir::Space::global,
+                             stored_type(buffer.dtype), product(buffer.shape) * parts_of(buffer)}));
   }
   if (writes) {
     launch_.written.insert(array);

@@ -15,6 +15,7 @@ class KernelBuilder : public ir::Builder {
 
   Body body;
   std::set<int> prefetched_arrays;  // a contiguous vector load of these asks for what lies ahead
+  Index cached_bytes = 0;       // unless it trails another load of its array by so many or fewer
   std::set<int> stored_arrays;  // no load of these is widened, as others may be storing next to it
   bool loads_late = false;      // each just before its first use, rather than all at the start
   Index loops_in_kernel = 1;    // how many points run an iterate, which hints at how long each is
@@ -78,6 +79,7 @@ class KernelBuilder : public ir::Builder {
   ir::Expr quick_power(const ir::Expr& base, const Value& exponent);  // null if there is none
   ir::Expr quick_fmod(const ir::Expr& dividend, const ir::Expr& divisor);
   ir::Expr applied(const Value&, Index lanes);
+  void prefetch_beyond(const Access&, const std::vector<int>& loads);
   void emit_loads(const Segment&, const std::vector<int>& loads);
   void emit_stores(const Segment&, const std::vector<Store>&);
   void add_atomically(const Store&);

@@ -68,7 +68,7 @@ struct Array {
   std::string name;
   Space space;
   Type type;
-  Index size = 0;       // unless it is global
+  Index size = 0;       // of a global one, in real numbers, and 0 if it is unknown
   Index alignment = 0;  // in bytes, if more than its type's
   bool starts_as_zero = false;
   bool is_written = false;  // these three are for global arrays

@@ -5,6 +5,7 @@
 #include "codegen/lines/line_nest.hpp"
 #include "codegen/map_reduce/follow_tiles.hpp"
 #include "codegen/map_reduce/nest_builder.hpp"
+#include "codegen/nest/align_rows.hpp"
 #include "codegen/nest/interleave.hpp"
 #include "codegen/scatter/scatter.hpp"
 #include "graph/base/error.hpp"
@@ -13,6 +14,7 @@ namespace tilewright::detail {
 namespace {
 
 constexpr int most_values_with_early_loads = 2000;  // more loads would not fit the registers
+constexpr Index largest_near = 4 << 20;             // bytes that a CPU's caches keep
 
 void append(Launches& launches, Launches more) {
   std::ranges::move(more, std::back_inserter(launches));
@@ -51,7 +53,6 @@ std::set<int> uncached_arrays(const Nest& nest, const Context& context, Tunables
 
 // With much arithmetic between its loads, a core would otherwise keep too few of them under way.
 std::set<int> prefetched_arrays(const Nest& nest, const Context& context) {
-  constexpr Index largest_near = 4 << 20;  // bytes
   std::set<int> arrays;
   for (const Footprint& footprint : footprints_of(nest, context.arrays)) {
     if (footprint.load >= 0 && !footprint.has_data && footprint.bytes(nest.extents) > largest_near)
@@ -104,19 +105,29 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
     return launches;
   }
 
-  Tiler tiler(nest, context, tunables);
+  const std::set<int> uncached =
+      is_gpu ? std::set<int>() : uncached_arrays(nest, context, tunables);
+  const std::optional<ShiftedRows> aligned =
+      tunables.given("inner_loop")
+          ? std::nullopt
+          : with_aligned_rows(nest, uncached, context.arrays, tunables.given("bypass_cache") == 1);
+  Tiler tiler(aligned ? aligned->to_tile : nest, context, tunables);
   const Tiling tiling = is_gpu ? tiler.for_gpu() : tiler.for_cpu();
+  // A 64-bit index lets the offsets of many neighbours be parts of their instructions.
+  if (tiling.peels) builder.kernel.has_wide_addresses = true;
   if (tiling.lane_loop >= 0) {
-    for (const int array : uncached_arrays(nest, context, tunables))
+    for (const int array : uncached)
       builder.kernel.arrays[builder.pointer(array)].bypasses_caches = true;
     builder.prefetched_arrays = prefetched_arrays(nest, context);
+    if (nest.volume(true) == 1) builder.cached_bytes = largest_near;
   }
   const PartialResults partials = partial_results(nest, tiling, context, tunables);
 
   Launches launches;
   if (partials.are_atomic)
     launches = schedule_nest(zeroing_nest(partials.arrays, context), context);
-  launches.push_back(build_nest(nest, context, tiling, builder, partials));
+  launches.push_back(
+      build_nest(aligned ? aligned->nest : nest, context, tiling, builder, partials));
   launches.back().bytes = compulsory_bytes(nest, context.arrays);
   if (tiling.splits > 1) {
     const Index splits = partials.are_atomic ? 1 : tiling.splits;

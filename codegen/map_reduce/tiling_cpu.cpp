@@ -9,6 +9,15 @@ namespace {
 constexpr Index points_worth_a_group = 16384;
 constexpr Index rows_to_a_band = 16;  // as many walks through memory as a core's prefetcher follows
 
+// Whether it is a map with so many guarded loads, as a stencil has, that they pay for a second copy
+// of its code.
+bool has_edges(const Nest& nest) {
+  constexpr Index least_loads = 3;
+  const auto is_guarded = [](const Access& load) { return !load.guard.always(); };
+  return nest.volume(true) == 1 && !nest.in_order &&
+         std::ranges::count_if(nest.loads(), is_guarded) >= least_loads;
+}
+
 }  // namespace
 
 Tiling Tiler::for_cpu() {
@@ -51,6 +60,9 @@ Tiling Tiler::for_cpu() {
     tiling_.serial.insert(tiling_.serial.begin(), follows ? *digit : floor_power(left));
     left = follows ? left / *digit++ : 1;
   }
+  const bool is_large = product(nest_.extents) >= 4 * points_worth_a_group;
+  tiling_.peels = tiling_.lane_loop >= 0 && across < 0 && has_edges(nest_) &&
+                  (is_large || tunables_.given("vector_width"));
   const Index groups = ceil_div(parallel.steps(), product(tiling_.serial));
   if (takes_bands) {
     choose_splits(reduced.steps(), ceil_div(rows_to_a_band, reduced.unroll));

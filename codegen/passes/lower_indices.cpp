@@ -42,10 +42,13 @@ class IndexLowering : IndexArithmetic {
     const auto* address = expr->as<Address>();
     const bool is_global = address && kernel_.arrays[address->array].space == Space::global;
     if (address && !is_global) role = Number::Role::none;
+    // A CPU's local memory has addresses like any other.
+    const bool is_wide_here =
+        address && kernel_.has_wide_addresses && (is_global || kernel_.group_size == 1);
     std::vector<Expr> operands = expr->operands;
     if (expr->as<Load>() && is_true(operands.back())) operands.pop_back();
     for (Expr& operand : operands)
-      operand = lowered(operand, role, is_global && kernel_.has_wide_addresses);
+      operand = lowered(operand, role, is_wide_here);
     return operands == expr->operands ? expr : with_operands(expr, std::move(operands));
   }
 

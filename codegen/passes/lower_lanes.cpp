@@ -45,8 +45,10 @@ class LaneLowering {
     if (expr->type.lanes == 1) return nullptr;
     const std::vector<Expr>& operands = expr->operands;
     if (expr->as<Load>() && operands[0]->type.lanes > 1) {
-      return call(Intrinsic::load_lanes, expr->type,
-                  access(operands[0], operands.size() > 1 ? operands[1] : nullptr));
+      const Expr condition = operands.size() > 1 ? operands[1] : nullptr;
+      std::vector<Expr> given = access(operands[0], condition);
+      given.push_back(integer(readable(operands[0], guard_of(condition))));
+      return call(Intrinsic::load_lanes, expr->type, std::move(given));
     }
     if (const auto* affine = expr->as<Affine>()) return ramp(affine->index, expr->type);
     if (const auto* test = expr->as<Holds>()) return mask(test->guard, expr->type.lanes);
@@ -56,6 +58,15 @@ class LaneLowering {
  private:
   static bool is_lane_store(const Stmt& stmt) {
     return stmt.as<Store>() && stmt.operands[0]->type.lanes > 1;
+  }
+
+  // The elements that lanes outside the guard may load too. Others may be storing to a written
+  // array.
+  [[nodiscard]] Index readable(const Expr& address, const Guard& guard) const {
+    const Array& array = kernel_.arrays[address->as<Address>()->array];
+    const bool cuts_lanes = std::ranges::any_of(
+        guard.conditions(), [&](const IndexExpr& one) { return lane_in(one, kernel_) >= 0; });
+    return cuts_lanes && !array.is_written ? array.size : 0;
   }
 
   // As the stores of complex numbers' two parts do.

@@ -1,10 +1,13 @@
 // Guards cost a CPU more than the arithmetic that they protect, and they fail only at the edges. So
-// a loop runs twice: with them for its ends, and without them for its middle.
+// a loop runs twice: with them for its ends, and without them for its middle. With many guards it
+// has a third copy for the rows at an edge, and the ends of other rows only mask their lanes.
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "codegen/passes/passes.hpp"
 #include "codegen/passes/solve.hpp"
+#include "graph/stage/loops.hpp"
 
 namespace tilewright::detail::ir {
 namespace {
@@ -45,48 +48,69 @@ class Assumptions {
       if (const auto* test = node.as<Holds>()) guards.insert(test->guard);
     });
     for (const Guard& guard : guards) assume_usual_outcome(guard);
+    for (const IndexExpr& condition : holding_.conditions()) {
+      if (is_invariant(condition)) of_row_.require(condition);
+    }
+    constexpr std::size_t many_guards = 8;
+    sets_rows_apart_ = guards.size() >= many_guards;
+    if (!sets_rows_apart_) return;
+    for_each_node(loop.body, [&](const ExprNode& node) {
+      if (const std::optional<Guard> safe = whole_vectors_exist(node)) of_row_.require(*safe);
+    });
   }
+
+  [[nodiscard]] bool sets_rows_apart() const { return sets_rows_apart_; }
 
   [[nodiscard]] bool are_useful() const {
-    return !holding_.never() && !(holding_.always() && failing_.empty());
+    return !holding_.never() && !of_row_.never() && !(holding_.always() && failing_.empty());
   }
 
-  // The first iteration in which they are right in every lane, and the end of those.
+  // Whether those that are the same in all iterations are right.
+  [[nodiscard]] Expr suit_row() const {
+    Expr suits = holds(of_row_);
+    for (const Guard& guard : failing_)
+      suits = arithmetic(Op::bit_and, suits, arithmetic(Op::bit_not, holds(guard)));
+    return suits;
+  }
+
+  // In such a row, the first iteration in which they are right in every lane, and the end of those.
   [[nodiscard]] std::pair<Expr, Expr> iterations() const {
     Guard in_every_lane;
     for (const IndexExpr& condition : holding_.conditions())
       in_every_lane.require(in_worst_lane(condition));
     const auto [begin, end, rest] = solve(in_every_lane, loop_.counter, loop_.extent);
-    Expr applies = holds(rest);
-    for (const Guard& guard : failing_)
-      applies = arithmetic(Op::bit_and, applies, arithmetic(Op::bit_not, holds(guard)));
     const Expr none = integer(0), all = integer(loop_.extent);
     return {begin ? arithmetic(Op::maximum, none, begin) : none,
-            select(applies, end ? arithmetic(Op::minimum, all, end) : all, none)};
+            select(holds(rest), end ? arithmetic(Op::minimum, all, end) : all, none)};
   }
 
-  [[nodiscard]] Guard undecided(const Guard& guard) const {
-    Guard rest;
-    Guard both = holding_;
-    both.require(guard);
-    if (both.never() ||
-        std::ranges::any_of(failing_, [&](const Guard& other) { return guard.implies(other); }))
-      rest.require(-1);
-    for (const IndexExpr& condition : guard.conditions()) {
-      Guard one;
-      one.require(condition);
-      if (!holding_.implies(one)) rest.require(condition);
-    }
-    return rest;
+  void simplify_middle(Block& body) const { decide_guards(body, holding_); }
+
+  void simplify_ends(Block& body) const {
+    decide_guards(body, of_row_);
+    rewrite(body, [&](const Expr& expr) -> Expr {
+      const std::optional<Guard> safe = whole_vectors_exist(*expr);
+      if (!safe || !of_row_.implies(*safe)) return nullptr;
+      const Expr wanted = make(expr->operands[1]->content, {boolean, expr->type.lanes});
+      return select(wanted, load(expr->type, expr->operands[0]), zero(expr->type));
+    });
   }
 
  private:
+  [[nodiscard]] bool is_known_before(const IndexExpr& index) const {
+    return !divides_loop(index, loop_.counter) && !has_data(Access{.index = {index}}) &&
+           std::ranges::none_of(inner_, [&](int variable) { return index.uses_loop(variable); });
+  }
+
+  [[nodiscard]] bool is_invariant(const IndexExpr& condition) const {
+    return !condition.uses_loop(loop_.counter) && lane_in(condition, kernel_) < 0;
+  }
+
   void assume_usual_outcome(const Guard& guard) {
     Guard invariant, usual;
     for (const IndexExpr& condition : guard.conditions()) {
-      const auto is_used = [&](int variable) { return condition.uses_loop(variable); };
-      if (!condition.is_affine() || std::ranges::any_of(inner_, is_used)) continue;
-      if (!is_used(loop_.counter) && lane_in(condition, kernel_) < 0) invariant.require(condition);
+      if (!is_known_before(condition)) continue;
+      if (is_invariant(condition)) invariant.require(condition);
       if (usually_holds(condition)) usual.require(condition);
       if (guard.conditions().size() == 1 && holds_at_an_edge(condition))
         usual.require(IndexExpr(-1) - condition);
@@ -98,21 +122,68 @@ class Assumptions {
     }
   }
 
+  [[nodiscard]] Guard undecided(const Guard& guard, const Guard& known) const {
+    Guard rest;
+    Guard both = known;
+    both.require(guard);
+    if (both.never() ||
+        std::ranges::any_of(failing_, [&](const Guard& other) { return guard.implies(other); }))
+      rest.require(-1);
+    for (const IndexExpr& condition : guard.conditions()) {
+      Guard one;
+      one.require(condition);
+      if (!known.implies(one)) rest.require(condition);
+    }
+    return rest;
+  }
+
+  void decide_guards(Block& body, const Guard& known) const {
+    rewrite(body, [&](const Expr& expr) -> Expr {
+      const auto* test = expr->as<Holds>();
+      return test ? make(Holds{undecided(test->guard, known)}, expr->type) : nullptr;
+    });
+  }
+
+  // For a load of some lanes: when all its lanes lie in the array, in every iteration. Nothing if
+  // that is unusual, or others may be storing there.
+  [[nodiscard]] std::optional<Guard> whole_vectors_exist(const ExprNode& node) const {
+    if (!node.as<Load>() || node.operands.size() < 2 || node.operands[0]->type.lanes == 1 ||
+        size_of(node.type.element) < 4)
+      return std::nullopt;
+    const Array& array = kernel_.arrays[node.operands[0]->as<Address>()->array];
+    const IndexExpr& element = node.operands[0]->operands[0]->as<Affine>()->index;
+    const Guard wanted = undecided(node.operands[1]->as<Holds>()->guard, of_row_);
+    if (array.is_written || wanted.always() || wanted.never() || !is_known_before(element))
+      return std::nullopt;
+    Guard safe;
+    for (const IndexExpr& margin : {element, IndexExpr(array.size - 1) - element}) {
+      const IndexExpr least = at_worst(in_worst_lane(margin), loop_.counter, loop_.extent);
+      if (least.bounds().max < -16 * least.bounds().min) return std::nullopt;
+      safe.require(least);
+    }
+    return safe;
+  }
+
+  static IndexExpr at_worst(const IndexExpr& condition, int variable, Index extent) {
+    return at_zero(condition, variable, extent) +
+           std::min<Index>(condition.coefficient(variable), 0) * (extent - 1);
+  }
+
   [[nodiscard]] IndexExpr in_worst_lane(const IndexExpr& condition) const {
     const int lane = lane_in(condition, kernel_);
-    if (lane < 0) return condition;
-    const Index lanes = kernel_.variables[lane].type.lanes;
-    return at_zero(condition, lane, lanes) +
-           std::min<Index>(condition.coefficient(lane), 0) * (lanes - 1);
+    return lane < 0 ? condition : at_worst(condition, lane, kernel_.variables[lane].type.lanes);
   }
 
   Loop loop_;
   const Kernel& kernel_;
-  std::set<int> inner_;  // variables that are unknown before the loop
-  Guard holding_;
+  std::set<int> inner_;     // variables that are unknown before the loop
+  Guard holding_, of_row_;  // the second is what does not depend on the iteration
+  bool sets_rows_apart_ = false;
   std::set<Guard> failing_;
 };
 
+// The iterations keep their order, which a core's prefetcher needs:
+//   for (side = 0; side < 2; ++side) { the head, or else the tail; after the head, the middle }
 void peel(Stmt loop, const Assumptions& usual, Kernel& kernel, Block& into) {
   const int counter = loop.as<Loop>()->counter;
   const auto let = [&](const char* name, const Expr& value) {
@@ -121,17 +192,26 @@ void peel(Stmt loop, const Assumptions& usual, Kernel& kernel, Block& into) {
     return kernel.use(variable);
   };
   const auto [begin, end] = usual.iterations();
-  const Expr first = let("first", begin), past = let("end", end), iteration = kernel.use(counter);
-  const Expr is_at_an_end = arithmetic(Op::bit_or, arithmetic(Op::less, iteration, first),
-                                       arithmetic(Op::less_equal, past, iteration));
-  into.push_back({loop.action, loop.operands, nullptr, {{Scope{}, {}, is_at_an_end, loop.body}}});
-
-  rewrite(loop.body, [&](const Expr& expr) -> Expr {
-    const auto* test = expr->as<Holds>();
-    return test ? make(Holds{usual.undecided(test->guard)}, expr->type) : nullptr;
-  });
-  loop.operands = {first, past};
-  into.push_back(std::move(loop));
+  const Expr suits = usual.suit_row(), none = integer(0), all = loop.operands[1];
+  const Expr first = let("first", arithmetic(Op::minimum, begin, all));
+  const Expr past = let("end", select(suits, arithmetic(Op::maximum, end, first), first));
+  const int side = kernel.add(Variable{"side", {i32}, true});
+  const Expr is_head = arithmetic(Op::equal, kernel.use(side), none);
+  Stmt ends = loop, middle = loop;
+  ends.operands = {select(is_head, none, past), select(is_head, first, all)};
+  middle.operands = {first, select(is_head, past, first)};
+  usual.simplify_middle(middle.body);
+  Expr sides = integer(2);
+  if (usual.sets_rows_apart()) {
+    usual.simplify_ends(ends.body);
+    loop.operands[1] = select(suits, none, all);
+    sides = select(suits, sides, none);
+    into.push_back(std::move(loop));
+  }
+  into.push_back({Loop{.counter = side, .extent = 2, .driver_unrolls = 1},
+                  {none, sides},
+                  nullptr,
+                  {std::move(ends), std::move(middle)}});
 }
 
 void peel_in(Block& block, Kernel& kernel) {

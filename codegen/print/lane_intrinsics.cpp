@@ -8,13 +8,21 @@ namespace {
 
 // In the templates below, {0} is the element's type and {1} the number of lanes.
 
+// A vector that lies among the first `size` elements is loaded whole, whichever lanes are wanted.
+// AVX2's masked loads would need no size, but take several times as long on AMD's cores.
 std::string lane_loader(Type vector, Prelude& prelude) {
   return prelude.need("load_" + type_name(vector), [&] {
-    std::string forward, backward;
+    std::string forward, backward, numbers;
     for (Index lane = 0; lane < vector.lanes; ++lane) {
       forward += fmt::format("{}p[at + {} * stride]", lane == 0 ? "" : ", ", lane);
+      numbers += fmt::format("{}{}", lane == 0 ? "" : ", ", lane);
       backward += fmt::format("{:x}", vector.lanes - 1 - lane);
     }
+    const Index bytes = size_of(vector.element);
+    const char* const mask = bytes == 1   ? "char"
+                             : bytes == 2 ? "short"
+                             : bytes == 4 ? "int"
+                                          : "long";
     return fmt::format(
         R"(__attribute__((noinline))
 {0}{1} gather_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
@@ -24,10 +32,16 @@ std::string lane_loader(Type vector, Prelude& prelude) {
   return x;
 }}
 __attribute__((always_inline))
-{0}{1} load_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
+{0}{1} load_{0}{1}(global const {0}* p, long at, long stride, long begin, long end, long size) {{
   if (begin >= {1} || end <= 0) return ({0}{1})(0);
-  if (begin > 0 || end < {1}) return gather_{0}{1}(p, at, stride, begin, end);
   global const {2}* first = (global const {2}*)(p + at);
+  if (begin > 0 || end < {1}) {{
+    if (stride == 0 ? begin >= end : stride != 1 || size < {1} || (ulong)at > (ulong)(size - {1}))
+      return gather_{0}{1}(p, at, stride, begin, end);
+    const {5}{1} lane = ({5}{1})({6});
+    const {5} from = begin > 0 ? begin : 0, to = end < {1} ? end : {1};
+    return (lane >= from) & (lane < to) ? (stride == 0 ? ({0}{1})(p[at]) : first->lanes) : ({0}{1})(0);
+  }}
   if (stride == 1) return first->lanes;
   if (stride == -1) return ((global const {2}*)(p + (at + 1 - {1})))->lanes.s{4};
   if (stride == 2) {{
@@ -37,7 +51,7 @@ __attribute__((always_inline))
 }}
 )",
         type_name({vector.element}), vector.lanes, unaligned_type(vector, prelude), forward,
-        backward);
+        backward, mask, numbers);
   });
 }
 
