@@ -98,6 +98,7 @@ class CpuStencil : StencilKernel {
         timing_(rings_.timing) {}
 
   Launch write() {
+    builder_.kernel.has_wide_addresses = true;
     planes_.begin();
     planes_.store_scalars(0);
     if (shape_.width > 1) lane_ = builder_.use_lanes(shape_.width);
@@ -245,6 +246,27 @@ Index ring_bytes(const Pipeline& pipeline, const Rings& rings, const StencilTile
   return bytes;
 }
 
+// The ops and taps that a field takes away from the edges, where its choices by position are made.
+double work_in_the_middle(const Field& field, const Box& window) {
+  const auto middle = [&](const Atom& leaf) {
+    return leaf.kind == Atom::Kind::loop ? window.extents()[leaf.id] / 2 : 0;
+  };
+  std::vector<bool> is_needed(field.body.size());
+  is_needed[field.result] = true;
+  double work = 0;
+  for (int at = field.body.size(); at-- > 0;) {
+    const Value& value = field.body[at];
+    if (!is_needed[at]) continue;
+    if (const Guard* test = position_test(field, value)) {
+      is_needed[value.operands[test->rewrite(middle).always() ? 1 : 2]] = true;
+    } else {
+      for_each_input(value, [&](int input) { is_needed[input] = true; });
+      work += cost_of(value) + (value.op == Op::tap ? 1 : 0);
+    }
+  }
+  return work;
+}
+
 }  // namespace
 
 std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWishes& wishes,
@@ -253,8 +275,8 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
   const Rings rings(pipeline);
   const Timing& timing = rings.timing;
   const Shape extents = part.region.extents();
-  double taps = 0;
-  for (const Field& field : pipeline.fields) taps += static_cast<double>(field.taps.size());
+  double work = 0;
+  for (const Field& field : pipeline.fields) work += work_in_the_middle(field, pipeline.window);
 
   // A run may pass the end of the grid, but not into another kernel's region.
   StencilTile shape{.width = can_use_lanes(pipeline) ? wishes.width.value_or(16) : 1};
@@ -284,8 +306,8 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
   // A store to another buffer first reads its cache line.
   const double memory =
       (load.read_bytes + load.shared_bytes / 2) * (1 + repeated) / 2 + 2 * load.written_bytes;
-  const double arithmetic =
-      (load.ops + taps) * (1 + repeated) / 2 * 1.5 / real(std::min<Index>(shape.width, 8));
+  const double arithmetic = std::max(work - pipeline.common_ops, 0.0) * (1 + repeated) / 2 * 1.5 /
+                            real(std::min<Index>(shape.width, 8));
   return CostedTile{shape, (memory + arithmetic) * real(part.region.volume())};
 }
 

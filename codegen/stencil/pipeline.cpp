@@ -56,7 +56,7 @@ class PipelineBuilder {
       visit_sites(std::numeric_limits<int>::max());
     }
     for (const int array : request_.results) add_outputs(array);
-    drop_dead_fields();
+    drop_dead_fields(pipeline_);
     return std::move(pipeline_);
   }
 
@@ -137,12 +137,7 @@ class PipelineBuilder {
   }
 
   int tap(Field& field, int tapped, const Offset& offset = {}) {
-    auto found = std::ranges::find_if(
-        field.taps, [&](const Tap& tap) { return tap.field == tapped && tap.offset == offset; });
-    if (found == field.taps.end()) found = field.taps.insert(found, {tapped, offset});
-    return field.body.add({.op = Op::tap,
-                           .type = pipeline_.fields[tapped].type(),
-                           .slot = static_cast<int>(found - field.taps.begin())});
+    return add_tap(field, {tapped, offset}, pipeline_.fields[tapped].type());
   }
 
   int tap(Field& field, Component component, Offset offset) {
@@ -397,28 +392,6 @@ class PipelineBuilder {
       const int field = current(component);
       pipeline_.fields[field].outputs.push_back(access_to(component));
     }
-  }
-
-  void drop_dead_fields() {
-    std::vector<Field>& fields = pipeline_.fields;
-    std::vector<bool> is_live(fields.size());
-    for (std::size_t at = fields.size(); at-- > 0;) {
-      is_live[at] = is_live[at] || fields[at].is_result();
-      if (!is_live[at]) continue;
-      for (const Tap& tap : fields[at].taps) {
-        is_live[tap.field] = true;
-        if (tap.needs_zero) fields[tap.field].is_zero_outside = true;
-      }
-    }
-    std::vector<int> moved(fields.size());
-    std::vector<Field> live;
-    for (std::size_t at = 0; at < fields.size(); ++at) {
-      if (!is_live[at]) continue;
-      moved[at] = static_cast<int>(live.size());
-      for (Tap& tap : fields[at].taps) tap.field = moved[tap.field];
-      live.push_back(std::move(fields[at]));
-    }
-    fields = std::move(live);
   }
 
   const StencilGrid& stencil_;

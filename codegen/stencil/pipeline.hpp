@@ -10,6 +10,11 @@ namespace tilewright::detail {
 
 using Offset = std::array<Index, grid_rank>;
 
+inline Offset operator+(Offset offset, const Offset& by) {
+  for (int axis = 0; axis < grid_rank; ++axis) offset[axis] += by[axis];
+  return offset;
+}
+
 struct Tap {
   int field;
   Offset offset = {};
@@ -90,6 +95,7 @@ struct Pipeline {
   std::vector<std::pair<Access, int>> scalar_outputs;
   std::map<int, int> renamed;           // arrays that end as what another was at the start
   std::vector<SiteArrays> site_arrays;  // once the plan is chosen
+  double common_ops = 0;  // that a field has in common with an earlier one, if they were counted
 };
 
 struct PipelineRequest {
@@ -106,6 +112,19 @@ std::variant<Pipeline, Obstacle> build_pipeline(const StencilGrid&, const Pipeli
 
 // The conditions of a guard that `known` does not imply.
 Guard undecided(const Guard&, const Guard& known);
+
+// The guard of a value that chooses by position, or null.
+const Guard* position_test(const Field&, const Value&);
+
+// A choice by position, made where `known` holds: what is left to test, and what each side knows.
+struct Branches {
+  Guard open, if_yes, if_no;
+};
+Branches branches_of(const Guard&, const Guard& known);
+
+// The value that stands for the tap, in a field that is yet to be simplified.
+int add_tap(Field&, const Tap&, DType);
+void drop_dead_fields(Pipeline&);
 
 // The field's values without the selects that an enclosing select has decided, and without those
 // that only give zero outside the window, as the tapped field can itself. Drops unused taps.

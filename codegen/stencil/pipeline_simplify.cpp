@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "codegen/stencil/pipeline.hpp"
 #include "graph/stage/cloner.hpp"
 
@@ -22,7 +24,8 @@ class Simplifier {
     std::vector<Access> outputs;
     for (const Access& output : old_.outputs) outputs.push_back(move_(output));
 
-    Field field{.points = old_.points, .total = old_.total};
+    Field field{
+        .is_zero_outside = old_.is_zero_outside, .points = old_.points, .total = old_.total};
     Cloner compact(body_.values(), field.body, loop_indices(window_));
     field.result = compact(result);
     for (const Access& output : outputs) field.outputs.push_back(compact(output));
@@ -46,12 +49,8 @@ class Simplifier {
     const Guard* guard = guard_of(value);
     if (!guard) return move_(value);
     const auto [condition, yes, no] = old_.body[value].operands;
-    const Guard open = undecided(*guard, known);
-    Guard if_yes = known;
-    if_yes.require(open);
-    Guard if_no = known;
-    if (open.conditions().size() == 1) if_no.require(IndexExpr(-1) - open.conditions()[0]);
-    if (open.always() || if_no.never()) return under(yes, known);
+    const auto [open, if_yes, if_no] = branches_of(*guard, known);
+    if (if_no.never()) return under(yes, known);
     if (if_yes.never()) return under(no, known);
     return choose(open, under(yes, if_yes), under(no, if_no));
   }
@@ -94,6 +93,52 @@ Guard undecided(const Guard& guard, const Guard& known) {
     if (!known.implies(one)) open.require(condition);
   }
   return open;
+}
+
+const Guard* position_test(const Field& field, const Value& value) {
+  if (value.op != Op::select) return nullptr;
+  const Value& test = field.body[value.operands[0]];
+  return test.op == Op::holds && !has_data(test.access) ? &test.access.guard : nullptr;
+}
+
+Branches branches_of(const Guard& guard, const Guard& known) {
+  Branches branches{undecided(guard, known), known, known};
+  const std::vector<IndexExpr>& open = branches.open.conditions();
+  branches.if_yes.require(branches.open);
+  if (open.size() <= 1) branches.if_no.require(open.empty() ? -1 : IndexExpr(-1) - open[0]);
+  return branches;
+}
+
+int add_tap(Field& field, const Tap& tap, DType type) {
+  auto found = std::ranges::find_if(field.taps, [&](const Tap& other) {
+    return other.field == tap.field && other.offset == tap.offset;
+  });
+  if (found == field.taps.end()) found = field.taps.insert(found, tap);
+  found->needs_zero = found->needs_zero || tap.needs_zero;
+  return field.body.add(
+      {.op = Op::tap, .type = type, .slot = static_cast<int>(found - field.taps.begin())});
+}
+
+void drop_dead_fields(Pipeline& pipeline) {
+  std::vector<Field>& fields = pipeline.fields;
+  std::vector<bool> is_live(fields.size());
+  for (std::size_t at = fields.size(); at-- > 0;) {
+    is_live[at] = is_live[at] || fields[at].is_result();
+    if (!is_live[at]) continue;
+    for (const Tap& tap : fields[at].taps) {
+      is_live[tap.field] = true;
+      if (tap.needs_zero) fields[tap.field].is_zero_outside = true;
+    }
+  }
+  std::vector<int> moved(fields.size());
+  std::vector<Field> live;
+  for (std::size_t at = 0; at < fields.size(); ++at) {
+    if (!is_live[at]) continue;
+    moved[at] = static_cast<int>(live.size());
+    for (Tap& tap : fields[at].taps) tap.field = moved[tap.field];
+    live.push_back(std::move(fields[at]));
+  }
+  fields = std::move(live);
 }
 
 Field simplified(const Field& field, const Shape& window, const Wraps& wraps) {

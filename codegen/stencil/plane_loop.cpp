@@ -79,8 +79,19 @@ Timing timing_of(const Pipeline& pipeline, Index prefetch) {
   return timing;
 }
 
+int depth_of(const Pipeline& pipeline) {
+  const Timing timing = timing_of(pipeline, 0);
+  return timing.depth.empty() ? 0 : std::ranges::max(timing.depth);
+}
+
+// A guard is tested once for many points: it holds along a whole row, column or plane.
+double cost_of(const Value& value) {
+  if (value.op == Op::holds) return 0;
+  return stencil_op_costs.of(value.op) * (size_of(value.type) == 8 ? 2 : 1);
+}
+
 Workload workload_of(const Pipeline& pipeline, const std::vector<Buffer>& arrays) {
-  Workload load;
+  Workload load{.ops = -pipeline.common_ops};
   const Box window = Box::whole(pipeline.window.extents());
   const auto bytes = [&](const Access& access) {
     const std::optional<Box> active =
@@ -95,9 +106,7 @@ Workload workload_of(const Pipeline& pipeline, const std::vector<Buffer>& arrays
     for (const Value& value : field.body.values()) {
       if (value.op == Op::load)
         (field.is_beside ? load.shared_bytes : load.read_bytes) += bytes(value.access);
-      // A guard is tested once for many points: it holds along a whole row, column or plane.
-      if (value.op != Op::holds)
-        load.ops += stencil_op_costs.of(value.op) * (size_of(value.type) == 8 ? 2 : 1);
+      load.ops += cost_of(value);
     }
     if (field.is_zero_outside && !field.is_input) ++load.ops;
     for (const Access& output : field.outputs) load.written_bytes += bytes(output);

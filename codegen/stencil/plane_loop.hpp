@@ -36,6 +36,7 @@ struct Timing {
 
 // Inputs are loaded `prefetch` planes before their first use.
 Timing timing_of(const Pipeline&, Index prefetch);
+int depth_of(const Pipeline&);  // of its deepest field
 
 // The results that one group gives.
 struct StencilTile {
@@ -50,6 +51,7 @@ struct Workload {
   double read_bytes = 0, written_bytes = 0, ops = 0;
   double shared_bytes = 0;  // that are read besides, when another tile has just read them
 };
+double cost_of(const Value&);  // in ops
 Workload workload_of(const Pipeline&, const std::vector<Buffer>&);
 
 // Writes fields at points of the grid.

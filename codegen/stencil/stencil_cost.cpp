@@ -54,7 +54,7 @@ std::optional<StencilPlan> cheapest_plan(const StencilPlanner& planner, const Pi
   const double bytes = unblocked_bytes(once, context.arrays);
   double least = points * (context.device.kind == DeviceKind::gpu
                                ? std::cbrt(std::pow(bytes, 3) + std::pow(0.7 * taps, 3))
-                               : bytes + 0.3 * (load.ops + taps));
+                               : bytes + 0.2 * (load.ops + taps));
 
   std::optional<StencilPlan> best;
   for (Index steps = 1; steps <= (repeats ? default_most_steps : 1); ++steps) {

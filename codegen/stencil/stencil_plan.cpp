@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <tuple>
 
+#include "codegen/stencil/sharing.hpp"
+
 namespace tilewright::detail {
 namespace {
 
 constexpr Index sector_points = 8;  // points of z that two kernels should not share
-
-int depth_of(const Pipeline& pipeline) {
-  const Timing timing = timing_of(pipeline, 0);
-  return timing.depth.empty() ? 0 : std::ranges::max(timing.depth);
-}
 
 std::size_t arrays_used(const Pipeline& pipeline) {
   std::set<int> read;
@@ -43,12 +40,18 @@ StencilPlanner::StencilPlanner(const StencilGrid& stencil, PipelineRequest reque
       wishes_(wishes),
       context_(context) {
   request_.wraps = once.wraps;
+  const std::optional<Pipeline> wrapped = pipeline(request_, 0);
+  sharing_ = wishes.sharing ? Shape{*wishes.sharing}
+             : wrapped && !is_served_by_caches(once, context)
+                 ? useful_sharing(*wrapped, context.arrays)
+                 : Shape{0};
 }
 
-std::optional<Pipeline> StencilPlanner::pipeline(const PipelineRequest& request) const {
+std::optional<Pipeline> StencilPlanner::pipeline(const PipelineRequest& request,
+                                                 Index sharing) const {
   auto built = build_pipeline(stencil_, request, context_.arrays);
   if (std::holds_alternative<Obstacle>(built)) return std::nullopt;
-  return std::get<Pipeline>(std::move(built));
+  return with_sharing(std::get<Pipeline>(std::move(built)), sharing);
 }
 
 bool StencilPlanner::has_room_for(Index steps) const {
@@ -69,10 +72,20 @@ std::optional<StencilPlan> StencilPlanner::plan(Index steps) const {
   if (!has_room_for(steps)) return std::nullopt;
   PipelineRequest request = request_;
   request.steps = steps;
-  std::optional<Pipeline> whole = pipeline(request);
+  const std::optional<Pipeline> whole = pipeline(request, 0);
   // Steps that do not feed each other would collapse into the last one.
   if (!whole || (steps > 1 && depth_of(*whole) <= depth_of_one_)) return std::nullopt;
-  StencilPlan plan{steps, std::move(*whole), {}, 0};
+  std::optional<StencilPlan> best;
+  for (const Index sharing : sharing_) {
+    std::optional<StencilPlan> plan =
+        cut({steps, sharing, with_sharing(*whole, sharing), {}, 0}, request);
+    if (plan && (!best || plan->cost < best->cost)) best = std::move(plan);
+  }
+  return best;
+}
+
+std::optional<StencilPlan> StencilPlanner::cut(StencilPlan plan, PipelineRequest request) const {
+  const Index steps = plan.steps;
   // A site takes about four launches to mark its chunks.
   const double launch_bytes = is_gpu() ? 12e6 : 1e5;
   plan.cost =
@@ -83,7 +96,7 @@ std::optional<StencilPlan> StencilPlanner::plan(Index steps) const {
   if (steps == wanted_.steps && stencil_.sites.empty()) keep_to_wanted(regions);
   if (regions.size() > 1) {
     request.may_rename = false;
-    plan.whole = *pipeline(request);
+    plan.whole = *pipeline(request, plan.sharing);
   }
   for (const Box& region : regions) {
     request.region = region;
@@ -95,7 +108,8 @@ std::optional<StencilPlan> StencilPlanner::plan(Index steps) const {
     request.window.begin[axis_z] = floor_div(request.window.begin[axis_z], 4) * 4;
     request.window.end[axis_z] =
         std::min(ceil_div(request.window.end[axis_z], 4) * 4, stencil_.grid[axis_z]);
-    std::optional<Pipeline> local = regions.size() == 1 ? plan.whole : pipeline(request);
+    std::optional<Pipeline> local =
+        regions.size() == 1 ? plan.whole : pipeline(request, plan.sharing);
     if (!local || local->fields.empty() || local->wraps != request.wraps ||
         arrays_used(*local) > most_kernel_arrays)
       return std::nullopt;

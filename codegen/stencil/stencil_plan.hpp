@@ -11,7 +11,7 @@ struct PlannedPart {
 };
 
 struct StencilPlan {
-  Index steps = 1;
+  Index steps = 1, sharing = 0;
   Pipeline whole;
   std::vector<PlannedPart> parts;
   double cost = 0;  // of one step
@@ -25,17 +25,21 @@ class StencilPlanner {
 
   // Nothing if the steps do not feed each other, or no tile fits the device.
   [[nodiscard]] std::optional<StencilPlan> plan(Index steps) const;
+  [[nodiscard]] const Shape& sharing_levels() const { return sharing_; }
   [[nodiscard]] bool has_room_for(Index steps) const;  // for the snapshots of its receivers
 
  private:
   [[nodiscard]] bool is_gpu() const { return context_.device.kind == DeviceKind::gpu; }
-  [[nodiscard]] std::optional<Pipeline> pipeline(const PipelineRequest&) const;
+  [[nodiscard]] std::optional<Pipeline> pipeline(const PipelineRequest&, Index sharing) const;
+  // Gives the plan its parts and its cost.
+  [[nodiscard]] std::optional<StencilPlan> cut(StencilPlan, PipelineRequest) const;
   [[nodiscard]] std::vector<Box> regions_of(const Reach& halo) const;
   void keep_to_wanted(std::vector<Box>& regions) const;
 
   const StencilGrid& stencil_;
   PipelineRequest request_;
   int depth_of_one_;
+  Shape sharing_;  // the levels to compare
   const Wanted& wanted_;
   TileWishes wishes_;
   const Context& context_;

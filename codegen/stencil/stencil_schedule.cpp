@@ -47,6 +47,7 @@ std::optional<StencilPlan> chosen_plan(const StencilPlanner& planner, const Pipe
   if (repeats) tunables.choose("steps_per_pass", chosen ? chosen->steps : 1, {0, 1, 2, 3, 4});
   if (!chosen || !context.may_use_second_buffers) return std::nullopt;
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
+  tunables.choose("sharing", chosen->sharing, planner.sharing_levels());
   offer_tiles(chosen->parts.back().shape, is_gpu, tunables);
   if (is_gpu && context.device.has_ptx()) {
     // Several steps to a pass are bound by their instructions, to which this would add.
@@ -179,8 +180,8 @@ class StencilScheduler {
   std::variant<StencilLaunches, Obstacle> plan() {
     if (const Reach halo = timing_of(once_, 0).halo; halo.low == halo.high) return Obstacle{-1};
     const TileWishes wishes{tunables_.given("planes_per_group"), tunables_.given("patch_rows"),
-                            tunables_.given("patch_columns"), tunables_.given("vector_width"),
-                            tunables_.given("unroll")};
+                            tunables_.given("patch_columns"),    tunables_.given("vector_width"),
+                            tunables_.given("unroll"),           tunables_.given("sharing")};
     const StencilPlanner planner(stencil_, request_, once_, wanted_, wishes, context_);
     std::optional<StencilPlan> chosen = chosen_plan(planner, once_, repeats_, context_, tunables_);
     if (!chosen) return Obstacle{-1, cause_of_no_plan(planner)};

@@ -117,6 +117,13 @@ class Solver {
     return kind_of(dtype_) == Kind::integer ? idioms.any() : idioms.bounded();
   }
 
+  // One formula at several shifts.
+  Tensor flux_difference(const Tensor& x) {
+    const Tensor flux = (x * weight(false) - dice_.pick(fields_)) * weight(dice_.one_in(4));
+    const Tensor face = (flux + neighbour(flux)) * weight(false);
+    return face - neighbour(face);
+  }
+
   Tensor stencil(const Tensor& x) {
     if (wants_idiom()) return idiom([&] { return dice_.one_in(4) ? x : neighbour(x); });
     Tensor total = neighbour(x);
@@ -124,7 +131,8 @@ class Solver {
       const Tensor tap = neighbour(dice_.one_in(4) ? dice_.pick(fields_) : x);
       total = taps % 2 == 0 ? total + tap : total - tap;
     }
-    if (dice_.one_in(6)) total = neighbour(total) - total;
+    if (dice_.one_in(4)) total = neighbour(total) - total;
+    if (dice_.one_in(4)) total = total + flux_difference(x);
     return total * weight();
   }
 
