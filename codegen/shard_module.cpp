@@ -53,10 +53,12 @@ std::map<int, Tiles> tiles_of(const Shard& shard, const TilesOf& of_storage) {
   return tiles;
 }
 
-void add_deep_step(Module& module, int routine, Index steps, const Shard& shard,
+void add_deep_step(Module& module, int routine, const DeepStep& step, const Shard& shard,
                    const std::vector<bool>& is_host_buffer) {
   module.repeated.insert(routine);
-  Wanted& wanted = module.wanted[routine] = {steps};
+  Wanted& wanted = module.wanted[routine] = {step.steps};
+  for (const auto& [from, array, box] : step.in_flight)
+    wanted.in_flight.emplace_back(array, relative_to(box, shard.local_buffers[array].box));
   // A copy of other places' elements must last from one step to the next.
   const auto keep = [&](int array) {
     module.is_visible[array] = is_host_buffer[shard.local_buffers[array].buffer];
@@ -132,8 +134,8 @@ Module take_module(const Plan& plan, ShardProgram& program, const TilesOf& of_st
     module.is_visible.push_back(local.owned && is_host_buffer[local.buffer]);
   }
   module.is_visible.resize(module.arrays.size(), true);  // the outbox and the inbox
-  for (const auto& [routine, steps] : program.deep_steps) {
-    add_deep_step(module, routine, steps, shard, is_host_buffer);
+  for (const auto& [routine, step] : program.deep_steps) {
+    add_deep_step(module, routine, step, shard, is_host_buffer);
   }
   for_each_step_of(plan, [&](const Step& step) {
     if (step.kind != Step::Kind::repeat || !repeats_one_block(step)) return;

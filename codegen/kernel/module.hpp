@@ -31,7 +31,8 @@ struct BlockLoop {
 // After so many steps of a routine, halos are filled anew, and only these boxes must be right.
 struct Wanted {
   Index steps = 0;
-  std::map<int, Box> boxes = {};  // [array]; all of any other
+  std::map<int, Box> boxes = {};                    // [array]; all of any other
+  std::vector<std::pair<int, Box>> in_flight = {};  // of arrays, while the early launches run
 };
 
 // Lists of stages over the arrays of one device.

@@ -359,6 +359,16 @@ class GridBuilder {
 
 }  // namespace
 
+Box ArrayPlacement::on_grid(const Box& of_array) const {
+  Box part = box;
+  for (std::size_t at = 0; at < axes.size(); ++at) {
+    if (axes[at] < 0) continue;
+    part.begin[axes[at]] = box.begin[axes[at]] + of_array.begin[at];
+    part.end[axes[at]] = box.begin[axes[at]] + of_array.end[at];
+  }
+  return part;
+}
+
 std::vector<const Access*> loads_of(const Stage& stage) {
   std::vector<const Access*> loads;
   for (const Value& value : stage.body) {

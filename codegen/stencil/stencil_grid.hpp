@@ -21,6 +21,8 @@ Index walked_loops(const Stage&);  // those of more than one point
 struct ArrayPlacement {
   std::vector<int> axes;  // [array axis]: a grid axis, or -1 for one that picks a component
   Box box;
+
+  [[nodiscard]] Box on_grid(const Box& of_array) const;
 };
 
 struct GridStage {

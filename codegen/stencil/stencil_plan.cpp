@@ -77,15 +77,47 @@ std::optional<StencilPlan> StencilPlanner::plan(Index steps) const {
   if (!whole || (steps > 1 && depth_of(*whole) <= depth_of_one_)) return std::nullopt;
   std::optional<StencilPlan> best;
   for (const Index sharing : sharing_) {
-    std::optional<StencilPlan> plan =
-        cut({steps, sharing, with_sharing(*whole, sharing), {}, 0}, request);
+    std::optional<StencilPlan> plan = cut({steps, sharing, with_sharing(*whole, sharing), {}, 0});
     if (plan && (!best || plan->cost < best->cost)) best = std::move(plan);
   }
   return best;
 }
 
-std::optional<StencilPlan> StencilPlanner::cut(StencilPlan plan, PipelineRequest request) const {
-  const Index steps = plan.steps;
+Index StencilPlanner::unit_of(int axis) const {
+  return axis == axis_z ? (is_gpu() ? sector_points : 2 * sector_points) : 1;
+}
+
+std::optional<StencilPlan> StencilPlanner::overlapped(const StencilPlan& plan) const {
+  if (plan.steps != wanted_.steps || wanted_.in_flight.empty() || !stencil_.sites.empty())
+    return std::nullopt;
+  const Reach halo = timing_of(plan.whole, 0).halo;
+  std::vector<Box> spoilt;  // results that need what is in flight
+  for (const auto& [array, part] : wanted_.in_flight) {
+    const auto placement = stencil_.placements.find(array);
+    if (placement == stencil_.placements.end()) return std::nullopt;
+    Box& box = spoilt.emplace_back(placement->second.on_grid(part));
+    for (int axis = 0; axis < grid_rank; ++axis) {
+      const Index unit = unit_of(axis);
+      const bool wraps = request_.wraps[axis];
+      box.begin[axis] = wraps ? 0 : floor_div(box.begin[axis] - halo.high[axis], unit) * unit;
+      box.end[axis] =
+          wraps ? stencil_.grid[axis] : ceil_div(box.end[axis] - halo.low[axis], unit) * unit;
+    }
+  }
+  std::ranges::sort(spoilt, std::greater{}, &Box::volume);
+  Box early = Box::whole(stencil_.grid);
+  for (const Box& box : spoilt) {
+    const std::vector<Box> rest = subtract(early, box);
+    if (rest.empty()) return std::nullopt;
+    early = std::ranges::max(rest, {}, &Box::volume);
+  }
+  return cut({plan.steps, plan.sharing, plan.whole, {}, 0}, early);
+}
+
+std::optional<StencilPlan> StencilPlanner::cut(StencilPlan plan,
+                                               const std::optional<Box>& early) const {
+  PipelineRequest request = request_;
+  const Index steps = request.steps = plan.steps;
   // A site takes about four launches to mark its chunks.
   const double launch_bytes = is_gpu() ? 12e6 : 1e5;
   plan.cost =
@@ -94,6 +126,10 @@ std::optional<StencilPlan> StencilPlanner::cut(StencilPlan plan, PipelineRequest
   const bool has_totals = std::ranges::any_of(plan.whole.fields, &Field::total);
   std::vector<Box> regions = has_totals ? std::vector{request.region} : regions_of(halo);
   if (steps == wanted_.steps && stencil_.sites.empty()) keep_to_wanted(regions);
+  for (const Box& region : early ? std::exchange(regions, {}) : std::vector<Box>()) {
+    std::ranges::move(subtract(region, *early), std::back_inserter(regions));
+    if (intersects(region, *early)) regions.push_back(intersect(region, *early));
+  }
   if (regions.size() > 1) {
     request.may_rename = false;
     plan.whole = *pipeline(request, plan.sharing);
@@ -118,7 +154,7 @@ std::optional<StencilPlan> StencilPlanner::cut(StencilPlan plan, PipelineRequest
     const auto tile = (is_gpu() ? choose_gpu_tile : choose_cpu_tile)(part, wishes_, context_);
     if (!tile) return std::nullopt;
     plan.cost += tile->cost / static_cast<double>(steps);
-    plan.parts.push_back({std::move(part), tile->shape});
+    plan.parts.push_back({std::move(part), tile->shape, early && early->contains(region)});
   }
   return plan;
 }
@@ -130,7 +166,7 @@ std::vector<Box> StencilPlanner::regions_of(const Reach& halo) const {
   Box interior = Box::whole(stencil_.grid);
   for (int axis = 0; axis < grid_rank; ++axis) {
     const Index extent = stencil_.grid[axis];
-    const Index unit = axis == axis_z ? (is_gpu() ? sector_points : 2 * sector_points) : 1;
+    const Index unit = unit_of(axis);
     Bounds inner{0, extent};
     for (const auto& [array, placement] : stencil_.placements) {
       const Index depth = placement.box.extents()[axis];
@@ -169,15 +205,8 @@ void StencilPlanner::keep_to_wanted(std::vector<Box>& regions) const {
   }
   for (const auto& [array, placement] : stencil_.placements) {
     if (!request_.results.contains(array) || !stencil_.written.contains(array)) continue;
-    Box box = placement.box;
     const auto own = wanted_.boxes.find(array);
-    for (std::size_t at = 0; own != wanted_.boxes.end() && at < placement.axes.size(); ++at) {
-      const int axis = placement.axes[at];
-      if (axis < 0) continue;
-      box.begin[axis] = placement.box.begin[axis] + own->second.begin[at];
-      box.end[axis] = placement.box.begin[axis] + own->second.end[at];
-    }
-    include(box);
+    include(own == wanted_.boxes.end() ? placement.box : placement.on_grid(own->second));
   }
   if (!all) return;
   for (int axis = 0; axis < grid_rank; ++axis) {

@@ -8,6 +8,7 @@ namespace tilewright::detail {
 struct PlannedPart {
   StencilPart part;
   StencilTile shape;
+  bool is_early = false;  // as a Launch is
 };
 
 struct StencilPlan {
@@ -25,14 +26,18 @@ class StencilPlanner {
 
   // Nothing if the steps do not feed each other, or no tile fits the device.
   [[nodiscard]] std::optional<StencilPlan> plan(Index steps) const;
+  // The same with early parts, which need no halo that is in flight, if there can be any.
+  [[nodiscard]] std::optional<StencilPlan> overlapped(const StencilPlan&) const;
   [[nodiscard]] const Shape& sharing_levels() const { return sharing_; }
   [[nodiscard]] bool has_room_for(Index steps) const;  // for the snapshots of its receivers
 
  private:
   [[nodiscard]] bool is_gpu() const { return context_.device.kind == DeviceKind::gpu; }
   [[nodiscard]] std::optional<Pipeline> pipeline(const PipelineRequest&, Index sharing) const;
-  // Gives the plan its parts and its cost.
-  [[nodiscard]] std::optional<StencilPlan> cut(StencilPlan, PipelineRequest) const;
+  // Gives the plan its parts and its cost. Those within `early` are apart from the rest.
+  [[nodiscard]] std::optional<StencilPlan> cut(StencilPlan,
+                                               const std::optional<Box>& early = {}) const;
+  [[nodiscard]] Index unit_of(int axis) const;  // of the borders between parts
   [[nodiscard]] std::vector<Box> regions_of(const Reach& halo) const;
   void keep_to_wanted(std::vector<Box>& regions) const;
 

@@ -46,6 +46,10 @@ std::optional<StencilPlan> chosen_plan(const StencilPlanner& planner, const Pipe
   }
   if (repeats) tunables.choose("steps_per_pass", chosen ? chosen->steps : 1, {0, 1, 2, 3, 4});
   if (!chosen || !context.may_use_second_buffers) return std::nullopt;
+  // Each cut repeats a halo's work, which small shards cannot afford.
+  if (std::optional<StencilPlan> split = planner.overlapped(*chosen);
+      split && (given || split->cost < 1.2 * chosen->cost))
+    chosen = std::move(split);
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   tunables.choose("sharing", chosen->sharing, planner.sharing_levels());
   offer_tiles(chosen->parts.back().shape, is_gpu, tunables);
@@ -87,11 +91,12 @@ StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
   }
   StencilLaunches pass{plan.steps, launches_of(side.before, context), {}};
   std::vector<Launch>& launches = pass.launches;
-  for (auto& [part, shape] : plan.parts) {
+  for (auto& [part, shape, is_early] : plan.parts) {
     part.pipeline.site_arrays = side.arrays;
     launches.push_back(context.device.kind == DeviceKind::gpu
                            ? build_gpu_stencil(part, shape, destinations, context, pass.finishers)
                            : build_cpu_stencil(part, shape, destinations, context));
+    launches.back().is_early = is_early;
     const Workload load = workload_of(part.pipeline, context.arrays);
     launches.back().bytes = std::llround((load.read_bytes + load.written_bytes) *
                                          static_cast<double>(part.region.volume()));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "graph/base/error.hpp"
 #include "graph/base/torus.hpp"
@@ -21,25 +22,38 @@ Access in_array(int array, const Box& box, const Shard& shard) {
 
 }  // namespace
 
-PackLayout::PackLayout(std::map<int, std::vector<Box>> boxes_of_array, const Shard& shard) {
-  std::map<DType, std::vector<int>> arrays_of_dtype;
-  for (const auto& [array, boxes] : boxes_of_array) {
-    arrays_of_dtype[shard.arrays[array].dtype].push_back(array);
+PackLayout::PackLayout(std::map<int, std::vector<Box>> boxes_of_array,
+                       const std::map<int, Message>& whole, const Shard& shard) {
+  std::map<DType, Index> elements;
+  const auto add = [&](int array, const Box& box) {
+    Index& taken = elements[shard.arrays[array].dtype];
+    regions_[array].push_back({box, std::exchange(taken, taken + box.volume())});
+  };
+  for (auto& [array, boxes] : boxes_of_array) {
+    std::ranges::sort(boxes, {}, [](const Box& box) { return std::tie(box.begin, box.end); });
+    boxes.erase(std::unique(boxes.begin(), boxes.end()), boxes.end());
+    for (const Box& box : merge_adjacent(std::move(boxes))) add(array, box);
   }
-  for (const auto& [dtype, arrays] : arrays_of_dtype) {
-    Index elements = 0;
-    for (const int array : arrays) {
-      std::vector<Box>& boxes = boxes_of_array[array];
-      std::ranges::sort(boxes, {}, [](const Box& box) { return std::tie(box.begin, box.end); });
-      boxes.erase(std::unique(boxes.begin(), boxes.end()), boxes.end());
-      for (const Box& box : merge_adjacent(std::move(boxes))) {
-        regions_[array].push_back({box, elements});
-        elements += box.volume();
-      }
-    }
-    sections_.push_back({dtype, bytes_, elements * size_of(dtype)});
+  for (const auto& [rank, message] : whole) {
+    const DType dtype = shard.arrays[message.parts[0].array].dtype;
+    whole_[rank] = {message.parts[0].shard, dtype, elements[dtype]};
+    for (const MessagePart& part : message.parts) add(part.array, part.box);
+  }
+  for (const auto& [dtype, count] : elements) {
+    sections_.push_back({dtype, bytes_, count * size_of(dtype)});
     bytes_ += sections_.back().bytes;
   }
+}
+
+Index PackLayout::regions() const {
+  Index count = 0;
+  for (const auto& [array, regions] : regions_) count += std::ssize(regions);
+  return count;
+}
+
+std::optional<PackLayout::Span> PackLayout::whole_message(int rank) const {
+  const auto found = whole_.find(rank);
+  return found == whole_.end() ? std::nullopt : std::optional(found->second);
 }
 
 const PackLayout::Region& PackLayout::region_holding(int array, const Box& box) const {

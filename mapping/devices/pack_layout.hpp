@@ -1,7 +1,11 @@
 // Packing and unpacking as ordinary stages, so that the kernel generator needs nothing new.
 #pragma once
 
-#include "mapping/partition/shard.hpp"
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "mapping/devices/communication_plan.hpp"
 
 namespace tilewright::detail {
 
@@ -21,13 +25,24 @@ class PackLayout {
     Index offset, bytes;  // in the image
   };
 
+  // Where a whole message lies, just as it travels.
+  struct Span {
+    int shard;
+    DType dtype;
+    Index first;
+  };
+
   PackLayout() = default;
-  // Neighbouring boxes share a region, and so a stage.
-  PackLayout(std::map<int, std::vector<Box>> boxes_of_array, const Shard&);
+  // Neighbouring boxes share a region, and so a stage. But each of the `whole` messages, which must
+  // be of one dtype, keeps its own order.
+  PackLayout(std::map<int, std::vector<Box>> boxes_of_array, const std::map<int, Message>& whole,
+             const Shard&);
 
   [[nodiscard]] const std::vector<Section>& sections() const { return sections_; }
   [[nodiscard]] Index bytes() const { return bytes_; }
-  [[nodiscard]] const Region& region_holding(int array, const Box&) const;
+  [[nodiscard]] Index regions() const;
+  [[nodiscard]] const Region& region_holding(int array, const Box&) const;  // of no whole message
+  [[nodiscard]] std::optional<Span> whole_message(int rank) const;
 
   // `arrays` says which array of the shard holds each dtype.
   [[nodiscard]] std::vector<Stage> packing(const Shard&, const std::map<DType, int>& arrays) const;
@@ -35,7 +50,8 @@ class PackLayout {
                                              const std::map<DType, int>& arrays) const;
 
  private:
-  std::map<int, std::vector<Region>> regions_;  // [array]
+  std::map<int, std::vector<Region>> regions_;  // [array]; those of whole messages come last
+  std::map<int, Span> whole_;                   // [rank]
   std::vector<Section> sections_;
   Index bytes_ = 0;
 };

@@ -71,8 +71,9 @@ class RankProgramBuilder {
   ShardProgram program_of(int at) {
     ShardProgram program{std::move(shards_[at])};
     const auto add = [&](std::size_t phase, bool overlaps) -> const PhaseProgram& {
-      return add_phase(program, plan_, {at, first_place_ + at}, std::move(phases_[phase].local[at]),
-                       program_.communication[phase], overlaps);
+      return add_phase(program, plan_, {options_.rank, at, first_place_ + at},
+                       std::move(phases_[phase].local[at]), program_.communication[phase],
+                       overlaps);
     };
     const std::vector<std::size_t>& firsts = program_.first_phases;
     for (int block = 0; block < std::ssize(plan_.blocks); ++block) {
@@ -86,10 +87,13 @@ class RankProgramBuilder {
       }
     }
     for (const auto& [block, loop] : program_.deep_loops) {
+      DeepStep step{loop.steps, {}};
+      if (options_.overlaps && !program_.communication[loop.later_exchange].empty())
+        step.in_flight = phases_[loop.later_exchange].local[at].incoming;
       add(loop.first_exchange, options_.overlaps);
       add(loop.later_exchange, options_.overlaps);
       const int routine = add(loop.step, false).rest;
-      if (routine >= 0) program.deep_steps[routine] = loop.steps;
+      if (routine >= 0) program.deep_steps[routine] = std::move(step);
     }
     return program;
   }

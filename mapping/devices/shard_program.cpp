@@ -12,18 +12,41 @@ namespace {
 
 constexpr Index least_interior = 4096;  // points; fewer take less time than one more launch
 
+// A message that is laid out whole needs no copy on the host. But it shares no stage with the
+// others, nor the packing of a box that several want.
 PackLayout pack_layout_of(const std::map<int, Message>& messages,
-                          const std::vector<MessagePart>& collective, int position,
+                          const std::vector<MessagePart>& collective, ShardPosition position,
                           const Shard& shard) {
-  std::map<int, std::vector<Box>> boxes;
-  const auto add = [&](const std::vector<MessagePart>& parts) {
-    for (const MessagePart& part : parts) {
-      if (part.shard == position) boxes[part.array].push_back(part.box);
-    }
+  constexpr Index bytes_to_a_launch = 64 << 10;  // that the host copies in its time
+  const auto can_be_whole = [&](int rank, const Message& message) {
+    return rank != position.rank &&
+           std::ranges::all_of(message.parts, [&](const MessagePart& part) {
+             return part.shard == position.on_rank &&
+                    shard.arrays[part.array].dtype == shard.arrays[message.parts[0].array].dtype;
+           });
   };
-  for (const auto& [rank, message] : messages) add(message.parts);
-  add(collective);
-  return {std::move(boxes), shard};
+  const auto layout = [&](bool keeps_whole) {
+    std::map<int, std::vector<Box>> boxes;
+    std::map<int, Message> whole;
+    const auto add = [&](const std::vector<MessagePart>& parts) {
+      for (const MessagePart& part : parts) {
+        if (part.shard == position.on_rank) boxes[part.array].push_back(part.box);
+      }
+    };
+    for (const auto& [rank, message] : messages) {
+      if (keeps_whole && can_be_whole(rank, message)) {
+        whole[rank] = message;
+      } else {
+        add(message.parts);
+      }
+    }
+    add(collective);
+    return PackLayout(std::move(boxes), whole, shard);
+  };
+  const PackLayout merged = layout(false), whole = layout(true);
+  const bool pays = (whole.regions() - merged.regions()) * bytes_to_a_launch <= merged.bytes() &&
+                    whole.bytes() <= merged.bytes() * 3 / 2;
+  return pays ? whole : merged;
 }
 
 void make_room(const PackLayout& layout, const std::string& name, std::map<DType, int>& arrays,
@@ -55,8 +78,8 @@ const PhaseProgram& add_phase(ShardProgram& program, const Plan& plan, ShardPosi
                               bool overlaps) {
   Shard& shard = program.shard;
   PhaseProgram& phase = program.phases.emplace_back();
-  phase.out = pack_layout_of(communication.to, communication.given, position.on_rank, shard);
-  phase.in = pack_layout_of(communication.from, communication.gathered, position.on_rank, shard);
+  phase.out = pack_layout_of(communication.to, communication.given, position, shard);
+  phase.in = pack_layout_of(communication.from, communication.gathered, position, shard);
   make_room(phase.out, "outbox_", program.outbox, shard);
   make_room(phase.in, "inbox_", program.inbox, shard);
 

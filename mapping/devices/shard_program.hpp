@@ -16,18 +16,24 @@ struct PhaseProgram {
   PackLayout out, in;
 };
 
+struct DeepStep {
+  Index steps;  // to one exchange
+  // The halos that travel while a pass begins, if devices overlap messages with computation.
+  std::vector<Transfer> in_flight;
+};
+
 struct ShardProgram {
   Shard shard;  // without its stages; the outbox and the inbox follow its own arrays
   std::map<DType, int> outbox = {}, inbox = {};  // those arrays, which all phases use in turn
   std::vector<std::vector<Stage>> routines = {};
   std::vector<PhaseProgram> phases = {};
-  std::map<int, Index> deep_steps = {};    // [routine on deep halos]: its steps to one exchange
-  std::map<int, int> local_routines = {};  // [block that exchanges nothing]: all of its stages
+  std::map<int, DeepStep> deep_steps = {};  // [routine on deep halos]
+  std::map<int, int> local_routines = {};   // [block that exchanges nothing]: all of its stages
 };
 
-// Where a shard is: among those of its rank, and among all places.
+// Where a shard is: on which rank, among those of that rank, and among all places.
 struct ShardPosition {
-  int on_rank;
+  int rank, on_rank;
   Index place;
 };
 

@@ -92,17 +92,27 @@ void DistributedPlan::repeat_block(int block, Index times) {
   if (const auto found = program_.deep_loops.find(block); found != program_.deep_loops.end()) {
     const DeepPhases& loop = found->second;
     // A single step that is left over is quicker with thin halos.
-    for (auto halos = loop.first_exchange; times > 1; halos = loop.later_exchange) {
+    for (bool is_first = true; times > 1; is_first = false) {
       const Index steps = std::min(times, loop.steps);
-      run_phase(halos);
-      on_devices([&](PlaceDevice& device, const ShardProgram& shard) {
-        device.repeat(shard.phases[loop.step].rest, steps);
-      });
+      run_deep_pass(loop, steps, is_first);
       times -= steps;
       check_interrupt();
     }
   }
   StepRunner::repeat_block(block, times);
+}
+
+// The first exchange also brings coefficients, which the early launches may read.
+void DistributedPlan::run_deep_pass(const DeepPhases& loop, Index steps, bool is_first) {
+  const auto run = [&](void (PlaceDevice::*part)(int, Index)) {
+    on_devices([&](PlaceDevice& device, const ShardProgram& shard) {
+      (device.*part)(shard.phases[loop.step].rest, steps);
+    });
+  };
+  run_phase(is_first ? loop.first_exchange : loop.later_exchange, [&] {
+    if (!is_first) run(&PlaceDevice::repeat_early);
+  });
+  run(is_first ? &PlaceDevice::repeat : &PlaceDevice::repeat_late);
 }
 
 // The devices get a launch each in turn, since the host waits for one that is given too many.
@@ -124,9 +134,10 @@ void DistributedPlan::repeat_locally(std::size_t phase, Index times) {
   }
 }
 
-void DistributedPlan::run_phase(std::size_t phase) {
+void DistributedPlan::run_phase(std::size_t phase, const std::function<void()>& meanwhile) {
   on_devices(
       [&](PlaceDevice& device, const ShardProgram& shard) { device.begin(shard.phases[phase]); });
+  if (meanwhile) meanwhile();
   if (exchanger_->has_traffic(phase)) exchange(phase);
   on_devices(
       [&](PlaceDevice& device, const ShardProgram& shard) { device.end(shard.phases[phase]); });
@@ -141,8 +152,7 @@ void DistributedPlan::exchange(std::size_t phase) {
   const bool is_timed = profiler_ && profiler_->is_recording();
   const double start = is_timed ? profiler_->now() : 0;
   const Index before = traffic_.bytes_sent + traffic_.bytes_received;
-  exchanger_->send(phase, outboxes_);
-  exchanger_->receive(phase, inboxes_);
+  exchanger_->carry(phase, outboxes_, inboxes_);
   // Once a CPU device computes on the only core, a message in flight would barely advance.
   if (!program_.overlaps) wait_until([&] { return !exchanger_->is_sending(); });
   if (!is_timed) return;

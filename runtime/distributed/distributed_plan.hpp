@@ -2,6 +2,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -41,7 +42,8 @@ class DistributedPlan final : public DevicePlan {
   void stream(const Step&) override;
 
   void repeat_locally(std::size_t phase, Index times);
-  void run_phase(std::size_t phase);
+  void run_deep_pass(const DeepPhases&, Index steps, bool is_first);
+  void run_phase(std::size_t phase, const std::function<void()>& meanwhile = {});
   void exchange(std::size_t phase);
   bool drain();
   template <class Visit>

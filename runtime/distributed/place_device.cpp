@@ -45,9 +45,9 @@ struct PlaceDevice::State {
     return memories;
   }
 
-  void run(int routine, Index times = 1) {
+  void run(int routine, Index times = 1, void (Executable::*part)(int, Index) = &Executable::run) {
     if (routine < 0) return;
-    executable.run(routine, times);
+    (executable.*part)(routine, times);
     if (is_interruptible()) pacer.enqueued(routine, times);
   }
 
@@ -130,6 +130,20 @@ void PlaceDevice::end(const PhaseProgram& phase) {
 void PlaceDevice::repeat(int routine, Index times) {
   checked(state_->device, [&] {
     state_->run(routine, times);
+    state_->queue.flush();
+  });
+}
+
+void PlaceDevice::repeat_early(int routine, Index times) {
+  checked(state_->device, [&] {
+    state_->executable.run_early(routine, times);
+    state_->queue.flush();
+  });
+}
+
+void PlaceDevice::repeat_late(int routine, Index times) {
+  checked(state_->device, [&] {
+    state_->run(routine, times, &Executable::run_late);
     state_->queue.flush();
   });
 }

@@ -27,6 +27,9 @@ class PlaceDevice {
 
   // Of a routine that exchanges nothing, or -1.
   void repeat(int routine, Index times);
+  // The same in two parts, of which the first reads no deep halo that the routine writes.
+  void repeat_early(int routine, Index times);
+  void repeat_late(int routine, Index times);
   [[nodiscard]] Index passes_per_launch(int routine) const;
 
   [[nodiscard]] const PackedView& outbox() const;

@@ -36,5 +36,5 @@ add_job(cli-on-ranks COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FI
                              $<TARGET_FILE:cli-samples> ${launch} 4)
 if(TILEWRIGHT_EXAMPLES)
   add_job(ranks-bench COMMAND ${launch} 2 $<TARGET_FILE:tilewright-ranks-bench> scaling --cells 12
-                              --steps 2 --rounds 1)
+                              --steps 2 --rounds 1 --solver shot)
 endif()

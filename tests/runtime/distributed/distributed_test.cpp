@@ -2,6 +2,7 @@
 // process.
 #include <boost/test/unit_test.hpp>
 
+#include "runtime/opencl/opencl.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/dice.hpp"
 
@@ -130,6 +131,30 @@ BOOST_AUTO_TEST_CASE(a_probe_that_reads_a_deep_halo_records_every_step) {
                          assign(record, scatter(record, step, u[std::min<Index>(9, rows - 1)][5])),
                          assign(step, step + 1)}),
               {deep});
+}
+
+BOOST_AUTO_TEST_CASE(a_deep_pass_begins_while_its_halos_travel) {
+  Scene scene;
+  const Shape cells{16 * plane()[0], 16 * plane()[1], 8};
+  const Layout layout = Layout::blocks({plane()[0], plane()[1], 1});
+  const Tensor u = scene.variable(i32, cells, layout), rate = scene.variable(i32, cells, layout);
+  Options deep = distributed();
+  deep.schedule.all["steps_per_pass"] = 2;
+  deep.profile = true;
+  scene.check(repeat(7, assign(u, shift(u, {1, -1, 0}) * rate - shift(u, {-2, 1, 1}))), {deep});
+
+  const auto launches = [&](bool overlap) {
+    deep.overlap = overlap;
+    Engine engine(scene.graph, deep);
+    engine.run();
+    Index calls = 0;
+    for (const RunProfile::Entry& entry : engine.profile().entries) {
+      if (entry.name.find("box") == std::string::npos) calls += entry.calls;
+    }
+    return calls;
+  };
+  const bool can_overlap = places() > 1 && detail::open_device(0).traits.compute_units > 1;
+  BOOST_TEST((launches(true) > launches(false)) == can_overlap);
 }
 
 BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {

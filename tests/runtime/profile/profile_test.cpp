@@ -39,8 +39,9 @@ BOOST_AUTO_TEST_CASE(a_blocked_loop_takes_fewer_passes_and_messages) {
   Graph graph;
   const Tensor u = graph.variable("u", f32, {64, 64});
   graph.add_program("main", assign(u, shift(u, {1, 0}) + shift(u, {-1, 0}) + shift(u, {0, 1})));
-  Engine engine(graph,
-                {.devices = {0, 0}, .schedule = {.all = {{"steps_per_pass", 4}}}, .profile = true});
+  Options options{.devices = {0, 0}, .schedule = {.all = {{"steps_per_pass", 4}}}, .profile = true};
+  options.overlap = false;  // which would cut each pass in two
+  Engine engine(graph, options);
   engine.run("main", 12);
   Index passes = 0, exchanges = 0;
   for (const RunProfile::Entry& entry : engine.profile().entries) {
