@@ -40,7 +40,7 @@ __attribute__((always_inline))
       return gather_{0}{1}(p, at, stride, begin, end);
     const {5}{1} lane = ({5}{1})({6});
     const {5} from = begin > 0 ? begin : 0, to = end < {1} ? end : {1};
-    return (lane >= from) & (lane < to) ? (stride == 0 ? ({0}{1})(p[at]) : first->lanes) : ({0}{1})(0);
+    return (lane >= from && lane < to) ? (stride == 0 ? ({0}{1})(p[at]) : first->lanes) : ({0}{1})(0);
   }}
   if (stride == 1) return first->lanes;
   if (stride == -1) return ((global const {2}*)(p + (at + 1 - {1})))->lanes.s{4};

@@ -47,6 +47,24 @@ BOOST_AUTO_TEST_CASE(small_axes_are_plain_arithmetic) {
   BOOST_TEST(tasks.find("nest") == tasks.rfind("nest"));
 }
 
+BOOST_AUTO_TEST_CASE(rows_with_ends_and_rows_that_start_within_a_line) {
+  const Tensor u = integers(f32, {9, 10, 53}), v = integers(f32, u.shape());
+  const Tensor matrix = integers(f32, {37, 21}), turned = integers(f32, {21, 37});
+  Tensor total = v;
+  for (const Index by : {-2, -1, 1, 3}) {
+    total = total * 2 + shift(u, {by, 0, 0}) - shift(u, {0, by, by}, Boundary::periodic()) +
+            shift(u, {0, 0, by}, Boundary::clamp());
+  }
+  trial.finish({assign(v, total), assign(turned, matrix.transpose())}, 1);
+  Options options = options_for(Backend::opencl);
+  options.schedule = {.form = DeviceKind::cpu,
+                      .all = {{"vector_width", 16}, {"bypass_cache", 1}, {"steps_per_pass", 0}}};
+  const std::string source = opencl_source(trial.graph(), options.schedule);
+  BOOST_TEST(
+      (source.find("side") != std::string::npos && source.find("% 16u") != std::string::npos));
+  BOOST_TEST(trial.disagreement(trial.graph(), options) == "");
+}
+
 BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
   Tensor fine = integers(f32, {6, 20});
   for (int axis = 0; axis < 2; ++axis) {

@@ -65,12 +65,13 @@ struct SmallLoop {
   }
 
   // Seven steps are two passes and one step more.
-  void check(const Program& step, Index steps_per_pass = 3) {
+  void check(const Program& step, Index steps_per_pass = 3, Index sharing = 0) {
     trial.finish(repeat(7, step), 1);
     for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
       Options options = options_for(Backend::opencl);
       options.schedule = {.form = form,
                           .all = {{"steps_per_pass", steps_per_pass},
+                                  {"sharing", sharing},
                                   {"passes_per_launch", 1},
                                   {"patch_rows", 3},
                                   {"planes_per_group", 4}}};
@@ -151,6 +152,43 @@ BOOST_AUTO_TEST_CASE(four_axes_take_one_pass_a_step) {
   check(assign(u, smoothed(u, Boundary::periodic())), 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_flux_is_computed_once) {
+  const Tensor q = field({9, 24});
+  const auto right = [](const Tensor& x, Index by) {
+    return shift(x, {0, by}, Boundary::periodic());
+  };
+  const Tensor flux = q * (q - 0.375) * (1 - q * q) + q * 0.25,
+               face = (flux + right(flux, 1)) * 0.0625;
+  check(assign(q, q * 0.5 - (face - right(face, -1))), 2, 3);
+  const auto fluxes = [&](Index sharing) {
+    const Schedule schedule{.form = DeviceKind::cpu,
+                            .all = {{"steps_per_pass", 2}, {"sharing", sharing}}};
+    const std::string source = printed_after("schedule", trial.graph(), schedule);
+    const std::string_view blocked = std::string_view(source).substr(source.rfind("kernel void"));
+    Index count = 0;
+    for (auto at = blocked.find("0.375"); at != std::string::npos;
+         at = blocked.find("0.375", at + 1))
+      ++count;
+    return count;
+  };
+  BOOST_TEST(fluxes(1) == 2 * 3);
+  BOOST_TEST(fluxes(3) == 2 * 1);
+}
+
+BOOST_AUTO_TEST_CASE(ghost_cells_become_their_sources) {
+  const Tensor u = field({6, 7, 20});
+  std::vector<Program> step;
+  for (int axis = 0; axis < 3; ++axis) {
+    step.push_back(assign(u.index(axis, 0), u.index(axis, 1)));
+    step.push_back(assign(u.index(axis, -1), u.index(axis, -2)));
+  }
+  step.push_back(assign(interior(u, {0, 0, 0}), smoothed_interior(u)));
+  check(sequence(step), 2, 1);
+  // There is a ring for the first step's input and one for its result, and none for a face.
+  const Schedule resolved{.form = DeviceKind::cpu, .all = {{"steps_per_pass", 2}, {"sharing", 1}}};
+  BOOST_TEST(opencl_source(trial.graph(), resolved).find("ring2") == std::string::npos);
+}
+
 BOOST_AUTO_TEST_CASE(a_material_out_of_range_is_a_fault) {
   Graph graph;
   const Tensor u = graph.variable("u", f32, {9, 40}), table = graph.variable("table", f32, {4});
@@ -172,8 +210,9 @@ BOOST_AUTO_TEST_CASE(random_stencils_at_every_depth) {
   for (Index left = setting("TILEWRIGHT_TEST_COUNT", 4); left > 0; ++seed) {
     const Trial random = random_stencil(seed);
     Options options = options_for(Backend::opencl);
-    options.schedule = {.form = seed / 7 % 2 == 0 ? DeviceKind::cpu : DeviceKind::gpu,
-                        .all = {{"steps_per_pass", 2 + seed % 7}, {"passes_per_launch", 1}}};
+    options.schedule = {
+        .form = seed / 7 % 2 == 0 ? DeviceKind::cpu : DeviceKind::gpu,
+        .all = {{"steps_per_pass", 2 + seed % 7}, {"passes_per_launch", 1}, {"sharing", seed % 4}}};
     if (steps_of(random) < 2 + seed % 7 ||
         !is_blocked(opencl_source(random.graph(), options.schedule)))
       continue;
