@@ -9,7 +9,8 @@
 #include "graph/base/op.hpp"
 
 // Compiles a function for AVX2 too. Nothing is fused, so both versions give the same bits.
-#ifdef __x86_64__
+// Clang does not emit templates that only such clones use.
+#if defined(__x86_64__) && !defined(__clang__)
 #define TILEWRIGHT_WIDE_VECTORS [[gnu::target_clones("avx2", "default")]]
 #else
 #define TILEWRIGHT_WIDE_VECTORS
