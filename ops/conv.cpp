@@ -61,7 +61,13 @@ struct Phases {
 
 Index phase_count(const Slide& slide) { return std::clamp<Index>(slide.pixels, 1, slide.stride); }
 
+// Under a window that nearly fills the image, most taps would meet no output.
+bool sums_over_outputs(const Slide& slide) {
+  return slide.dilation == 1 && slide.outputs > 0 && 2 * slide.outputs * slide.stride <= slide.taps;
+}
+
 std::vector<Phases> phases_of(const Slide& slide) {
+  if (sums_over_outputs(slide)) return {{.count = phase_count(slide), .taps = slide.outputs}};
   const Index common = std::gcd(slide.stride, slide.dilation);
   std::vector<Phases> runs;
   for (Index phase = 0; phase < phase_count(slide); ++phase) {
@@ -88,20 +94,30 @@ std::vector<Phases> phases_of(const Slide& slide) {
 
 // The input gradient at some phases of each axis, as [n, g, c, y, phase, x, phase].
 Tensor gradient_at(const std::array<Phases, 2>& phases, const Geometry& geometry, Tensor dy,
-                   const Tensor& w) {
+                   Tensor w) {
   enum { n, g, c, y, y_phase, x, x_phase, o, i, j };
   Shape kept{geometry.batch, geometry.groups, geometry.channels};
   Subscripts at_dy{along(n), grouped(g, geometry.filters, o)};
   Subscripts at_w{grouped(g, geometry.filters, o), along(c)};
   for (int axis = 0; axis < 2; ++axis) {
     const Phases& run = phases[axis];
-    const Index periods = ceil_div(geometry.slides[axis].pixels, geometry.slides[axis].stride);
-    const Index back = std::max<Index>(run.taps - 1, 0) * run.output_step;
-    const int tap = axis == 0 ? i : j;
+    const Slide& slide = geometry.slides[axis];
+    const Index periods = ceil_div(slide.pixels, slide.stride);
+    const auto [period, phase, tap] =
+        axis == 0 ? std::array{y, y_phase, i} : std::array{x, x_phase, j};
     kept.insert(kept.end(), {periods, run.count});
+    if (sums_over_outputs(slide)) {
+      const Index back = (slide.outputs - 1) * slide.stride;
+      w = stretch("conv2d_input_grad", w, 2 + axis, slide.padding - back,
+                  periods * slide.stride + back);
+      at_dy.push_back(along(tap));
+      at_w.push_back({{{period, slide.stride}, {phase}, {tap, -slide.stride}}, back});
+      continue;
+    }
+    const Index back = std::max<Index>(run.taps - 1, 0) * run.output_step;
     dy = stretch("conv2d_input_grad", dy, 2 + axis, run.first_output - back, periods + back);
-    at_dy.push_back({{{axis == 0 ? y : x}, {tap, -run.output_step}}, back});
-    at_w.push_back({{{axis == 0 ? y_phase : x_phase}, {tap, run.tap_step}}, run.first_tap});
+    at_dy.push_back({{{period}, {tap, -run.output_step}}, back});
+    at_w.push_back({{{phase}, {tap, run.tap_step}}, run.first_tap});
   }
   return contract(kept, {geometry.filters, phases[0].taps, phases[1].taps}, dy, at_dy, w, at_w);
 }

@@ -69,6 +69,24 @@ BOOST_AUTO_TEST_CASE(of_convolution) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(of_convolution_by_windows_that_nearly_fill_the_image) {
+  for (Index seed = 0; seed < 20; ++seed) {
+    BOOST_TEST_INFO_SCOPE("seed " << seed);
+    Dice dice(seed);
+    const Conv conv{pair_between(dice, 1, 3), pair_between(dice, 0, 2)};
+    const Shape pixels = pair_between(dice, 4, 7);
+    const auto taps = [&](int axis) {
+      return pixels[axis] + 2 * conv.padding[axis] - dice.below(4);
+    };
+    const Tensor x = noise(dice, {1, 1, pixels[0], pixels[1]});
+    const Tensor w = noise(dice, {2, 1, taps(0), taps(1)});
+    const Tensor dy = noise(dice, conv2d(x, w, conv).shape());
+    check_gradient(
+        conv2d_input_grad(dy, w, x.shape(), conv),
+        [&](const Tensor& images) { return conv2d(images, w, conv); }, x, dy);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(of_pooling) {
   for (Index seed = 0; seed < 40; ++seed) {
     BOOST_TEST_INFO_SCOPE("seed " << seed);
