@@ -118,11 +118,31 @@ std::optional<Blocking> choose_blocking(const Contraction& contraction, Algorith
   return choose_gpu_blocking(contraction, tensor_type, context, tunables);
 }
 
+bool is_constant(const Buffer& array) { return array.storage && array.storage->as<Constant>(); }
+
 bool reads_only_constants(const Nest& nest, const std::vector<Buffer>& arrays) {
   return std::ranges::all_of(nest.loads(), [&](const Access& load) {
-    const NodePtr& storage = arrays[load.buffer].storage;
-    return storage && storage->as<Constant>() && !has_data(load);
+    return is_constant(arrays[load.buffer]) && !has_data(load);
   });
+}
+
+// A CPU's kernel copies each panel as it goes. Those of a large constant are better made once, if
+// they take no more room than it does, and all constants would fit several times.
+bool should_pack_panels(const Contraction& contraction, const Context& context,
+                        Tunables& tunables) {
+  constexpr Index fewest_rows = 16, fewest_elements = 1 << 15, room_for_constants = 8;
+  if (!is_packable(contraction, 1, context.arrays)) return false;
+  const Value& factor = contraction.nest.body[contraction.factors[1].value];
+  Index constant_bytes = 0;
+  for (const Buffer& array : context.arrays)
+    constant_bytes += is_constant(array) ? product(array.shape) * size_of(array.dtype) : 0;
+  const bool by_default = factor.op == Op::load && !has_data(factor.access) &&
+                          is_constant(context.arrays[factor.access.buffer]) &&
+                          context.arrays[factor.access.buffer].dtype == contraction.type() &&
+                          contraction.size(0) >= fewest_rows &&
+                          contraction.size(1) * contraction.k.size() >= fewest_elements &&
+                          constant_bytes <= context.device.spare_bytes / room_for_constants;
+  return tunables.choose("pack_columns", by_default ? 1 : 0, {0, 1}) != 0;
 }
 
 }  // namespace
@@ -142,15 +162,18 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
     for (Factor& factor : contraction->factors)
       factor.value = unwidened(contraction->nest.body, factor.value);
   }
-  const std::vector<Nest> packings =
+  std::vector<Nest> packings =
       on_gpu ? pack_factors(*contraction, tensor_type, algorithm, context, tunables)
              : std::vector<Nest>();
-  const std::optional<Blocking> blocking =
+  std::optional<Blocking> blocking =
       choose_blocking(*contraction, algorithm, tensor_type, context, tunables);
   if (!blocking) {
     tunables.refuse("contraction", "the device has no room for a tile", reduction);
     return std::nullopt;
   }
+
+  if (!on_gpu && should_pack_panels(*contraction, context, tunables))
+    packings.push_back(pack_panels(*contraction, *blocking, context));
 
   std::vector<Launch> launches;
   const auto append = [&](const Nest& other) {

@@ -17,6 +17,7 @@ struct Blocking {
   Index stages = 2;  // k-tiles in local memory
   Index splits = 1;  // groups that share a tile's k; a second kernel adds their results
   Index lanes = 1;   // of the CPU form's vectors, which lie along the columns
+  int panels = -1;   // the array of the CPU form's columns, if they are packed beforehand
   bool copies_async = false;
   std::optional<DType> tensor_type = {};    // what tensor cores multiply, if they do
   bool uses_warpgroups = false;             // Hopper's wgmma, rather than mma.sync
@@ -31,6 +32,9 @@ std::optional<Blocking> choose_gpu_blocking(const Contraction&, std::optional<DT
 std::optional<Blocking> choose_warpgroup_blocking(const Contraction&, DType tensor_type,
                                                   const Context&, Tunables&);
 std::optional<Blocking> choose_cpu_blocking(const Contraction&, const DeviceTraits&, Tunables&);
+
+// Gives the blocking its array of panels, and the nest that fills that.
+Nest pack_panels(const Contraction&, Blocking&, Context&);
 
 // The number of splits, with none left empty.
 Index choose_splits(const Contraction&, const Blocking&, Index by_default, Tunables&);

@@ -1,7 +1,8 @@
 // The CPU form. One work-item owns a tile of sums in local memory. For each k-tile it copies the
 // rows' factor once, and then takes the columns a panel at a time: the panel stays in the first
 // cache while every block of rows is multiplied with it in vector registers. Meanwhile it
-// prefetches what the next copies will read, so that none waits for memory.
+// prefetches what the next copies will read, so that none waits for memory. Panels that were packed
+// beforehand are read where they lie.
 #include <algorithm>
 #include <bit>
 #include <string>
@@ -51,7 +52,6 @@ class CpuContraction {
     origin_ = {digits[3] * tile_[0], digits[2] * tile_[1]};
     if (blocking_.lanes > 1) lane_ = builder_.use_lanes(blocking_.lanes);
     rows_ = declare("rows", {type_}, tile_[0] * pitch_of(blocking_));
-    panel_ = declare("panel_vectors", vector_, pitch_of(blocking_) * item_[1]);
     sums_ = declare("sums", vector_, tile_[0] * tile_[1]);
 
     const IndexExpr turn = open_bounded_loop(builder_, "turn", share, digits[1] * share, k_tiles);
@@ -62,11 +62,7 @@ class CpuContraction {
       copy_rows();
     }
     const IndexExpr panel = open_items(1);
-    if (transposes_panels()) {
-      transpose_panel(panel);
-    } else {
-      copy_panel(panel);
-    }
+    if (!is_packed()) fill_panel(panel);
     const IndexExpr block = open_items(0);
     prefetch_panel(panel, block);
     if (share > 1) prefetch_rows(panel, block);
@@ -79,6 +75,24 @@ class CpuContraction {
  private:
   int declare(std::string name, ir::Type type, Index size) {
     return builder_.array({std::move(name), ir::Space::local, type, size, 2 * cache_line});
+  }
+
+  [[nodiscard]] bool is_packed() const { return blocking_.panels >= 0; }
+
+  [[nodiscard]] IndexExpr packed_at(const IndexExpr& panel, const IndexExpr& k) const {
+    const IndexExpr number = batch_ * ceil_div(sizes_[1], item_[1]) + origin_[1] / item_[1] + panel;
+    return (number * contraction_.k.size() + k_tile_ + k) * blocking_.item[1];
+  }
+
+  void prefetch_packed(const IndexExpr& panel, const IndexExpr& block) {
+    const Index panels = tile_[1] / item_[1], line = cache_line / size_of(type_);
+    const Index share =
+        ceil_div(ceil_div(blocking_.k * blocking_.item[1], line), tile_[0] / item_[0]);
+    const IndexExpr next = packed_at((panel + 1) % panels, (panel + 1) / panels * blocking_.k);
+    const IndexExpr number =
+        block * share + builder_.open_loop("line", share, {.driver_unrolls = 1});
+    builder_.prefetch({blocking_.panels, {next + number * line}, {}});
+    builder_.close();
   }
 
   IndexExpr open_k() {
@@ -139,7 +153,9 @@ class CpuContraction {
     builder_.close(2);
   }
 
-  void copy_panel(const IndexExpr& panel) {
+  void fill_panel(const IndexExpr& panel) {
+    panel_ = declare("panel_vectors", vector_, pitch_of(blocking_) * item_[1]);
+    if (transposes_panels()) return transpose_panel(panel);
     Indices vectors;
     for (Index at = 0; at < item_[1]; ++at) {
       vectors.push_back(index_below(builder_, sizes_[1], origin_[1] + panel * item_[1] + at, true));
@@ -230,6 +246,7 @@ class CpuContraction {
 
   // After a k-tile's last panel comes the next one's first.
   void prefetch_panel(const IndexExpr& panel, const IndexExpr& block) {
+    if (is_packed()) return prefetch_packed(panel, block);
     const Index panels = tile_[1] / item_[1], blocks = tile_[0] / item_[0];
     const IndexExpr vector = origin_[1] + (panel + 1) % panels * item_[1];
     const Index in_line = columns_.vectors.extents.back();
@@ -255,7 +272,11 @@ class CpuContraction {
     held.multiply(
         {blocking_.k, k_tile_, contraction_.k.size()},
         [&](At row, At k) { return builder_.element(rows_, row_element(block, row, k)); },
-        [&](At at, At k) { return builder_.element(panel_, k * item_[1] + at); });
+        [&](At at, At k) {
+          if (!is_packed()) return builder_.element(panel_, k * item_[1] + at);
+          return ir::load(vector_, ir::address(builder_.pointer(blocking_.panels),
+                                               packed_at(panel, k) + at * blocking_.lanes));
+        });
     const auto total = [&](At row, At at) {
       return sum_at(block * item_[0] + row, panel * item_[1] + at);
     };
@@ -348,6 +369,24 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
   blocking.splits = choose_splits(contraction, blocking,
                                   std::max(to_fill, ceil_div(k_tiles, most_k_tiles)), tunables);
   return blocking;
+}
+
+Nest pack_panels(const Contraction& contraction, Blocking& blocking, Context& context) {
+  const VectorAxis columns(contraction.factors[1].free, blocking.lanes);
+  const Index vectors = blocking.item[1] / blocking.lanes;
+  const Shape extents = {contraction.batch.size(), ceil_div(columns.size(), vectors),
+                         contraction.k.size(), vectors, blocking.lanes};
+  blocking.panels = context.add_scratch(contraction.type(), product(extents));
+  Nest nest{extents, std::vector<bool>(extents.size()), false, {}, {}, false};
+  const Indices loops = loop_indices(extents);
+  const IndexExpr vector = loops[1] * vectors + loops[3];
+  Indices point = contraction.point(1, loops[0], 0, loops[2]);
+  Guard exists = columns.place(vector, loops[4], point);
+  exists.require_within(vector, 0, columns.size());
+  const int value = Cloner(contraction.nest.body.values(), nest.body, point,
+                           exists)(contraction.factors[1].value);
+  nest.stores = {{{blocking.panels, {flatten(loops, extents)}, {}}, value}};
+  return nest;
 }
 
 Launch build_cpu_contraction(const Contraction& contraction, const Blocking& blocking, int partials,

@@ -178,6 +178,7 @@ BOOST_AUTO_TEST_CASE(gpu_form) {
 BOOST_AUTO_TEST_CASE(cpu_form) {
   check_under(matrix_products(), tiled(DeviceKind::cpu, small_tiles));
   check_under(convolutions(), tiled(DeviceKind::cpu));
+  check_under(matrix_products(), tiled(DeviceKind::cpu, small_tiles, {{"pack_columns", 1}}));
 }
 
 BOOST_AUTO_TEST_CASE(split_depth) {
@@ -227,6 +228,20 @@ BOOST_AUTO_TEST_CASE(constants_are_packed_once) {
   const detail::Module module = module_of(plan_for_one_device(detail::dataflow_of(graph)));
   BOOST_TEST(generate(module, {}, schedule, true).notes.empty());
   BOOST_TEST(generate(module, {.spare_bytes = 8192}, schedule, true).notes.size() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_cpu_packs_large_constants_if_there_is_room) {
+  const auto packs = [](Index spare_bytes) {
+    const auto formula = [](Graph& graph) {
+      return matmul(graph.variable("x", f32, {32, 256}),
+                    constant({256, 256}, std::vector<float>(std::size_t{256} * 256, 2)));
+    };
+    const detail::DeviceCode code =
+        code_for(formula, {}, {.kind = DeviceKind::cpu, .spare_bytes = spare_bytes});
+    return std::ranges::any_of(code.routines[0], &detail::Launch::runs_once);
+  };
+  BOOST_TEST(packs(1 << 30));
+  BOOST_TEST(!packs(1 << 20));
 }
 
 BOOST_AUTO_TEST_CASE(gathered_factors) {
