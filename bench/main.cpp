@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstdio>
 
 #include "bench/raw_device.hpp"
@@ -16,15 +17,18 @@ struct SuitePart {
   Cases (*cases)();
 };
 constexpr SuitePart suite_parts[] = {
-    {"core", core_cases},       {"memory", memory_cases},        {"memory", latency_cases},
-    {"memory", random_cases},   {"stencil", stencil_cases},      {"stencil", maxwell_cases},
-    {"contract", matmul_cases}, {"contract", convolution_cases}, {"lines", loop_cases},
-    {"lines", order_cases},     {"lines", fourier_cases},        {"gradients", gradient_cases},
-    {"solvers", solver_cases},  {"spellings", spelling_cases},   {"networks", network_cases},
+    {"core", core_cases},        {"memory", memory_cases},
+    {"memory", latency_cases},   {"memory", random_cases},
+    {"stencil", stencil_cases},  {"stencil", maxwell_cases},
+    {"contract", matmul_cases},  {"contract", convolution_cases},
+    {"lines", loop_cases},       {"lines", order_cases},
+    {"lines", fourier_cases},    {"gradients", gradient_cases},
+    {"solvers", solver_cases},   {"spellings", spelling_cases},
+    {"networks", network_cases}, {"networks", layer_product_cases},
 };
 
 struct Flags {
-  std::vector<std::string> suites, only;
+  std::vector<std::string> suites, only, choices;
   std::string graph_folder;
   Index device = -1, seed = 1;
   double scale = 1;
@@ -78,6 +82,20 @@ int chosen_device(const std::vector<tw::Device>& devices, const Flags& flags) {
   return static_cast<int>(index);
 }
 
+tw::Schedule chosen_schedule(const Flags& flags) {
+  tw::Schedule schedule;
+  for (const std::string& choice : flags.choices) {
+    const std::size_t equals = choice.find('=');
+    const char* const end = choice.data() + choice.size();
+    const auto [last, error] =
+        std::from_chars(choice.data() + (equals + 1), end, schedule.all[choice.substr(0, equals)]);
+    if (equals == std::string::npos || error != std::errc() || last != end)
+      throw tw::Error(
+          fmt::format("--choose {} is not PARAMETER=NUMBER, such as contraction=3", choice));
+  }
+  return schedule;
+}
+
 Record run_case(const Setup& setup, const Chosen& chosen) {
   Record record{.suite = chosen.suite, .name = chosen.which.name};
   try {
@@ -101,7 +119,7 @@ void run(const Flags& flags) {
   const int device = chosen_device(devices, flags);
   RawDevice raw_device(device, devices[device].name);
   Setup setup{{devices[device], flags.scale, flags.seed},
-              {.devices = {device}},
+              {.devices = {device}, .schedule = chosen_schedule(flags)},
               &raw_device,
               flags.graph_folder};
   Record unused;
@@ -147,6 +165,8 @@ int main(int argc, char** argv) {
         {"--device", &flags.device, "A number from `tilewright devices`; -1 is the first GPU"},
         {"--scale", &flags.scale, "Multiply the size of every case"},
         {"--seed", &flags.seed, "Of the data and of the random graphs"},
+        {"--choose", &flags.choices,
+         "PARAMETER=NUMBER of a schedule, for every kernel; may be repeated"},
         {"--save-graphs", &flags.graph_folder, "Write each case's graph file into this folder"},
         {"--json", &flags.json, "Print JSON, which peers.py reads; the table goes to stderr"}},
        [&] { bench::run(flags); }},

@@ -64,9 +64,12 @@ void multiply(Trial& trial, const Product& product) {
   };
   trial.record.unit = Unit::teraflops;
   trial.record.work = 2 * static_cast<double>(product.batch * gemm.m * gemm.n * gemm.k);
-  trial.peers_run("matmul", fmt::format(R"("a_transposed": {}, "b_transposed": {})",
-                                        gemm.a_transposed, gemm.b_transposed));
-  trial.measure(c, oracle, product.dtype == tw::f32 ? f32_rounding : 0x1p-6, 8);
+  if (product.dtype != tw::i8) {  // the peers' products of bytes would wrap
+    trial.peers_run("matmul", fmt::format(R"("a_transposed": {}, "b_transposed": {})",
+                                          gemm.a_transposed, gemm.b_transposed));
+  }
+  const bool is_narrow = product.dtype == tw::f16 || product.dtype == tw::bf16;
+  trial.measure(c, oracle, is_narrow ? 0x1p-6 : f32_rounding, 8);
   if (product.with_libraries) race_libraries(trial, gemm, a, b, oracle);
 }
 
@@ -89,7 +92,28 @@ Case awkward(const std::string& name, const Gemm& gemm, Index batch = 1) {
           }};
 }
 
+// Tokens by weights, which lie as PyTorch keeps them.
+Case layer_product(const std::string& name, const Shape& sides, tw::DType dtype = tw::f16) {
+  return {"products/" + name, [=](Trial& trial) {
+            const Shape size = trial.sized(sides, 3, {sides[0] / 8, sides[1] / 8, sides[2] / 8});
+            multiply(trial, {{size[0], size[1], size[2], false, true}, 1, dtype});
+          }};
+}
+
 }  // namespace
+
+Cases layer_product_cases() {
+  return {layer_product("f16-8192", {8192, 8192, 8192}),
+          layer_product("bf16-8192", {8192, 8192, 8192}, tw::bf16),
+          layer_product("f64-4096", {4096, 4096, 4096}, tw::f64),
+          layer_product("i8-4096", {4096, 4096, 4096}, tw::i8),
+          layer_product("bert-heads", {16384, 768, 768}),
+          layer_product("bert-up", {16384, 3072, 768}),
+          layer_product("bert-down", {16384, 768, 3072}),
+          layer_product("7b-heads", {2048, 4096, 4096}),
+          layer_product("7b-up", {2048, 11008, 4096}),
+          layer_product("7b-down", {2048, 4096, 11008})};
+}
 
 Cases matmul_cases() {
   return {square("matmul", {.with_libraries = true}),

@@ -26,6 +26,7 @@ Cases gradient_cases();
 Cases solver_cases();
 Cases spelling_cases();
 Cases network_cases();
+Cases layer_product_cases();
 
 // The Yee update in a metal box, which two suites run.
 void yee_case(Trial&, tw::DType, const Shape& cells, bool with_source);

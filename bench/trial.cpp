@@ -38,6 +38,7 @@ Tensor noise(const Shape& shape, tw::DType dtype, Index seed) {
   };
   if (dtype == tw::c64) return tw::make_complex(part(tw::f32, 0), part(tw::f32, 1));
   if (dtype == tw::c128) return tw::make_complex(part(tw::f64, 0), part(tw::f64, 1));
+  if (dtype == tw::i8) return tw::cast(part(tw::f32, 0) * 127, dtype);
   return tw::cast(part(dtype == tw::f64 ? tw::f64 : tw::f32, 0), dtype);
 }
 
@@ -99,6 +100,8 @@ tw::Engine& Trial::start(const tw::Program& main, const tw::Schedule& schedule) 
   }
   tw::Options options = setup_.options;
   options.schedule = schedule;
+  options.schedule.all.insert(setup_.options.schedule.all.begin(),
+                              setup_.options.schedule.all.end());
   engine_.emplace(graph, options).run("prepare");
   return engine();
 }
