@@ -141,6 +141,27 @@ class VectorProductJoiner {
     return true;
   }
 
+  // Such as the products for queries, keys and values, which share their vector.
+  bool move_beside_earlier(Tasks& tasks, std::size_t at) {
+    Nest* first = at > 0 ? small_vector_product(tasks, at - 1) : nullptr;
+    const Nest* second = small_vector_product(tasks, at);
+    if (!first || !second || first->extents != second->extents ||
+        !are_disjoint(first->written(), arrays_read_by(*second)) ||
+        !are_disjoint(second->written(), arrays_read_by(*first)) ||
+        !are_disjoint(second->written(), first->written()))
+      return false;
+    Nest joined = *first;
+    Cloner move(second->body.values(), joined.body, loop_indices(joined.extents));
+    for (const Store& store : second->stores)
+      joined.stores.push_back({move(store.access), move(store.value), store.once});
+    const Nest all_terms{{joined.extents[0], joined.extents[1] * std::ssize(joined.reductions())},
+                         joined.is_reduced};
+    if (!is_brief_reduction(all_terms) || !may_join(joined, *second)) return false;
+    recount(*second, -1);
+    replace(*first, std::move(joined));
+    return true;
+  }
+
   bool move_into_later(Tasks& tasks, std::size_t at) {
     const Nest* row = plain_nest(tasks, at);
     if (!row || row->is_reduced != std::vector{true} || row->written().size() != 1) return false;
@@ -165,9 +186,9 @@ class VectorProductJoiner {
 
  private:
   bool may_join(const Nest& joined, const Nest& later) {
-    constexpr std::size_t most_arrays = 48, most_values = 256;
+    constexpr std::size_t most_arrays = 48, most_values = 256, most_sums = 8;
     if (arrays_read_by(joined).size() + joined.written().size() > most_arrays ||
-        joined.live_values().size() > most_values)
+        joined.live_values().size() > most_values || joined.reductions().size() > most_sums)
       return false;
     Tunables tunables = context_.tunables_for(later.written());
     return tunables.choose("fuse", tunables.given("follow_tiles") == 1 ? 0 : 1, {0}) != 0;
@@ -226,7 +247,8 @@ void join_vector_products(std::vector<Tasks>& routines, const Module& module, Co
   VectorProductJoiner joiner(routines, module, context);
   for (Tasks& tasks : routines) {
     for (const auto move :
-         {&VectorProductJoiner::move_into_earlier, &VectorProductJoiner::move_into_later}) {
+         {&VectorProductJoiner::move_into_earlier, &VectorProductJoiner::move_beside_earlier,
+          &VectorProductJoiner::move_into_later}) {
       for (std::size_t at = 0; at < tasks.size();) {
         if ((joiner.*move)(tasks, at)) {
           tasks.erase(tasks.begin() + static_cast<Index>(at));

@@ -10,7 +10,7 @@ void store_sums_rounded(const std::vector<Tasks>&, const Module&, Context&);
 
 // On a GPU, a small product of a vector and a matrix takes no longer than a launch. So each of its
 // groups normalises the vector for itself, and it stores what follows from parts of its result,
-// such as a cache's new keys and values.
+// such as a cache's new keys and values. Neighbours of one size share a launch.
 void join_vector_products(std::vector<Tasks>&, const Module&, Context&);
 
 }  // namespace tilewright::detail

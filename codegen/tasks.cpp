@@ -176,8 +176,9 @@ std::vector<Tasks> fuse_routines(const Module& module, Context& context,
   }
   std::vector<bool> is_read = module.is_visible;
   is_read.resize(context.arrays.size());
-  drop_unread_stores(routines, std::move(is_read));
+  drop_unread_stores(routines, is_read);
   join_vector_products(routines, module, context);
+  drop_unread_stores(routines, std::move(is_read));
   store_sums_rounded(routines, module, context);
   return routines;
 }

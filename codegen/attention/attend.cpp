@@ -73,6 +73,8 @@ AttentionForm choose_form(const Attention& attention, const Context& context, Tu
       tensor_type_of(attention, context.arrays) && fits(false))
     last = device.has_warpgroups() && fits(true) ? on_warpgroups : on_tensor_cores;
   AttentionForm usual = std::min(last, last_default_form);
+  // A warpgroup takes 64 queries at a time.
+  if (attention.queries.size() <= 32) usual = std::min(usual, on_tensor_cores);
   if (usual == portable && !fuses_by_default(attention, context)) usual = in_parts;
   const Index form = tunables.choose("attention", usual,
                                      {last, std::min(last, on_tensor_cores), portable, in_parts});

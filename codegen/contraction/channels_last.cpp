@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace tilewright::detail {
 namespace {
 
 constexpr Index channel_run = 8;
+constexpr Index products_to_a_copy = 1 << 27;  // fewer take less time than its launch
+constexpr Index least_uses = 64;               // of each element that is copied
 
 // A product in which one factor, the filters, has one free loop, and the other several.
 struct Convolution {
@@ -72,27 +75,38 @@ class ChannelFinder {
     if (window == values.end()) return;
     const Access& image = stage.body[*window].access;
     const int axis = axis_along(image, convolution->channels[0]);
-    if (axis < 0 || axes.contains(image.buffer)) return;
+    const Buffer& array = module_.arrays[image.buffer];
+    if (axis < 0 || axis + 1 == std::ssize(array.shape) || axes.contains(image.buffer) ||
+        kind_of(array.dtype) == Kind::complex)
+      return;
     const bool has_tensor_cores =
         context.device.kind == DeviceKind::gpu && context.device.compute_capability >= 80 &&
         narrow_type(stage.body, {convolution->image, convolution->filters}, module_.arrays);
-    Tunables tunables = context.tunables_for({image.buffer});
+    Tunables tunables = context.tunables_for({stage.store.buffer});
     if (!has_tensor_cores && !tunables.given("channels_last")) return;
-    if (tunables.choose("channels_last", 1) == 0) return;
+    const bool pays =
+        !is_fixed_[image.buffer] ||
+        product(stage.extents) >= std::max(products_to_a_copy, least_uses * product(array.shape));
+    if (tunables.choose("channels_last", pays ? 1 : 0, {0, 1}) == 0) return;
+    if (is_fixed_[image.buffer]) {
+      copies[&stage] = {*window, axis};
+      return;
+    }
     axes[image.buffer] = axis;
     for (std::vector<int> pending = {image.buffer}; !pending.empty();) {
-      const int array = pending.back();
+      const int from = pending.back();
       pending.pop_back();
-      for (const Stage* user : users_[array]) spread(*user, array, pending);
+      for (const Stage* user : users_[from]) spread(*user, from, pending);
     }
   }
 
   std::map<int, int> axes;  // [array]: that of its channels
+  // [convolution]: the load and the axis of an image that must keep its order, and so is copied.
+  std::map<const Stage*, std::pair<int, int>> copies;
 
  private:
-  // -1 if there is none, or it cannot be moved.
+  // -1 if there is none.
   [[nodiscard]] int axis_along(const Access& access, int loop) const {
-    if (access.buffer < 0 || is_fixed_[access.buffer]) return -1;
     for (int axis = 0; axis < std::ssize(access.index); ++axis) {
       if (is_along(access.index[axis], loop) &&
           module_.arrays[access.buffer].shape[axis] % channel_run == 0)
@@ -114,7 +128,7 @@ class ChannelFinder {
     for (const int loop : loops) {
       for_each_access(stage, [&](const Access& access) {
         const int axis = axis_along(access, loop);
-        if (axis >= 0 && axes.try_emplace(access.buffer, axis).second)
+        if (axis >= 0 && !is_fixed_[access.buffer] && axes.try_emplace(access.buffer, axis).second)
           pending.push_back(access.buffer);
       });
     }
@@ -130,6 +144,27 @@ void move_last(Axes& axes, int axis) {
   std::rotate(axes.begin() + axis, axes.begin() + axis + 1, axes.end());
 }
 
+// Sends the load to a new array, and gives the stage that fills that.
+Stage copy_with_axis_last(Value& load, int axis, Module& module) {
+  const Shape shape = module.arrays[load.access.buffer].shape;
+  Buffer copy{"%" + std::to_string(module.arrays.size()), module.arrays[load.access.buffer].dtype,
+              shape, nullptr};
+  Stage stage{.extents = shape,
+              .parallel = static_cast<int>(shape.size()),
+              .body = {{.op = Op::load,
+                        .type = load.type,
+                        .access = {load.access.buffer, loop_indices(shape), {}}}},
+              .store = {static_cast<int>(module.arrays.size()), loop_indices(shape), {}},
+              .results = {0}};
+  load.access.buffer = stage.store.buffer;
+  move_last(copy.shape, axis);
+  move_last(stage.store.index, axis);
+  move_last(load.access.index, axis);
+  module.arrays.push_back(std::move(copy));
+  module.is_visible.push_back(false);
+  return stage;
+}
+
 }  // namespace
 
 std::optional<Module> with_channels_last(const Module& module, Context& context) {
@@ -137,15 +172,21 @@ std::optional<Module> with_channels_last(const Module& module, Context& context)
   for (const std::vector<Stage>& routine : module.routines) {
     for (const Stage& stage : routine) finder.start_at(stage, context);
   }
-  if (finder.axes.empty()) return std::nullopt;
+  if (finder.axes.empty() && finder.copies.empty()) return std::nullopt;
   Module turned = module;
   for (const auto& [array, axis] : finder.axes) move_last(turned.arrays[array].shape, axis);
-  for (std::vector<Stage>& routine : turned.routines) {
-    for (Stage& stage : routine) {
+  for (std::size_t routine = 0; routine < module.routines.size(); ++routine) {
+    std::vector<Stage>& stages = turned.routines[routine] = {};
+    for (const Stage& given : module.routines[routine]) {
+      Stage stage = given;
       for_each_access(stage, [&](Access& access) {
         const auto found = finder.axes.find(access.buffer);
         if (found != finder.axes.end()) move_last(access.index, found->second);
       });
+      if (const auto copy = finder.copies.find(&given); copy != finder.copies.end())
+        stages.push_back(
+            copy_with_axis_last(stage.body[copy->second.first], copy->second.second, turned));
+      stages.push_back(std::move(stage));
     }
   }
   context.arrays = turned.arrays;

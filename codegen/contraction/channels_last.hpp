@@ -1,5 +1,6 @@
 // Tensor cores take their factors in aligned runs of 16 bytes. A window over an image has such runs
-// only along its channels, so temporaries around a convolution keep those innermost.
+// only along its channels, so temporaries around a convolution keep those innermost. A variable is
+// copied.
 #pragma once
 
 #include <optional>

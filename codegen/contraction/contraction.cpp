@@ -86,6 +86,12 @@ bool is_aligned_run(const std::vector<Access>& chunk) {
   return first % length == IndexExpr(0);
 }
 
+bool is_exact_in(DType type, const Scalar& number) {
+  std::array<std::byte, 8> bytes{};
+  store_scalar(number, type, bytes.data());
+  return load_scalar(type, bytes.data()).real == number.real;
+}
+
 }  // namespace
 
 void Axis::place(const IndexExpr& position, Indices& point) const {
@@ -188,11 +194,12 @@ std::optional<DType> narrow_type(const std::vector<Value>& values, std::array<in
     std::vector<bool> fits;
     for (const Value& value : values) {
       const auto [a, b, c] = value.operands;
-      fits.push_back(value.op == (narrow == f16 ? Op::round_f16 : Op::round_bf16) ||
-                     (value.op == Op::load && arrays[value.access.buffer].dtype == narrow) ||
-                     (value.op == Op::literal && value.type == f32 && value.literal.real == 0) ||
-                     (value.op == Op::select && fits[b] && fits[c]) ||
-                     ((value.op == Op::minimum || value.op == Op::maximum) && fits[a] && fits[b]));
+      fits.push_back(
+          value.op == (narrow == f16 ? Op::round_f16 : Op::round_bf16) ||
+          (value.op == Op::load && arrays[value.access.buffer].dtype == narrow) ||
+          (value.op == Op::literal && value.type == f32 && is_exact_in(narrow, value.literal)) ||
+          (value.op == Op::select && fits[b] && fits[c]) ||
+          ((value.op == Op::minimum || value.op == Op::maximum) && fits[a] && fits[b]));
     }
     if (fits[factors[0]] && fits[factors[1]]) return narrow;
   }

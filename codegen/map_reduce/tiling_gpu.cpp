@@ -91,7 +91,7 @@ void Tiler::tile_reduction(Index group) {
     const Index across =
         std::max({context_.device.gpu.sector_bytes / (width * element_bytes(along_)),
                   parallel.count() / context_.device.compute_units, Index{1}});
-    team = group / std::min({floor_power(across), ceil_power(parallel.count()), group});
+    team = group / std::min({floor_power(across), Index{32}, ceil_power(parallel.count()), group});
     team = std::min(team, ceil_power(reduced.count()));
   } else if (parallel.count() < context_.device.compute_units * groups_to_a_unit * group &&
              reduced.count() >= 32) {

@@ -107,11 +107,12 @@ std::string matrix_multiplier(DType factor, Type sums, Prelude& prelude) {
   });
 }
 
+// It is volatile so as to stay before the fence of a wgmma that reads the pair.
 std::string pair_narrower(DType type, Prelude& prelude) {
   return prelude.need(fmt::format("pair_of_{}", name_of(type)), [&] {
     return fmt::format(R"(uint pair_of_{0}(float low, float high) {{
   uint pair;
-  asm("cvt.rn.{0}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  asm volatile("cvt.rn.{0}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }}
 )",

@@ -40,7 +40,11 @@ struct DecodingStep : RandomInputs {
       steps.push_back(assign(cache, scatter(cache, position, part == 1 ? entry : entry * 2, 1)));
     }
     steps.push_back(assign(input(dtype, {each}), cumsum(all.slice(0, {0, each}), 0) / 8));
-    if (dice.one_in(3)) steps.push_back(assign(input(dtype, {11}), projected(11)));
+    if (dice.one_in(2)) {
+      const Index columns = dice.pick({Index{11}, 3 * each});
+      steps.insert(steps.begin() + dice.pick({0, 2, 3}),
+                   assign(input(dtype, {columns}), projected(columns)));
+    }
     graph.add_program("main", sequence(steps));
     tolerance = dtype == f32 ? 1e-5 : 8e-3;
     position_name = position.name();
@@ -55,7 +59,8 @@ struct ResidualBlock : RandomInputs {
     const Index channels = dice.pick({8, 16}), groups = dice.pick<Index>({1, 1, 2, channels});
     const auto bounded = [](const Tensor& y) { return maximum(minimum(y, 2), -2); };
     const Tensor image = input(f32, {2, 3, dice.between(4, 7), dice.between(4, 7)});
-    const Tensor x = bounded(conv2d(image, input(f32, {channels, 3, 1, 1})));
+    Tensor x = bounded(conv2d(image, input(f32, {channels, 3, 1, 1})));
+    if (dice.one_in(3)) x = input(f32, x.shape());
     const Tensor filters = input(f32, {channels, channels, 3, 3});
     const Conv same{.padding = {1, 1}};
     Tensor y = bounded(conv2d(x, filters, same) + input(f32, {channels, 1, 1}));

@@ -87,6 +87,22 @@ void check_random_convolutions(GpuRunner runner, Index seed) {
   BOOST_TEST(run.took("contraction", 2 + seed % 2));
 }
 
+// The image is a variable, and so is copied. The gradient of the filters sums along the batch.
+void check_convolution_of_variables(GpuRunner runner, Index seed) {
+  RandomInputs test(seed);
+  Dice& dice = test.dice;
+  const Conv conv{.stride = {seed % 3 == 1 ? 1 : dice.between(1, 2), 1},
+                  .padding = {dice.below(2), 1}};
+  const Tensor x = test.input(f16, {8, dice.pick({8, 16}), dice.between(4, 7), dice.between(4, 7)});
+  const Tensor w = test.input(f16, {dice.pick({8, 24}), x.shape()[1], 3, 3});
+  const Tensor y = conv2d(x, w, conv), dy = test.input(f16, y.shape());
+  test.finish(seed % 3 == 0   ? y
+              : seed % 3 == 1 ? conv2d_input_grad(dy, w, x.shape(), conv)
+                              : conv2d_weight_grad(dy, x, w.shape(), conv));
+  const Schedule schedule{.all = {{"contraction", 3}, {"channels_last", 1}}};
+  BOOST_TEST(test.check(runner, schedule).took("contraction", 3));
+}
+
 // A run that is one element four times must not be copied as four neighbours.
 void check_repeated_columns(GpuRunner runner) {
   RandomInputs test(1);
@@ -116,6 +132,7 @@ BOOST_AUTO_TEST_CASE(random_products, *needs_nvidia_gpu(90, 90)) {
 
 BOOST_AUTO_TEST_CASE(random_convolutions, *needs_nvidia_gpu(90, 90)) {
   for_each_seed(4, [](Index seed) { check_random_convolutions(run_on_opencl, seed); });
+  for_each_seed(3, [](Index seed) { check_convolution_of_variables(run_on_opencl, seed); });
 }
 
 // Too large for the reference, so the portable form is the judge.
@@ -162,6 +179,7 @@ BOOST_AUTO_TEST_CASE(random_products_on_the_model) {
 
 BOOST_AUTO_TEST_CASE(random_convolutions_on_the_model) {
   for_each_seed(1, [](Index seed) { check_random_convolutions(run_on_model, seed); });
+  for_each_seed(2, [](Index seed) { check_convolution_of_variables(run_on_model, seed); });
 }
 
 BOOST_AUTO_TEST_CASE(products_keep_their_sums_in_registers) {
