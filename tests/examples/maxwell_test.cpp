@@ -8,6 +8,7 @@
 #include "examples/maxwell/solvers/fdfd.hpp"
 #include "examples/maxwell/solvers/fdtd.hpp"
 #include "tests/examples/maxwell_support.hpp"
+#include "tests/support/dice.hpp"
 
 namespace tilewright::testing {
 namespace {
@@ -156,6 +157,33 @@ BOOST_AUTO_TEST_CASE(a_sphere_across_a_periodic_wall_keeps_its_volume) {
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(maxwell_tools)
+
+BOOST_AUTO_TEST_CASE(scenes_that_differ_in_numbers_and_positions_have_the_same_kernels) {
+  Dice dice(5);
+  const auto source_of = [&] {
+    const auto number = [&](double least, double most) {
+      return least + (most - least) * static_cast<double>(dice.below(17)) / 16;
+    };
+    const auto point = [&] {
+      return fmt::format("[{}, {}, {}]", number(1, 2), number(1, 2), number(0, 2));
+    };
+    const maxwell::Scene scene = scene_of(fmt::format(
+        R"({{"version": 1, "cells": [40, 36, 32], "cell_size": 0.1, "walls": ["pml", "metal", "periodic"],
+        "pml_cells": 6, "background": {{"permittivity": {}}}, "steps": 9,
+        "objects": [{{"shape": "sphere", "center": {}, "radius": {}, "permittivity": {}}}],
+        "sources": [{{"component": "ez", "center": {}, "frequency": {}, "amplitude": {}}},
+                    {{"component": "hx", "center": {}, "size": [0.5, 0, 0], "frequency": 1}}],
+        "probes": [{{"name": "p", "component": "hy", "center": {}}}],
+        "monitors": [{{"name": "m", "center": {}, "size": [0, 1, 1], "frequencies": [{}]}}]}})",
+        number(1, 2), point(), number(0.3, 0.6), number(3, 4), point(), number(0.5, 1),
+        number(1, 9), point(), point(), point(), number(0.5, 1)));
+    Graph graph;
+    const maxwell::FdtdGraph fdtd(graph, scene, f32, maxwell::Parameters::Kind::variables);
+    return opencl_source(graph);
+  };
+  const std::string first = source_of();
+  for (int other = 0; other < 6; ++other) BOOST_TEST((source_of() == first));
+}
 
 BOOST_AUTO_TEST_CASE(a_restart_on_any_backend_ends_with_the_same_bits) {
   const Scratch folder;

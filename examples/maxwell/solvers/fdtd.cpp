@@ -22,15 +22,21 @@ std::vector<Index> measured_samples(Index last) {
   return samples;
 }
 
+Parameters::Kind parameters_for(const tw::Options& options) {
+  const bool is_one_device = options.backend == tw::Backend::opencl && options.ranks.size() == 1 &&
+                             options.devices.size() <= 1;
+  return is_one_device ? Parameters::Kind::variables : Parameters::Kind::constants;
+}
+
 }  // namespace
 
 Fdtd::Fdtd(const Scene& scene, tw::DType real, tw::Graph graph, const tw::Options& options)
     : scene_(scene),
       writes_files_(options.ranks.rank() == 0),
       sample_period_(sample_period(scene)),
-      graph_(graph, scene, real),
+      graph_(graph, scene, real, parameters_for(options)),
       engine_(graph, options) {
-  graph_.write_materials(engine_);
+  graph_.write_scene(engine_);
   if (!scene.monitors.empty())
     history_.resize(history_rows * graph_.intensities.size(), unmeasured);
 }

@@ -1,10 +1,11 @@
 // The FDTD update as a graph.
 #pragma once
 
+#include <array>
 #include <utility>
 #include <vector>
 
-#include "examples/maxwell/scene/scene.hpp"
+#include "examples/maxwell/solvers/parameters.hpp"
 
 namespace maxwell {
 
@@ -14,14 +15,16 @@ class FdtdGraph {
  public:
   static constexpr Index window = 128;  // the steps that `waveforms` and `probes` hold
 
-  FdtdGraph(tw::Graph&, const Scene&, tw::DType real);
-  void write_materials(tw::Engine&) const;
+  FdtdGraph(tw::Graph&, const Scene&, tw::DType real,
+            Parameters::Kind = Parameters::Kind::constants);
+  void write_scene(tw::Engine&) const;  // its materials and parameters
 
   // The mean of ε|E|² + μ|H|² over the last three axes, with the background's ε and μ.
   [[nodiscard]] Tensor intensity(const Fields&) const;
 
   struct Transform {
     Fields sums;     // [frequency, x, y, z]
+    Fields padded;   // the same, with room for the monitor at any position. The rest is zero
     Tensor weights;  // [field, frequency], of the next sample
     Tensor factors;  // [field, 2, frequency], of a sum and its conjugate in what is measured
   };
@@ -44,7 +47,7 @@ class FdtdGraph {
   std::vector<Tap> taps;
   Tensor intensities;                 // of each monitor in turn, at each of its frequencies
   std::vector<Transform> transforms;  // [monitor]
-  std::vector<Tensor> state;          // the variables that a checkpoint needs
+  std::vector<Tensor> state;          // the variables, or parts of them, that a checkpoint needs
   std::vector<Slab> slabs;
   tw::Program step;
 
@@ -52,12 +55,19 @@ class FdtdGraph {
   tw::Program update(tw::Graph&, Field);
   Tensor absorbed(tw::Graph&, Component, const Tensor& difference, int axis,
                   std::vector<std::pair<Tensor, Tensor>>& memories);
+  tw::Program drive(tw::Graph&, Field);
+  tw::Program drive_points(tw::Graph&, const Source&, const Tensor& current);
+  std::vector<Tensor> probed_patches();
+  std::vector<Tensor> probed_points(tw::Graph&);
+  Fields kept_fields(tw::Graph&, const Monitor&);
   tw::Program record_probes(tw::Graph&);
   tw::Program sample(tw::Graph&);
   tw::Program measure(tw::Graph&);
 
   Scene scene_;
   tw::DType real_;
+  Parameters parameters_;
+  std::array<Tensor, 2> background_;  // [field]: ε and μ
   Fields coefficients_;  // dt / (ε dx) and dt / (μ dx): variables where the material varies
 };
 
