@@ -1,6 +1,7 @@
 // Guards cost a CPU more than the arithmetic that they protect, and they fail only at the edges. So
-// a loop runs twice: with them for its ends, and without them for its middle. With many guards it
-// has a third copy for the rows at an edge, and the ends of other rows only mask their lanes.
+// a loop runs twice: with them for its ends, and without them for its middle. One with many guards
+// has a third copy for the rows at an edge, and the ends of other rows only mask their lanes. A
+// kernel of several such loops would compile too slowly, so there each must ask for it.
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -38,7 +39,8 @@ bool seldom_holds(const Guard& guard) {
 // What the middle of a loop takes for granted.
 class Assumptions {
  public:
-  Assumptions(const Stmt& loop, const Kernel& kernel) : loop_(*loop.as<Loop>()), kernel_(kernel) {
+  Assumptions(const Stmt& loop, const Kernel& kernel, bool is_only_loop)
+      : loop_(*loop.as<Loop>()), kernel_(kernel) {
     for_each_stmt(loop.body, [&](const Stmt& stmt) {
       if (const auto* let = stmt.as<Let>()) inner_.insert(let->variable);
       if (const auto* nested = stmt.as<Loop>()) inner_.insert(nested->counter);
@@ -52,7 +54,7 @@ class Assumptions {
       if (is_invariant(condition)) of_row_.require(condition);
     }
     constexpr std::size_t many_guards = 8;
-    sets_rows_apart_ = guards.size() >= many_guards;
+    sets_rows_apart_ = loop_.peels_rows || (is_only_loop && guards.size() >= many_guards);
     if (!sets_rows_apart_) return;
     for_each_node(loop.body, [&](const ExprNode& node) {
       if (const std::optional<Guard> safe = whole_vectors_exist(node)) of_row_.require(*safe);
@@ -214,13 +216,13 @@ void peel(Stmt loop, const Assumptions& usual, Kernel& kernel, Block& into) {
                   {std::move(ends), std::move(middle)}});
 }
 
-void peel_in(Block& block, Kernel& kernel) {
-  for (Stmt& stmt : block) peel_in(stmt.body, kernel);
+void peel_in(Block& block, Kernel& kernel, bool is_only_loop) {
+  for (Stmt& stmt : block) peel_in(stmt.body, kernel, is_only_loop);
   if (std::ranges::none_of(block, &Stmt::as<Loop>)) return;
   for (Stmt& stmt : std::exchange(block, {})) {
     if (auto* loop = std::get_if<Loop>(&stmt.action);
         loop && std::exchange(loop->is_peeled, false)) {
-      if (const Assumptions usual(stmt, kernel); usual.are_useful()) {
+      if (const Assumptions usual(stmt, kernel, is_only_loop); usual.are_useful()) {
         peel(std::move(stmt), usual, kernel, block);
         continue;
       }
@@ -231,6 +233,12 @@ void peel_in(Block& block, Kernel& kernel) {
 
 }  // namespace
 
-void peel_loops(Kernel& kernel) { peel_in(kernel.body, kernel); }
+void peel_loops(Kernel& kernel) {
+  int loops = 0;
+  for_each_stmt(kernel.body, [&](const Stmt& stmt) {
+    if (stmt.as<Loop>() && stmt.as<Loop>()->is_peeled) ++loops;
+  });
+  if (loops > 0) peel_in(kernel.body, kernel, loops == 1);
+}
 
 }  // namespace tilewright::detail::ir

@@ -25,7 +25,13 @@ std::string lane_loader(Type vector, Prelude& prelude) {
                                           : "long";
     return fmt::format(
         R"(__attribute__((noinline))
-{0}{1} gather_{0}{1}(global const {0}* p, long at, long stride, long begin, long end) {{
+{0}{1} gather_{0}{1}(global const {0}* p, long at, long stride, long begin, long end, long size) {{
+  const {5}{1} lane = ({5}{1})({6});
+  const {5} from = begin > 0 ? begin : 0, to = end < {1} ? end : {1};
+  const {5}{1} wanted = lane >= from && lane < to;
+  if (stride == 0 && begin < end) return wanted ? ({0}{1})(p[at]) : ({0}{1})(0);
+  if (stride == 1 && at >= 0 && at + {1} <= size)
+    return wanted ? ((global const {2}*)(p + at))->lanes : ({0}{1})(0);
   {0}{1} x = 0;
 #pragma nounroll
   for (long k = max(begin, 0L); k < min(end, {1}L); ++k) (({0}*)&x)[k] = p[at + k * stride];
@@ -34,14 +40,8 @@ std::string lane_loader(Type vector, Prelude& prelude) {
 __attribute__((always_inline))
 {0}{1} load_{0}{1}(global const {0}* p, long at, long stride, long begin, long end, long size) {{
   if (begin >= {1} || end <= 0) return ({0}{1})(0);
+  if (begin > 0 || end < {1}) return gather_{0}{1}(p, at, stride, begin, end, size);
   global const {2}* first = (global const {2}*)(p + at);
-  if (begin > 0 || end < {1}) {{
-    if (stride == 0 ? begin >= end : stride != 1 || size < {1} || (ulong)at > (ulong)(size - {1}))
-      return gather_{0}{1}(p, at, stride, begin, end);
-    const {5}{1} lane = ({5}{1})({6});
-    const {5} from = begin > 0 ? begin : 0, to = end < {1} ? end : {1};
-    return (lane >= from && lane < to) ? (stride == 0 ? ({0}{1})(p[at]) : first->lanes) : ({0}{1})(0);
-  }}
   if (stride == 1) return first->lanes;
   if (stride == -1) return ((global const {2}*)(p + (at + 1 - {1})))->lanes.s{4};
   if (stride == 2) {{

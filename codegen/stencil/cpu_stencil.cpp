@@ -89,11 +89,45 @@ Index pitch_of(const StencilTile& shape, const Reach& halo) {
   return (shape.columns + columns.max - columns.min) * shape.width;
 }
 
+// The ops and taps that a field takes away from the edges, where its choices by position are made.
+double work_in_the_middle(const Field& field, const Box& window) {
+  const auto middle = [&](const Atom& leaf) {
+    return leaf.kind == Atom::Kind::loop ? window.extents()[leaf.id] / 2 : 0;
+  };
+  std::vector<bool> is_needed(field.body.size());
+  is_needed[field.result] = true;
+  double work = 0;
+  for (int at = field.body.size(); at-- > 0;) {
+    const Value& value = field.body[at];
+    if (!is_needed[at]) continue;
+    if (const Guard* test = position_test(field, value)) {
+      is_needed[value.operands[test->rewrite(middle).always() ? 1 : 2]] = true;
+    } else {
+      for_each_input(value, [&](int input) { is_needed[input] = true; });
+      work += cost_of(value) + (value.op == Op::tap ? 1 : 0);
+    }
+  }
+  return work;
+}
+
+double work_anywhere(const Field& field) {
+  auto work = static_cast<double>(field.taps.size()) + (field.is_zero_outside ? 1 : 0);
+  for (const Value& value : field.body.values()) work += cost_of(value);
+  return work;
+}
+
+// As with ghost cells that have been resolved. Its rows then get a copy for each kind of edge.
+bool has_costly_edges(const Field& field, const Box& window) {
+  constexpr double worth_a_copy = 40;
+  return work_anywhere(field) > 2 * work_in_the_middle(field, window) + worth_a_copy;
+}
+
 class CpuStencil : StencilKernel {
  public:
   CpuStencil(const StencilPart& part, const StencilTile& shape,
              const std::map<int, int>& destinations, const Context& context)
       : StencilKernel(part, shape, destinations, context),
+        window_(part.pipeline.window),
         rings_(part.pipeline),
         timing_(rings_.timing) {}
 
@@ -132,8 +166,10 @@ class CpuStencil : StencilKernel {
     }
     builder_.open(ir::condition(is_due));
     const Bounds columns = halo_columns(reach, shape_.width);
+    const bool peels_rows = std::ranges::any_of(
+        members, [&](int field) { return has_costly_edges(fields_[field], window_); });
     column_ = builder_.open_loop("column", shape_.columns + columns.max - columns.min,
-                                 {.is_peeled = true}) +
+                                 {.is_peeled = true, .peels_rows = peels_rows}) +
               columns.min;
     write_fields(members, depth);
     prefetch_rows(depth);
@@ -230,6 +266,7 @@ class CpuStencil : StencilKernel {
     return ir::address(ring, at);
   }
 
+  Box window_;
   Rings rings_;
   const Timing& timing_;
   IndexExpr lane_, time_, turn_, row_, column_;
@@ -246,27 +283,6 @@ Index ring_bytes(const Pipeline& pipeline, const Rings& rings, const StencilTile
   return bytes;
 }
 
-// The ops and taps that a field takes away from the edges, where its choices by position are made.
-double work_in_the_middle(const Field& field, const Box& window) {
-  const auto middle = [&](const Atom& leaf) {
-    return leaf.kind == Atom::Kind::loop ? window.extents()[leaf.id] / 2 : 0;
-  };
-  std::vector<bool> is_needed(field.body.size());
-  is_needed[field.result] = true;
-  double work = 0;
-  for (int at = field.body.size(); at-- > 0;) {
-    const Value& value = field.body[at];
-    if (!is_needed[at]) continue;
-    if (const Guard* test = position_test(field, value)) {
-      is_needed[value.operands[test->rewrite(middle).always() ? 1 : 2]] = true;
-    } else {
-      for_each_input(value, [&](int input) { is_needed[input] = true; });
-      work += cost_of(value) + (value.op == Op::tap ? 1 : 0);
-    }
-  }
-  return work;
-}
-
 }  // namespace
 
 std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWishes& wishes,
@@ -276,7 +292,10 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
   const Timing& timing = rings.timing;
   const Shape extents = part.region.extents();
   double work = 0;
-  for (const Field& field : pipeline.fields) work += work_in_the_middle(field, pipeline.window);
+  for (const Field& field : pipeline.fields) {
+    work += has_costly_edges(field, pipeline.window) ? work_in_the_middle(field, pipeline.window)
+                                                     : work_anywhere(field);
+  }
 
   // A run may pass the end of the grid, but not into another kernel's region.
   StencilTile shape{.width = can_use_lanes(pipeline) ? wishes.width.value_or(16) : 1};
