@@ -144,23 +144,20 @@ void move_last(Axes& axes, int axis) {
   std::rotate(axes.begin() + axis, axes.begin() + axis + 1, axes.end());
 }
 
-// Sends the load to a new array, and gives the stage that fills that.
-Stage copy_with_axis_last(Value& load, int axis, Module& module) {
-  const Shape shape = module.arrays[load.access.buffer].shape;
-  Buffer copy{"%" + std::to_string(module.arrays.size()), module.arrays[load.access.buffer].dtype,
-              shape, nullptr};
+// Adds an array, and gives the stage that fills it.
+Stage copy_with_axis_last(int array, int axis, Module& module) {
+  const DType dtype = module.arrays[array].dtype;
+  Shape shape = module.arrays[array].shape;
+  const Value load{
+      .op = Op::load, .type = register_type(dtype), .access = {array, loop_indices(shape), {}}};
   Stage stage{.extents = shape,
               .parallel = static_cast<int>(shape.size()),
-              .body = {{.op = Op::load,
-                        .type = load.type,
-                        .access = {load.access.buffer, loop_indices(shape), {}}}},
-              .store = {static_cast<int>(module.arrays.size()), loop_indices(shape), {}},
+              .body = {load},
+              .store = {static_cast<int>(module.arrays.size()), load.access.index, {}},
               .results = {0}};
-  load.access.buffer = stage.store.buffer;
-  move_last(copy.shape, axis);
+  move_last(shape, axis);
   move_last(stage.store.index, axis);
-  move_last(load.access.index, axis);
-  module.arrays.push_back(std::move(copy));
+  module.arrays.push_back({"%" + std::to_string(module.arrays.size()), dtype, shape, nullptr});
   module.is_visible.push_back(false);
   return stage;
 }
@@ -177,15 +174,23 @@ std::optional<Module> with_channels_last(const Module& module, Context& context)
   for (const auto& [array, axis] : finder.axes) move_last(turned.arrays[array].shape, axis);
   for (std::size_t routine = 0; routine < module.routines.size(); ++routine) {
     std::vector<Stage>& stages = turned.routines[routine] = {};
+    std::map<std::pair<int, int>, int> current;  // [array, axis]: its copy
     for (const Stage& given : module.routines[routine]) {
       Stage stage = given;
       for_each_access(stage, [&](Access& access) {
         const auto found = finder.axes.find(access.buffer);
         if (found != finder.axes.end()) move_last(access.index, found->second);
       });
-      if (const auto copy = finder.copies.find(&given); copy != finder.copies.end())
-        stages.push_back(
-            copy_with_axis_last(stage.body[copy->second.first], copy->second.second, turned));
+      if (const auto wanted = finder.copies.find(&given); wanted != finder.copies.end()) {
+        const auto [load, axis] = wanted->second;
+        Access& image = stage.body[load].access;
+        const auto [copy, is_new] = current.try_emplace({image.buffer, axis}, turned.arrays.size());
+        if (is_new) stages.push_back(copy_with_axis_last(image.buffer, axis, turned));
+        image.buffer = copy->second;
+        move_last(image.index, axis);
+      }
+      std::erase_if(current,
+                    [&](const auto& copy) { return copy.first.first == stage.store.buffer; });
       stages.push_back(std::move(stage));
     }
   }

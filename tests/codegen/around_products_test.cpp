@@ -127,6 +127,20 @@ BOOST_AUTO_TEST_CASE(random_blocks_with_channels_last) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_variable_is_copied_again_once_it_has_changed) {
+  RandomInputs test(1);
+  const Tensor x = test.input(f32, {2, 8, 4, 5}), y = test.input(f32, x.shape());
+  const auto blurred = [&] {
+    return conv2d(x, test.input(f32, {8, 8, 3, 3}), {.padding = {1, 1}});
+  };
+  test.graph.add_program("main", sequence({assign(y, blurred() - blurred()),
+                                           assign(x, minimum(y, 3)), assign(y, blurred())}));
+  const Schedule schedule{.all = {{"channels_last", 1}}};
+  test.check(run_on_opencl, schedule);
+  const std::vector<detail::Buffer> arrays = hopper_code(test.graph, schedule).arrays;
+  BOOST_TEST(std::ranges::count(arrays, Shape{2, 4, 5, 8}, &detail::Buffer::shape) == 2);
+}
+
 BOOST_AUTO_TEST_CASE(sums_are_stored_rounded_only_if_all_read_them_so) {
   for (const bool is_read_whole : {false, true}) {
     RandomInputs test(1);

@@ -91,8 +91,7 @@ void check_random_convolutions(GpuRunner runner, Index seed) {
 void check_convolution_of_variables(GpuRunner runner, Index seed) {
   RandomInputs test(seed);
   Dice& dice = test.dice;
-  const Conv conv{.stride = {seed % 3 == 1 ? 1 : dice.between(1, 2), 1},
-                  .padding = {dice.below(2), 1}};
+  const Conv conv{.stride = {dice.between(1, 2), 1}, .padding = {dice.below(2), 1}};
   const Tensor x = test.input(f16, {8, dice.pick({8, 16}), dice.between(4, 7), dice.between(4, 7)});
   const Tensor w = test.input(f16, {dice.pick({8, 24}), x.shape()[1], 3, 3});
   const Tensor y = conv2d(x, w, conv), dy = test.input(f16, y.shape());
