@@ -28,7 +28,7 @@ constexpr const char* fetch_to_l2 = R"(void fetch_to_l2(global const void* p) {
 )";
 
 constexpr const char* shuffles = R"(uint shuffle_uint(uint x, int distance) {
-  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(distance));
+  __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(distance));
   return x;
 }
 ulong shuffle_ulong(ulong x, int distance) {

@@ -9,6 +9,9 @@
 #include <utility>
 
 #include "codegen/print/hopper_lines.hpp"
+#include "codegen/shard_module.hpp"
+#include "mapping/devices/places.hpp"
+#include "runtime/opencl/build.hpp"
 #include "tests/support/mock_driver.hpp"
 #include "tests/support/model/modelled_gpu.hpp"
 #include "tests/support/nvidia.hpp"
@@ -110,6 +113,30 @@ void check_repeated_columns(GpuRunner runner) {
   BOOST_TEST(test.check(runner, {.all = {{"contraction", 1}}}).took("async_copies", 1));
 }
 
+// With so many launches, literals and offsets become arguments, and the layers share their kernels.
+void check_encoder(GpuRunner runner) {
+  constexpr Index layers = 13, tokens = 24, heads = 2, width = 32 * heads;
+  RandomInputs test(1);
+  const Tensor weights = test.input(f16, {layers, 4 * width, width});
+  Tensor x = test.input(f16, {tokens, width});
+  for (Index layer = 0; layer < layers; ++layer) {
+    const Tensor all = matmul(x, weights[layer].slice(0, {0, 3 * width}).transpose()) / 256;
+    const Tensor parts = all.reshape({tokens, 3, heads, -1}).permute({1, 2, 0, 3});
+    const Tensor mixed =
+        matmul(softmax(matmul(parts[0], parts[1].permute({0, 2, 1})) / 3), parts[2]);
+    x = x + matmul(mixed.permute({1, 0, 2}).reshape({tokens, width}),
+                   weights[layer].slice(0, {3 * width, 4 * width})) /
+                64;
+    x = x / sqrt(mean(x * x, {1}, true));
+  }
+  test.finish(x);
+  test.tolerance = 2e-2;
+  const Schedule schedule{.all = {{"contraction", 3}, {"attention", 3}}};
+  BOOST_TEST(hopper_code(test.graph, schedule).kernels < layers);
+  const GpuRun run = test.check(runner, schedule);
+  BOOST_TEST((run.took("attention", 3) && !run.took("contraction", 2)));
+}
+
 Graph dense_layer(DType dtype, Index rows, Index columns, Index depth) {
   Graph graph;
   const Tensor sums = matmul(graph.variable("a", dtype, {rows, depth}),
@@ -154,17 +181,7 @@ BOOST_AUTO_TEST_CASE(groups_that_take_many_tiles, *needs_nvidia_gpu(90, 90)) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_driver_may_refuse_warpgroups, *needs_nvidia_gpu(90, 90)) {
-  const ChangedVariable no_cache("TILEWRIGHT_CACHE", "");
-  Options options = options_for(Backend::opencl);
-  options.schedule.all = {{"contraction", 3}};
-  options.profile = true;
-  mock_driver.builds_to_fail = 1;
-  Engine engine(dense_layer(f16, 256, 256, 256), options);
-  engine.run();
-  BOOST_TEST(engine.schedule().kernels.at("out").at("contraction") == 2);
-  BOOST_TEST(engine.profile().text().find("wgmma") != std::string::npos);
-}
+BOOST_AUTO_TEST_CASE(an_encoder, *needs_nvidia_gpu(90, 90)) { check_encoder(run_on_opencl); }
 
 BOOST_AUTO_TEST_SUITE_END()
 
@@ -180,6 +197,8 @@ BOOST_AUTO_TEST_CASE(random_convolutions_on_the_model) {
   for_each_seed(1, [](Index seed) { check_random_convolutions(run_on_model, seed); });
   for_each_seed(2, [](Index seed) { check_convolution_of_variables(run_on_model, seed); });
 }
+
+BOOST_AUTO_TEST_CASE(an_encoder_on_the_model) { check_encoder(run_on_model); }
 
 BOOST_AUTO_TEST_CASE(products_keep_their_sums_in_registers) {
   check_assembly(
@@ -207,6 +226,21 @@ BOOST_AUTO_TEST_CASE(sums_of_bytes_are_split_before_they_could_overflow) {
     const detail::DeviceCode code = hopper_code(dense_layer(u8, 64, 64, 70000), schedule);
     BOOST_TEST(code.decisions.at("out").outcomes.at("depth_split").values.at(0) == 3);
   }
+}
+
+// PoCL's front end passes the inline PTX for bytes, and the kernels are never launched.
+BOOST_AUTO_TEST_CASE(a_driver_may_refuse_warpgroups) {
+  using namespace detail;
+  const ChangedVariable no_cache("TILEWRIGHT_CACHE", "");
+  OpenClDevice device = open_device(best_devices().front());
+  device.traits.compute_capability = 90;
+  DeviceOptions options;
+  options.schedule = {.form = DeviceKind::gpu, .all = {{"contraction", 3}}};
+  const Module module = module_of(plan_for_one_device(dataflow_of(dense_layer(i8, 64, 64, 128))));
+  mock_driver.builds_to_fail = 1;
+  const DeviceCode code = build(device, module, options).code;
+  BOOST_TEST(code.source.find("mma.sync") != std::string::npos);
+  BOOST_TEST(code.notes.at(0).find("wgmma") != std::string::npos);
 }
 
 BOOST_AUTO_TEST_CASE(hopper_s_lines_are_switched_on_in_the_ptx) {
