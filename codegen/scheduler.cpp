@@ -65,7 +65,8 @@ void schedule_routines(const std::vector<Tasks>& routines, const Module& module,
   context.lifting = lifting_for(routines, module);
   for (const Tasks& tasks : routines) {
     std::vector<Launch>& launches = code.routines.emplace_back();
-    for (const Task& task : tasks)
+    const bool is_cpu = context.device.kind == DeviceKind::cpu;
+    for (const Task& task : is_cpu ? with_leapfrogs_in_place(tasks, context.arrays) : tasks)
       std::ranges::move(launches_for(task, context), std::back_inserter(launches));
   }
   for (const BlockLoop& loop : module.block_loops) add_loop_kernel(loop, routines, context, code);

@@ -159,6 +159,8 @@ Module module_of(const Plan& plan, const TilesOf& of_storage) {
   module.repeated = repeated_blocks(plan);
   for_each_step_of(plan, [&](const Step& step) {
     if (step.kind == Step::Kind::while_loop) add_while_loop(module, step);
+    if (step.kind == Step::Kind::repeat && repeats_one_block(step))
+      module.wanted[step.body[0].block].times = step.times;
   });
   return module;
 }

@@ -28,11 +28,13 @@ struct BlockLoop {
   int test = -1, condition = -1;  // of a while_loop
 };
 
-// After so many steps of a routine, halos are filled anew, and only these boxes must be right.
+// What is known of a repeated routine. After so many steps, halos are filled anew, and only these
+// boxes must be right.
 struct Wanted {
   Index steps = 0;
   std::map<int, Box> boxes = {};                    // [array]; all of any other
   std::vector<std::pair<int, Box>> in_flight = {};  // of arrays, while the early launches run
+  Index times = 0;                                  // that it always runs in a row, if it does
 };
 
 // Lists of stages over the arrays of one device.

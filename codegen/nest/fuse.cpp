@@ -278,6 +278,20 @@ std::optional<Index> move_into_earlier(std::vector<Task>& tasks, Index from,
   return std::nullopt;
 }
 
+// Whether the nest is a map that fills `next`, and loads `old` only where it stores.
+bool can_overwrite(const Nest& nest, int old, int next, const std::vector<Buffer>& arrays) {
+  const Accesses touched = accesses_in(nest);
+  const auto store = std::ranges::find(touched.stores, next, &Access::buffer);
+  return nest.volume(true) == 1 && !has_loops(nest.body.values()) &&
+         !touched.written.contains(old) &&
+         std::ranges::count(touched.stores, next, &Access::buffer) == 1 && store->guard.always() &&
+         store->index[0].is_affine() && nest.volume(false) == product(arrays[next].shape) &&
+         std::ranges::count(touched.loads, old, &Access::buffer) > 0 &&
+         std::ranges::all_of(touched.loads, [&](const Access& load) {
+           return load.buffer != next && (load.buffer != old || load.index == store->index);
+         });
+}
+
 }  // namespace
 
 void fuse_or_append(std::vector<Task>& tasks, const Stage& stage, const Context& context) {
@@ -285,6 +299,31 @@ void fuse_or_append(std::vector<Task>& tasks, const Stage& stage, const Context&
   // A nest that has grown may now share an array with one before it.
   for (std::optional<Index> at = std::ssize(tasks) - 1; at;)
     at = move_into_earlier(tasks, *at, context);
+}
+
+std::vector<Task> with_leapfrogs_in_place(std::vector<Task> tasks,
+                                          const std::vector<Buffer>& arrays) {
+  for (Index at = std::ssize(tasks) - 3; at >= 0; --at) {
+    Nest* const step = std::get_if<Nest>(&tasks[at]);
+    const Launch *aging = std::get_if<Launch>(&tasks[at + 1]),
+                 *taking = std::get_if<Launch>(&tasks[at + 2]);
+    if (!step || !aging || !taking || !aging->is_swap || !taking->is_swap ||
+        taking->arrays[1] != aging->arrays[0])
+      continue;
+    const int old = aging->arrays[1], next = taking->arrays[0];
+    if (next == old || !can_overwrite(*step, old, next, arrays)) continue;
+    Nest in_place{step->extents, step->is_reduced, false, {}, {}, step->takes_choices};
+    Cloner move(step->body.values(), in_place.body, loop_indices(step->extents));
+    move.on_load = [&](Value load) {
+      if (load.access.buffer == old) load.access.buffer = next;
+      return in_place.body.add(std::move(load));
+    };
+    for (const Store& store : step->stores)
+      in_place.stores.push_back({move(store.access), move(store.value)});
+    *step = std::move(in_place);
+    tasks.insert(tasks.begin() + at, Launch::swap(old, next));
+  }
+  return tasks;
 }
 
 }  // namespace tilewright::detail

@@ -14,4 +14,8 @@ using Task = std::variant<Nest, Launch>;
 // Adds a stage after the tasks, inside one of the last few if it can.
 void fuse_or_append(std::vector<Task>&, const Stage&, const Context&);
 
+// A leapfrog step stores to a temporary, and swaps its way around: old = u, u = temporary. This
+// lets it overwrite `old` instead, which spares a CPU the reading of the lines that it stores to.
+std::vector<Task> with_leapfrogs_in_place(std::vector<Task>, const std::vector<Buffer>&);
+
 }  // namespace tilewright::detail

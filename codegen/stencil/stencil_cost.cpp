@@ -57,11 +57,17 @@ std::optional<StencilPlan> cheapest_plan(const StencilPlanner& planner, const Pi
                                : bytes + 0.2 * (load.ops + taps));
 
   std::optional<StencilPlan> best;
+  double single = least;  // what a step costs that is left over
+  const Index times = planner.times();
   for (Index steps = 1; steps <= (repeats ? default_most_steps : 1); ++steps) {
     std::optional<StencilPlan> candidate = planner.plan(steps);
     if (!candidate) break;
-    if (candidate->cost > 0.95 * least) continue;
-    least = candidate->cost;
+    const double left_over =
+        times == 0 ? 0 : static_cast<double>(times % steps) / static_cast<double>(times);
+    const double cost = left_over * single + (1 - left_over) * candidate->cost;
+    if (cost > 0.95 * least) continue;
+    least = cost;
+    if (steps == 1) single = cost;
     best = std::move(candidate);
   }
   return best && repeats && best->steps == 1 ? std::nullopt : best;

@@ -65,6 +65,13 @@ BOOST_AUTO_TEST_CASE(rows_with_ends_and_rows_that_start_within_a_line) {
   BOOST_TEST(trial.disagreement(trial.graph(), options) == "");
 }
 
+BOOST_AUTO_TEST_CASE(a_leapfrog_step_overwrites_the_field_that_it_retires) {
+  const Tensor u = integers(i32, {9, 21}), old = integers(i32, u.shape());
+  check(repeat(3, assign({{u, shift(u, {1, -1}) + u - old}, {old, u}})));
+  const std::string source = opencl_source(trial.graph(), {.form = DeviceKind::cpu});
+  BOOST_TEST(source.find("swap(") < source.find("kernel0("));
+}
+
 BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
   Tensor fine = integers(f32, {6, 20});
   for (int axis = 0; axis < 2; ++axis) {

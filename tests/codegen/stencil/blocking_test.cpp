@@ -110,6 +110,15 @@ BOOST_AUTO_TEST_CASE(interior_slices_mask_no_tap) {
   BOOST_TEST(sliced.find(": 0.0f;", sliced.rfind("barrier")) == std::string::npos);
 }
 
+BOOST_AUTO_TEST_CASE(a_short_loop_gets_a_pass_that_it_can_fill) {
+  for (const Index sweeps : {2, 3}) {
+    Graph graph;
+    const Tensor u = graph.variable("u", f32, {400, 360, 520});
+    graph.add_program("main", repeat(sweeps, assign(u, smoothed(u))));
+    BOOST_TEST(opencl_source(graph).find(text(sweeps) + " steps at a time") != std::string::npos);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(sources_and_receivers) {
   const Tensor u = field({6, 7, 40}), old = field(u.shape()), traces = field({7, 30});
   const Tensor wavelet = field({7}), time = numbers({}, 0, 0);
