@@ -5,9 +5,11 @@
 #include <set>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "codegen/driver.hpp"
 #include "codegen/shard_module.hpp"
+#include "codegen/stencil/stencil_schedule.hpp"
 #include "graph/base/error.hpp"
 
 namespace tilewright::detail {
@@ -28,6 +30,7 @@ class DepthChooser {
     if (given && *given <= 1) return 1;
     std::optional<std::string_view> obstacle = obstacle_to_deep_halos(plan_, block_);
     if (context_.follows_tiles) obstacle = "the schedule follows tiles";
+    if (!given && obstacle && is_large_stencil()) note(*obstacle);
     if (!given) return obstacle ? 1 : default_depth();
 
     const auto is_far = [&](int at) { return Index{!halos(at, *given).are_compact()}; };
@@ -36,12 +39,28 @@ class DepthChooser {
     }
     tunables_.choose("steps_per_pass", *given);
     if (!obstacle) return *given;
-    context_.notes.push_back(fmt::format("The loop that writes '{}' exchanges at every step: {}.",
-                                         tunables_.name(), *obstacle));
+    note(*obstacle);
     return tunables_.refuse("steps_per_pass", *obstacle, 1);
   }
 
  private:
+  void note(std::string_view reason) const {
+    context_.notes.push_back(fmt::format("The loop that writes '{}' exchanges at every step: {}.",
+                                         tunables_.name(), reason));
+  }
+
+  [[nodiscard]] bool is_large_stencil() const {
+    std::vector<Stage> stages;
+    std::set<int> written;
+    for (const Phase& phase : plan_.blocks[block_]) {
+      for (const PlacedStage& placed : phase) {
+        const int buffer = stages.emplace_back(placed.stage).store.buffer;
+        if (plan_.buffers[buffer].storage) written.insert(buffer);
+      }
+    }
+    return evolving_field(stages, written).has_value();
+  }
+
   [[nodiscard]] std::vector<std::string> written_names() const {
     std::set<int> written;
     for (const Phase& phase : plan_.blocks[block_]) {
@@ -62,7 +81,11 @@ class DepthChooser {
       return Index{!deep.are_compact() ||
                    extra > std::max(deep.owned_elements() / 4, least_blocked_elements)};
     };
-    return depth == 1 || max_over_places(is_wasteful) == 1 ? 1 : depth;
+    if (depth == 1 || max_over_places(is_wasteful) == 0) return depth;
+    note(
+        "deep halos would add more than a quarter to a device's work. Larger shares would keep "
+        "them");
+    return 1;
   }
 
   // How many steps the generator would put into one pass over memory on this device.

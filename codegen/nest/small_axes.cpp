@@ -1,7 +1,10 @@
 #include "codegen/nest/small_axes.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
+#include <string_view>
 
 #include "codegen/nest/wrap_loads.hpp"
 #include "graph/stage/carried.hpp"
@@ -87,7 +90,10 @@ class SiteUnroller {
       }
     }
     for (const auto& [access, value] : stored) nest_.stores.push_back({access, value});
-    if (has_failed_ || 2 * count_arithmetic(nest_.body.values()) > 3 * arithmetic) return {};
+    if (has_failed_)
+      return declined("the formula around it is too long, or picks a component by position");
+    if (2 * count_arithmetic(nest_.body.values()) > 3 * arithmetic)
+      return declined("its neighbours would repeat more than half of the work");
     std::set<int> loaded, shared;
     for (const Access& load : nest_.loads()) {
       loaded.insert(load.buffer);
@@ -119,6 +125,16 @@ class SiteUnroller {
   }
 
  private:
+  std::vector<Task> declined(std::string_view reason) {
+    const Stage& first = *std::ranges::find_if(
+        stages_, [](const Stage& stage) { return stage.combiner.has_value(); });
+    context_.notes.push_back(fmt::format(
+        "The product over small axes for '{}' is stored, not fused: {}.",
+        first.names.empty() ? label_of(context_.arrays[first.store.buffer]) : first.names[0],
+        reason));
+    return {};
+  }
+
   // Those of its parallel loops at the nest's own site.
   [[nodiscard]] std::vector<Indices> points_of(const Stage& stage) const {
     Shape small(stage.extents.begin(), stage.extents.begin() + stage.parallel);

@@ -7,6 +7,7 @@
 
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/nest/fuse.hpp"
+#include "codegen/stencil/sharing.hpp"
 #include "codegen/stencil/sparse.hpp"
 #include "codegen/stencil/stencil_plan.hpp"
 
@@ -110,21 +111,6 @@ StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
   return pass;
 }
 
-// The field of a large stencil that these stages update, if they do.
-std::optional<int> evolving_field(std::span<const Stage> stages, const std::set<int>& results) {
-  for (const Stage& stage : stages) {
-    std::map<int, std::set<Indices>> reads;
-    for (const Access* load : loads_of(stage)) {
-      if (!has_data(*load)) reads[load->buffer].insert(load->index);
-    }
-    for (const auto& [array, indices] : reads) {
-      if (indices.size() > 1 && results.contains(array) && product(stage.extents) >= least_points)
-        return array;
-    }
-  }
-  return std::nullopt;
-}
-
 class StencilScheduler {
  public:
   StencilScheduler(std::span<const Stage> stages, const std::set<int>& results, bool repeats,
@@ -182,6 +168,30 @@ class StencilScheduler {
     return !is_asked_ && is_served_by_caches(once_, context_) ? Cause::cached : Cause::costly;
   }
 
+  // The profile's share of a copy would mislead here. `fused` is null if the stages run apart.
+  void note_arithmetic(const Pipeline* fused) const {
+    const bool is_gpu = context_.device.kind == DeviceKind::gpu;
+    const auto is_heavy = [&](const Workload& load) {
+      constexpr double cpu_ops_per_byte = 5;
+      return load.ops >
+             (load.read_bytes + load.written_bytes) *
+                 (is_gpu ? context_.device.gpu.instructions_per_byte / 2 : cpu_ops_per_byte);
+    };
+    const std::optional<int> field = evolving_field(stages_, results_);
+    if (!field || !is_heavy(workload_of(once_, context_.arrays))) return;
+    const Workload load =
+        workload_of(fused && fused->common_ops > 0 ? *fused : with_sharing(once_, most_sharing),
+                    context_.arrays);
+    if (!is_heavy(load)) return;
+    context_.notes.push_back(
+        fmt::format("The stencil on '{}' is bound by arithmetic, with about {:.0f} operations for "
+                    "{:.0f} bytes at each point. {}",
+                    context_.arrays[*field].name, load.ops, load.read_bytes + load.written_bytes,
+                    fused ? "It runs as one pass."
+                          : "It runs as several kernels, since one would spend too much on "
+                            "registers and halos."));
+  }
+
   std::variant<StencilLaunches, Obstacle> plan() {
     if (const Reach halo = timing_of(once_, 0).halo; halo.low == halo.high) return Obstacle{-1};
     const TileWishes wishes{tunables_.given("planes_per_group"), tunables_.given("patch_rows"),
@@ -189,6 +199,7 @@ class StencilScheduler {
                             tunables_.given("unroll"),           tunables_.given("sharing")};
     const StencilPlanner planner(stencil_, request_, once_, wanted_, wishes, context_);
     std::optional<StencilPlan> chosen = chosen_plan(planner, once_, repeats_, context_, tunables_);
+    if (!repeats_) note_arithmetic(chosen ? &chosen->whole : nullptr);
     if (!chosen) return Obstacle{-1, cause_of_no_plan(planner)};
     context_.has_second_buffers = true;
     if (repeats_ && context_.device.kind == DeviceKind::gpu && stencil_.grid[axis_z] % 2 != 0) {
@@ -216,6 +227,20 @@ class StencilScheduler {
 };
 
 }  // namespace
+
+std::optional<int> evolving_field(std::span<const Stage> stages, const std::set<int>& results) {
+  for (const Stage& stage : stages) {
+    std::map<int, std::set<Indices>> reads;
+    for (const Access* load : loads_of(stage)) {
+      if (!has_data(*load)) reads[load->buffer].insert(load->index);
+    }
+    for (const auto& [array, indices] : reads) {
+      if (indices.size() > 1 && results.contains(array) && product(stage.extents) >= least_points)
+        return array;
+    }
+  }
+  return std::nullopt;
+}
 
 std::variant<StencilLaunches, Obstacle> schedule_stencil(std::span<const Stage> stages,
                                                          const std::set<int>& results, bool repeats,

@@ -15,6 +15,9 @@ struct StencilLaunches {
   std::vector<Stage> finishers;  // of its reductions, to run after it
 };
 
+// The field of a large stencil that these stages update, if they do.
+std::optional<int> evolving_field(std::span<const Stage>, const std::set<int>& results);
+
 // `results` are the arrays that are read after the stages. With `repeats` a pass does several
 // steps, and without it one. An obstacle of -1 also means that blocking would not pay. A loop
 // that is not blocked gets a note.
