@@ -67,7 +67,7 @@ void print_networks(const std::string& only) {
       {"gpt2", {1, 1024}, "ipu-mk2"},
       {"resnet50", {32, 224}, "ipu-mk2"},
       {"resnet50", {64, 224}, "ipu-mk2"},
-      {"resnet50", {16, 224}, "wormhole"},
+      {"resnet50", {24, 224}, "wormhole"},
       {"encoder", {.batch = 1, .length = 512, .transformer = {.layers = 1}}, "wse-2"}};
   fmt::print(
       "| Network, batch × length | Cycles | Samples a second | Formula ÷ hand-stored "

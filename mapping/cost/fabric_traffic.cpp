@@ -151,6 +151,16 @@ void FabricTraffic::multicast(std::span<const Sender> senders,
     }
     return;
   }
+  const auto is_near = [&](const Sender& one) { return one.at.device == receivers.front().device; };
+  if (fabric_.packets && senders.size() > 1 && std::ranges::all_of(senders, is_near)) {
+    gathers_.push_back({{senders.begin(), senders.end()}, {receivers.begin(), receivers.end()}});
+  } else {
+    multicast_each(senders, receivers);
+  }
+}
+
+void FabricTraffic::multicast_each(std::span<const Sender> senders,
+                                   std::span<const Endpoint> receivers) {
   Shape devices;
   for (const Endpoint& to : receivers) {
     if (devices.empty() || devices.back() != to.device) devices.push_back(to.device);
@@ -176,6 +186,33 @@ void FabricTraffic::multicast(std::span<const Sender> senders,
     for (const Endpoint& to : receivers) occupy(routes_.port(to, network, Port::in), 1, received);
     if (fabric_.has_routes()) occupy_trees(on_network[network], receivers, network);
   }
+}
+
+// Each multicast holds its whole tree while it reserves it. So small pieces go to one of the
+// receivers first, which then sends them as one. Returns false where that cannot pay.
+bool FabricTraffic::relay(std::span<const Sender> senders, std::span<const Endpoint> receivers) {
+  const Endpoint& hub = receivers[relays_ % receivers.size()];
+  const int network = routes_.nearest_network(hub, receivers);
+  Payload whole{.network = network};
+  double farthest = 0, messages = 0;
+  for (const auto& [from, message] : senders) {
+    whole.bytes += message.bytes * message.count;
+    messages += static_cast<double>(message.count);
+    farthest = std::max(farthest, latency_of(from, hub, routes_.nearest_network(from, {&hub, 1})));
+  }
+  whole.start = farthest + port_cycles(fabric_, bytes_in_all(whole), messages);
+  const double reserving = reserving_cycles(routes_.tree(hub, receivers, network));
+  if (whole.start >= static_cast<double>(senders.size() - 1) * reserving) return false;
+  ++relays_;
+  for (const auto& [from, message] : senders) {
+    if (from != hub) send(from, hub, message);
+  }
+  multicast_each({{Sender{hub, whole}}}, receivers);
+  return true;
+}
+
+double FabricTraffic::reserving_cycles(const RouteTree& tree) const {
+  return 2 * fabric_.hop_cycles * static_cast<double>(tree.depth);
 }
 
 // Senders on one line share their branches, and their trunks differ only in where they start. So a
@@ -229,7 +266,7 @@ void FabricTraffic::multicast_packets(const Sender& sender, std::span<const Endp
   // Nothing is sent until word of the reservation is back from the farthest receiver. Otherwise,
   // acknowledgements return along the sender's own line, and get in the way of a branch there.
   const auto packets = static_cast<double>(flow.packets);
-  const double reserving = 2 * fabric_.hop_cycles * static_cast<double>(tree.depth);
+  const double reserving = reserving_cycles(tree);
   flow.link_cycles = std::max({flow.link_cycles, flow.send_cycles, flow.receive_cycles});
   if (!message.is_linked) {
     flow.link_cycles += packets * reserving;
@@ -286,7 +323,24 @@ void FabricTraffic::use_dram(const Endpoint& tile, const Payload& message,
   pages_ += message.count + (message.count % round == 0 ? 1 : 0);
 }
 
+// Whether relays pay depends on all else that the links carry, so both ways are played.
+std::pair<FabricTraffic, ExchangeTime> FabricTraffic::with_gathers() const {
+  const auto played = [&](bool may_relay) {
+    FabricTraffic all = *this;
+    for (const auto& [senders, receivers] : std::exchange(all.gathers_, {})) {
+      if (!may_relay || !all.relay(senders, receivers)) all.multicast_each(senders, receivers);
+    }
+    const ExchangeTime time = all.time();
+    return std::pair(std::move(all), time);
+  };
+  auto relayed = played(true);
+  if (relayed.first.relays_ == 0) return relayed;
+  auto direct = played(false);
+  return std::move(direct.second.on_chip <= relayed.second.on_chip ? direct : relayed);
+}
+
 ExchangeTime FabricTraffic::time() const {
+  if (!gathers_.empty()) return with_gathers().second;
   if (steps_.empty()) return {};
   const ExchangeCycles between_chips = chips_.time();
   ExchangeTime time{.sync = fabric_.sync_cycles + between_chips.sync,
@@ -305,6 +359,7 @@ ExchangeTime FabricTraffic::time() const {
 }
 
 FabricLoad FabricTraffic::load() const {
+  if (!gathers_.empty()) return with_gathers().first.load();
   if (steps_.empty()) return {};
   std::vector<double> cycles(steps_.size());
   std::partial_sum(steps_.begin(), steps_.end(), cycles.begin());

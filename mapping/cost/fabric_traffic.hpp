@@ -61,12 +61,20 @@ class FabricTraffic {
     double free_at = 0;
     Index peer = -1;
   };
+  struct Gather {
+    std::vector<Sender> senders;
+    std::vector<Endpoint> receivers;
+  };
 
   void occupy(Index first, Index count, double cycles);
   void occupy(std::span<const LinkRun>, double cycles);
   const RouteTree& carry(const Endpoint& from, const Endpoint& to, int network, double at_port,
                          double on_link);
   void cross(Index from, Index to, const Payload&);
+  void multicast_each(std::span<const Sender>, std::span<const Endpoint> receivers);
+  [[nodiscard]] std::pair<FabricTraffic, ExchangeTime> with_gathers() const;
+  bool relay(std::span<const Sender>, std::span<const Endpoint> receivers);
+  [[nodiscard]] double reserving_cycles(const RouteTree&) const;
   void multicast_packets(const Sender&, std::span<const Endpoint> receivers);
   void occupy_trees(std::span<const Sender>, std::span<const Endpoint> receivers, int network);
   [[nodiscard]] Flow flow_of(const Payload&, int network) const;
@@ -82,6 +90,8 @@ class FabricTraffic {
   std::vector<double> steps_;  // [port or link]: how much busier it is than the one before
   std::vector<double> channel_cycles_;
   Index longest_route_ = 0, pages_ = 0;
+  std::vector<Gather> gathers_;  // multicasts from several senders, which may yet be relayed
+  std::size_t relays_ = 0;
   double dram_latency_ = 0, longest_latency_ = 0;
   std::unordered_map<Index, Issuer> issuers_;  // [out port]
 };

@@ -154,6 +154,7 @@ void LookAhead::place_results(const Lowered& lowered, Layouts& layouts, Index ta
       live[used.last() + 1] -= bytes;
     }
     std::partial_sum(live.begin(), live.end(), live.begin());
+    if (std::ranges::max(live) > static_cast<double>(hardware.core.bytes)) continue;  // cannot fit
     for (const std::span<const Stage> stages : windows_of(block)) {
       Window window{{{stages.begin(), stages.end()}, lowered.buffers, hardware.tiles()}, taken};
       const std::vector<int>& originals = window.part.originals;

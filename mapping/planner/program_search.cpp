@@ -158,6 +158,7 @@ class ProgramSearch {
           buffer, was_searched ? *mapping->second.reason : Reason{"mapped by the program"});
     }
     explain_dram(plan.plan, pins_of(planner.lowered()), plan.reasons);
+    plan.work = partitioner_.spent();
     return plan;
   }
 

@@ -48,9 +48,10 @@ std::string peak_tensors_text(const TilePlan& found) {
 }
 
 // It says that a count of devices "would do" only after it has found a plan that fits them.
-std::string remedy_text(const MappedGraph& graph, Index needed) {
+std::string remedy_text(const MappedGraph& graph, const TilePlan& found) {
   constexpr int attempts = 4;
-  constexpr double most_tiles = 4e6;
+  constexpr double most_tiles = 4e6, most_work = 1e7;  // more would take minutes
+  Index needed = found.fullest.bytes;
   Hardware larger = hardware_of(graph.target);
   for (int attempt = 0; attempt < attempts; ++attempt) {
     const double devices =
@@ -58,6 +59,9 @@ std::string remedy_text(const MappedGraph& graph, Index needed) {
                   static_cast<double>(larger.core.bytes));
     if (devices * static_cast<double>(larger.tiles_per_device) > most_tiles)
       return fmt::format("It would take about {:.0f} devices", devices);
+    if (found.work > most_work)
+      return fmt::format("Make it smaller, as by its batch, or try {:.0f} devices or more",
+                         devices);
     larger.devices = static_cast<Index>(devices);
     const Index before = std::exchange(needed, plan_on(graph, larger).fullest.bytes);
     if (needed <= larger.core.bytes) return fmt::format("{} devices would do", larger.devices);
@@ -102,9 +106,9 @@ std::string shortfall_text(const Graph& graph) {
   PlanCache& cache = *state.compiled;
   const std::lock_guard lock(cache.mutex);
   if (cache.shortfall.empty()) {
-    cache.shortfall = fmt::format("It is {} bytes over, {}. {}", found->score.overflow,
-                                  step_text(found->plan, found->fullest),
-                                  remedy_text(state, found->fullest.bytes));
+    cache.shortfall =
+        fmt::format("It is {} bytes over, {}. {}", found->score.overflow,
+                    step_text(found->plan, found->fullest), remedy_text(state, *found));
   }
   return cache.shortfall;
 }

@@ -24,6 +24,7 @@ struct TilePlan {
   double main_cycles = 0;  // as estimate counts them; of all programs if none is "main"
   Fullness fullest;
   std::map<int, Reason> reasons;  // [buffer], for some
+  double work = 0;                // of the search, in the SearchBudget's units
 };
 
 // One way to write a graph's programs as stages.

@@ -108,6 +108,7 @@ void ReductionSearch::start_block(const std::vector<Stage>& block, const Plan& p
     live_bytes_[life.second + 1] -= bytes;
   }
   std::partial_sum(live_bytes_.begin(), live_bytes_.end(), live_bytes_.begin());
+  most_live_bytes_ = std::ranges::max(live_bytes_);
 }
 
 // The free bytes of a tile at a stage. They are rounded coarsely, so that a small change elsewhere
@@ -115,6 +116,10 @@ void ReductionSearch::start_block(const std::vector<Stage>& block, const Plan& p
 Index ReductionSearch::room_at(std::size_t position) const {
   const Hardware& hardware = budget_.hardware();
   if (hardware.core.bytes == Core::unlimited) return Core::unlimited;
+  // Thin slices are slow to cost, and cannot save a block whose temporaries alone are too large.
+  if (most_live_bytes_ / static_cast<double>(hardware.tiles()) >
+      static_cast<double>(hardware.core.bytes))
+    return hardware.core.bytes / 4;
   constexpr double unevenness = 1.2;
   const Index step = std::max<Index>(hardware.core.bytes / 32, 1);
   const auto live = static_cast<Index>(unevenness * live_bytes_[position] /

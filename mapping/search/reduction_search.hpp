@@ -39,6 +39,7 @@ class ReductionSearch final : public ReductionPlacer {
   SearchBudget& budget_;
   Index distinct_ = 0, taken_ = 0;
   std::vector<double> live_bytes_;  // [stage of the block]: of temporaries, over all tiles
+  double most_live_bytes_ = 0;
   std::map<int, std::vector<Companion>> companions_;
   std::map<int, Stage> epilogues_;  // [buffer that passes to it]
   std::map<PhaseKey, Choice> known_;

@@ -225,6 +225,19 @@ BOOST_AUTO_TEST_CASE(a_multicast_is_sent_once) {
              10 + 15 * 100);
 }
 
+BOOST_AUTO_TEST_CASE(small_pieces_are_gathered_before_their_multicast) {
+  const auto cycles = [](Index owners) {
+    Graph graph(Target::preset("wormhole"));
+    const Tensor row = graph.variable("row", f32, {512}), x = graph.variable("x", f32, {64, 512});
+    graph.map(row, Layout::blocks({owners}));
+    graph.map(x, Layout::blocks({64, 1}));
+    graph.add_program("main", assign(x, x + row));
+    return estimate(graph).exchange_cycles;
+  };
+  BOOST_TEST(cycles(64) > cycles(1));
+  BOOST_TEST(cycles(64) < 6 * cycles(1));  // not 64 reservations, one after another
+}
+
 BOOST_AUTO_TEST_CASE(a_multicast_crosses_once_to_each_other_chip) {
   const Report report = broadcast(toy_target(R"({"tiles_per_device": 4, "devices": 4})"));
   BOOST_TEST(report.exchange_cycles == 10 + 100 + 1000 + 3 * 400 / 2);
