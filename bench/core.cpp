@@ -1,5 +1,7 @@
 // The simplest kernels, and the simulator.
 #include <fmt/core.h>
+#include <algorithm>
+#include <functional>
 
 #include "bench/chunks.hpp"
 #include "bench/cpu_loops.hpp"
@@ -87,7 +89,17 @@ void yee(Trial& trial) {
   yee_case(trial, tw::f32, trial.sized({800, 256, 256}, 3, {256, 256, 256}), false);
 }
 
-// The host runs this one, whatever the device.
+// The host runs the simulator, whatever the device.
+void time_simulator(Trial& trial, tw::Engine& engine, const Shape& cells, Index steps,
+                    const std::function<void()>& run_loops) {
+  Record& record = trial.record;
+  record.inputs = {{cells, tw::f32}};
+  record.unit = Unit::gigacells;
+  record.work = static_cast<double>(steps * volume(cells));
+  record.seconds = median_seconds([&] { engine.run(); });
+  record.peers[cpu::peer] = median_seconds(run_loops);
+}
+
 void simulated_yee(Trial& trial) {
   constexpr Index steps = 4;
   const Shape cells = trial.sized({128, 128, 128}, 3, {128, 128, 128});
@@ -108,21 +120,51 @@ void simulated_yee(Trial& trial) {
   if (simulated.e != loops.e || simulated.h != loops.h) {
     throw tw::Error("the fields differ from plain loops");
   }
+  time_simulator(trial, engine, cells, steps, run_loops);
+}
 
-  Record& record = trial.record;
-  record.inputs = {{cells, tw::f32}};
-  record.unit = Unit::gigacells;
-  record.work = static_cast<double>(steps * volume(cells));
-  record.seconds = median_seconds([&] { engine.run(); });
-  record.peers[cpu::peer] = median_seconds(run_loops);
+void simulated_heat(Trial& trial) {
+  constexpr Index steps = 4;
+  Shape cells = trial.sized({256, 256, 256}, 3, {256, 256, 256});
+  for (Index& extent : cells) extent = std::max<Index>(trial.draw(extent * 3 / 4, extent), 3);
+  tw::Graph graph(tw::Target::preset("ipu-mk2"));
+  const Tensor u = graph.variable("u", tw::f32, cells);
+  graph.add_program("prepare", tw::assign(u, tw::uniform(tw::f32, cells, trial.draw(0, 1000))));
+  const auto at = [&](Index i, Index j, Index k) {
+    return u.slice({{i, cells[0] - 2 + i}, {j, cells[1] - 2 + j}, {k, cells[2] - 2 + k}});
+  };
+  const Tensor ring =
+      at(2, 1, 1) + at(0, 1, 1) + at(1, 2, 1) + at(1, 0, 1) + at(1, 1, 2) + at(1, 1, 0);
+  graph.add_program("main",
+                    tw::repeat(steps, tw::assign(at(1, 1, 1), 0.4F * at(1, 1, 1) + 0.1F * ring)));
+
+  tw::Engine engine(graph, {.backend = tw::Backend::simulator});
+  engine.run("prepare");
+  Floats values = engine.read<float>(u), next = values;
+  const auto run_loops = [&] {
+    for (Index step = 0; step < steps; ++step) {
+      cpu::heat(values, cells, next);
+      std::swap(values, next);
+    }
+  };
+  engine.run();
+  run_loops();
+  const auto agree = [](float a, float b) { return std::abs(a - b) <= f32_rounding; };
+  if (!std::ranges::equal(engine.read<float>(u), values, agree))
+    throw tw::Error("the C++ loops give other values");
+  time_simulator(trial, engine, cells, steps, run_loops);
 }
 
 }  // namespace
 
 Cases core_cases() {
-  return {{"add", add}, {"broadcast-subtract", broadcast_subtract},
-          {"sum", sum}, {"dot", dot},
-          {"yee", yee}, {"simulated-yee", simulated_yee}};
+  return {{"add", add},
+          {"broadcast-subtract", broadcast_subtract},
+          {"sum", sum},
+          {"dot", dot},
+          {"yee", yee},
+          {"simulated-yee", simulated_yee},
+          {"simulated-heat", simulated_heat}};
 }
 
 }  // namespace bench
