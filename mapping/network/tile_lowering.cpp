@@ -6,6 +6,7 @@
 #include "graph/lower/materialise.hpp"
 #include "graph/lower/scopes.hpp"
 #include "mapping/cost/exchange_cost.hpp"
+#include "mapping/network/round_products.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -46,7 +47,12 @@ Lowered lower_for_tiles(const Dataflow& dataflow, const Hardware& hardware, Savi
     }
   }
   materialise(program, costs_of(hardware, saving));
-  return build_stages(std::move(program));
+  Lowered lowered = build_stages(std::move(program));
+  // A stream finishes each chunk of its sums at once, and a few sums are not worth a stage.
+  constexpr Index fewest_on_a_tile = 32;
+  if (!hardware.has_dram() && hardware.core.matrix_ops[f16] > 0)
+    round_products(lowered, fewest_on_a_tile * hardware.tiles());
+  return lowered;
 }
 
 Layouts pinned_layouts(const MappedGraph& graph, const std::vector<Buffer>& buffers,

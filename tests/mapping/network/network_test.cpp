@@ -87,6 +87,34 @@ BOOST_AUTO_TEST_CASE(products_read_narrow_operands_and_none_is_broadcast) {
   }
 }
 
+// The sums are exact in f32, and mostly not in 16 bits.
+BOOST_AUTO_TEST_CASE(a_product_that_all_users_round_is_stored_rounded) {
+  for (Index seed = 0; seed < 12; ++seed) {
+    BOOST_TEST_INFO_SCOPE("seed " << seed);
+    Dice dice(seed);
+    Graph graph(toy_target(R"({"tile": {"matrix_ops": {"f16": 64, "bf16": 64}}})"));
+    const DType dtype = dice.pick({f16, bf16});
+    const Shape shape = {dice.between(24, 40), dice.between(24, 40)};
+    const Tensor a = graph.variable("a", dtype, {shape[0], 20});
+    const Tensor b = graph.variable("b", dtype, {20, shape[1]});
+    const Tensor c = graph.variable("c", dtype, shape), product = matmul(a * 15, b * 13);
+    graph.add_program("main", assign(c, (dice.one_in(2) ? shift(product, {1, 0}) : product) + c));
+    const std::vector<detail::Buffer>& buffers = detail::plan_on_tiles(graph)->plan.buffers;
+    BOOST_TEST(std::ranges::any_of(buffers, [&](const detail::Buffer& buffer) {
+      return !buffer.storage && buffer.dtype == dtype && buffer.shape == shape;
+    }));
+    const auto results = [&](Backend backend) {
+      Engine engine(graph, {.backend = backend});
+      Dice same(seed);
+      for (const Tensor& input : {a, b, c})
+        write(engine, input, same.small_integers(dtype, input.size()));
+      engine.run();
+      return read(engine, c);
+    };
+    check_values(results(Backend::simulator), results(Backend::reference));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(attention_is_sliced_by_heads_or_rows) {
   for (const Shape& shape : {Shape{7, 96, 8}, Shape{1, 301, 8}}) {
     Graph graph(toy_target());
