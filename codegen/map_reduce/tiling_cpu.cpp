@@ -26,7 +26,11 @@ Tiling Tiler::for_cpu() {
     for (const Footprint& footprint : footprints_) {
       if (footprint.strides[along_] != 0) bytes = std::max(bytes, footprint.element_bytes);
     }
-    const Index fitting = std::min(cache_line / bytes, floor_power(nest_.extents[along_]));
+    // A stencil's short row is mostly ends, and narrower vectors leave more of it to its middle.
+    const bool is_short = has_edges(nest_) && nest_.extents[along_] * bytes < 12 * cache_line;
+    const Index fitting = std::min(
+        (is_short ? std::max(context_.device.vector_bytes, cache_line / 2) : cache_line) / bytes,
+        floor_power(nest_.extents[along_]));
     // A lane past the end could take its index from a reduction of nothing.
     const bool is_map = !nest_.in_order && nest_.volume(true) == 1;
     tiling_.widths[along_] =
