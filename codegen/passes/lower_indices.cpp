@@ -47,8 +47,7 @@ class IndexLowering : IndexArithmetic {
         address && kernel_.has_wide_addresses && (is_global || kernel_.group_size == 1);
     std::vector<Expr> operands = expr->operands;
     if (expr->as<Load>() && is_true(operands.back())) operands.pop_back();
-    for (Expr& operand : operands)
-      operand = lowered(operand, role, is_wide_here);
+    for (Expr& operand : operands) operand = lowered(operand, role, is_wide_here);
     return operands == expr->operands ? expr : with_operands(expr, std::move(operands));
   }
 
