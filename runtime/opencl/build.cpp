@@ -151,11 +151,12 @@ std::vector<cl::Program> build_in_parts(const OpenClDevice& device, const Device
   const auto build_part = [&](std::size_t part) {
     parts[part] = build_program(device, sources[part], options);
   };
-  if (parts.size() == 1) {
-    build_part(0);
-  } else {
+  // OpenCL allows builds on several threads, but compilers on LLVM often crash, as Oclgrind's does.
+  if (parts.size() > 1 && device.traits.driver == Driver::nvidia) {
     tbb::this_task_arena::isolate(
         [&] { tbb::parallel_for(std::size_t{0}, parts.size(), build_part); });
+  } else {
+    for (std::size_t part = 0; part < parts.size(); ++part) build_part(part);
   }
   std::vector<cl::Program> programs;
   programs.reserve(lengths.size());
