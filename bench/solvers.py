@@ -232,6 +232,27 @@ def pressure_cg(fw: Framework, x: Array, r: Array, _: Array, steps: int) -> Work
     return Work(step, (x, r, 1 * r, (r * r).sum()), 4, steps)
 
 
+def multigrid(fw: Framework, *inputs: Array, steps: int) -> Work:
+    def around(u: Array) -> Array:
+        return ring(lambda axis, by: shift(fw, u, axis, by), range(3))
+
+    def smooth(u: Array, source: Array, sweeps: int) -> Array:
+        for _ in range(sweeps):
+            u = u + 0.8 * ((around(u) - source) / 6 - u)
+        return u
+
+    def v_cycle(u: Array, source: Array) -> Array:
+        if any(extent % 2 or extent < 4 for extent in u.shape):
+            return smooth(u, source, 16)
+        u = smooth(u, source, 2)
+        pairs = [part for extent in u.shape for part in (extent // 2, 2)]
+        rest = 0.5 * (source - (around(u) - 6 * u)).reshape(pairs).sum((1, 3, 5))
+        error = v_cycle(fw.xp.zeros_like(rest), rest)[:, None, :, None, :, None]
+        return smooth((u.reshape(pairs) + error).reshape(u.shape), source, 2)
+
+    return Work(lambda u, source: (v_cycle(u, source),), inputs, 1, steps)
+
+
 def tridiagonal(fw: Framework, u: Array, noise: Array, steps: int) -> Work:
     """Thomas's algorithm, as two scans over the planes."""
     scan = jax_only(fw).jax.lax.scan

@@ -50,10 +50,9 @@ DeviceCode fuse_and_schedule(const Module& module, const DeviceTraits& device,
     Context context{code.arrays, device, schedule, code.decisions, module.tiles};
     context.may_use_second_buffers = may_use_second_buffers;
     const std::optional<Module> turned = with_channels_last(module, context);
-    const std::vector<Tasks> routines =
-        fuse_routines(turned ? *turned : module, context, code.blocked);
+    std::vector<Tasks> routines = fuse_routines(turned ? *turned : module, context, code.blocked);
     if (ended) ended("fuse", [&] { return text(routines, code.arrays); });
-    schedule_routines(routines, module, context, code);
+    schedule_routines(std::move(routines), module, context, code);
     code.notes = std::move(context.notes);
     limit_kept_constants(code, module, device);
     if (!may_use_second_buffers) {

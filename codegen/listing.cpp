@@ -32,15 +32,22 @@ void list_launches(const std::vector<Launch>& launches, const DeviceCode& code,
 void list_steps(const std::vector<Step>& steps, const DeviceCode& code, const std::string& indent,
                 std::string& text) {
   for (const Step& step : steps) {
+    const bool has_moved = step.kind == Step::Kind::repeat && is_one_block(step.body) &&
+                           code.routines[step.body[0].block].empty();
+    if (has_moved) continue;
     const std::string buffer = step.buffer < 0 ? "" : code.arrays[step.buffer].name;
     if (step.kind == Step::Kind::from_host) {
       text += fmt::format("{}receive {} as {}\n", indent, buffer, json_string(step.stream));
     }
     if (const auto blocked = code.blocked.find(step.block); blocked != code.blocked.end()) {
-      text += fmt::format("{}{} steps at a time:\n", indent, blocked->second.steps);
-      list_launches(code.routines[blocked->second.routine], code, indent + "  ", text);
-      text += indent + "each step that is left:\n";
-      list_launches(code.routines[step.block], code, indent + "  ", text);
+      const auto [routine, together, prologue] = blocked->second;
+      const auto list = [&](const std::string& title, int listed) {
+        text += indent + title + ":\n";
+        list_launches(code.routines[listed], code, indent + "  ", text);
+      };
+      if (prologue >= 0) list("before the first step", prologue);
+      list(prologue >= 0 ? "each step" : fmt::format("{} steps at a time", together), routine);
+      list(prologue >= 0 ? "a step on its own" : "each step that is left", step.block);
     } else if (step.block >= 0) {
       list_launches(code.routines[step.block], code, indent, text);
     }

@@ -1,10 +1,12 @@
-// A loop of tiny steps inside one kernel. One group runs all of it, with a barrier where there
-// would be a launch, which costs many times as much.
+// A loop of tiny steps inside one kernel.
 #pragma once
 
 #include "codegen/tasks.hpp"
 
 namespace tilewright::detail {
+
+constexpr Index least_loop_passes = 16;  // that repay the building of one more kernel
+constexpr std::size_t most_loop_nests = 24;
 
 struct LoopKernel {
   Launch launch;

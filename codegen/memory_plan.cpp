@@ -50,6 +50,11 @@ MemoryPlan plan_memory(const DeviceCode& code, const Module& module) {
     if (plan.allocation_of[array] < 0) allocate(array);
     last_use[array] = nullptr;
   };
+  for (const auto& [routine, blocked] : code.blocked) {
+    if (blocked.prologue < 0) continue;
+    for (const Launch& launch : code.routines[blocked.prologue])
+      std::ranges::for_each(launch.written, keep);
+  }
   for (const auto& routine : code.routines) {
     for (const Launch& launch : routine) {
       for (const auto& [table, contents] : launch.tables) keep(table);

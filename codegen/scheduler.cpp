@@ -6,6 +6,7 @@
 #include "codegen/loop_kernel.hpp"
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/passes/gate.hpp"
+#include "codegen/tiny_runs.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -59,9 +60,13 @@ void gate_all(std::vector<Launch>& launches) {
 
 }  // namespace
 
-void schedule_routines(const std::vector<Tasks>& routines, const Module& module, Context& context,
+void schedule_routines(std::vector<Tasks> routines, const Module& module, Context& context,
                        DeviceCode& code) {
   context.swapped_into = code.swapped_into = swaps_of(routines);
+  // A schedule may hold choices for the kernels that these would have had.
+  for (const Task& task : join_tiny_runs(routines, module, code.blocked, context)) {
+    if (!context.schedule.kernels.empty()) launches_for(task, context);
+  }
   context.lifting = lifting_for(routines, module);
   for (const Tasks& tasks : routines) {
     std::vector<Launch>& launches = code.routines.emplace_back();
@@ -82,7 +87,10 @@ void gate_loop(const WhileLoop& loop, DeviceCode& code) {
   ir::advance_gate(last.kernel, last.kernel.pointers[position]);
   for (const int routine : loop.body) {
     gate_all(code.routines[routine]);
-    if (code.blocked.contains(routine)) gate_all(code.routines[code.blocked.at(routine).routine]);
+    const auto blocked = code.blocked.find(routine);
+    if (blocked == code.blocked.end()) continue;
+    gate_all(code.routines[blocked->second.routine]);
+    if (blocked->second.prologue >= 0) gate_all(code.routines[blocked->second.prologue]);
   }
   code.gated_conditions.insert(loop.condition);
 }

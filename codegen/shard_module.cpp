@@ -97,6 +97,29 @@ void add_while_loop(Module& module, const Step& step) {
   }
 }
 
+void add_sequences(const std::vector<Step>& steps, Index times, std::vector<Sequence>& sequences) {
+  constexpr Index many = 1 << 20;
+  std::vector<Turn> turns;
+  const auto end_sequence = [&] {
+    if (!turns.empty()) sequences.push_back({std::exchange(turns, {}), times});
+  };
+  for (const Step& step : steps) {
+    if (step.kind == Step::Kind::compute) {
+      turns.push_back({step.block, 1});
+    } else if (step.kind == Step::Kind::repeat && repeats_one_block(step)) {
+      turns.push_back({step.body[0].block, step.times});
+    } else {
+      end_sequence();
+      const Index passes = step.kind == Step::Kind::while_loop ? many
+                           : step.kind == Step::Kind::repeat   ? std::min(step.times, many)
+                                                               : 1;
+      add_sequences(step.body, std::min(times * passes, many), sequences);
+      add_sequences(step.otherwise, times, sequences);
+    }
+  }
+  end_sequence();
+}
+
 }  // namespace
 
 std::set<int> repeated_blocks(const Plan& plan) {
@@ -157,6 +180,7 @@ Module module_of(const Plan& plan, const TilesOf& of_storage) {
   }
   Module module = take_module(plan, program, of_storage);
   module.repeated = repeated_blocks(plan);
+  for (const auto& [name, steps] : plan.programs) add_sequences(steps, 1, module.sequences);
   for_each_step_of(plan, [&](const Step& step) {
     if (step.kind == Step::Kind::while_loop) add_while_loop(module, step);
     if (step.kind == Step::Kind::repeat && repeats_one_block(step))

@@ -6,6 +6,7 @@
 
 #include "codegen/around_products.hpp"
 #include "codegen/attention/attend.hpp"
+#include "codegen/loop_neighbours.hpp"
 #include "codegen/nest/small_axes.hpp"
 #include "codegen/stencil/stencil_schedule.hpp"
 #include "graph/base/error.hpp"
@@ -13,6 +14,11 @@
 
 namespace tilewright::detail {
 namespace {
+
+void append(StencilLaunches pass, Tasks& tasks, const Context& context) {
+  for (Launch& launch : pass.launches) tasks.emplace_back(std::move(launch));
+  for (const Stage& stage : pass.finishers) fuse_or_append(tasks, stage, context);
+}
 
 class Grouper {
  public:
@@ -30,14 +36,13 @@ class Grouper {
     }
   }
 
-  Tasks tasks_of(int routine) {
+  Tasks tasks_of(int routine, std::size_t begin, std::size_t end) {
     Tasks tasks;
-    std::size_t begin = 0;
     for (auto& [stage, launches] : attention_kernels(routine)) {
       unroll_or_group(routine, std::exchange(begin, stage + 1), stage, tasks);
       for (Launch& launch : launches) tasks.emplace_back(std::move(launch));
     }
-    unroll_or_group(routine, begin, module_.routines[routine].size(), tasks);
+    unroll_or_group(routine, begin, end, tasks);
     return tasks;
   }
 
@@ -60,8 +65,7 @@ class Grouper {
     while (begin < end) {
       auto outcome = try_stencil(routine, begin, end, false);
       if (auto* scheduled = std::get_if<StencilLaunches>(&outcome)) {
-        for (Launch& launch : scheduled->launches) tasks.emplace_back(std::move(launch));
-        for (const Stage& stage : scheduled->finishers) fuse_or_append(tasks, stage, context_);
+        append(std::move(*scheduled), tasks, context_);
         return;
       }
       const int obstacle = std::get<Obstacle>(outcome).stage;
@@ -164,18 +168,41 @@ std::vector<Tasks> fuse_routines(const Module& module, Context& context,
                                  std::map<int, Blocked>& blocked) {
   Grouper grouper(module, context);
   std::vector<Tasks> routines(module.routines.size());
+  const JoinedLoops joined = join_short_loops(module, context);
   for (int routine = 0; routine < std::ssize(module.routines); ++routine) {
-    routines[routine] = grouper.tasks_of(routine);
+    const auto [begin, end] = joined.kept[routine];
+    routines[routine] = grouper.tasks_of(routine, begin, end);
   }
+  const auto add_pass = [&](std::variant<StencilLaunches, Obstacle> pass) {
+    append(std::get<StencilLaunches>(std::move(pass)), routines.emplace_back(), context);
+    return static_cast<int>(routines.size()) - 1;
+  };
+  for (const auto& [loop, stages, results] : joined.loops) {
+    blocked[loop.routine] = {add_pass(schedule_stencil(stages, results, false, {}, context)),
+                             loop.times};
+  }
+  std::vector<int> carried;
   for (const int routine : module.repeated) {
+    if (blocked.contains(routine)) continue;
     auto outcome = grouper.try_stencil(routine, 0, module.routines[routine].size(), true);
-    if (auto* scheduled = std::get_if<StencilLaunches>(&outcome)) {
-      blocked[routine] = {static_cast<int>(routines.size()), scheduled->steps};
-      routines.emplace_back(scheduled->launches.begin(), scheduled->launches.end());
+    if (const auto* scheduled = std::get_if<StencilLaunches>(&outcome)) {
+      const Index steps = scheduled->steps;
+      blocked[routine] = {add_pass(std::move(outcome)), steps};
+    } else if (const std::optional<RotatedLoop> loop = rotate_extremes(module, routine, context)) {
+      const auto prologue = static_cast<int>(routines.size());
+      routines.emplace_back();
+      for (const Stage& stage : loop->prologue) {
+        fuse_or_append(routines.back(), stage, context);
+        carried.push_back(stage.store.buffer);
+      }
+      blocked[routine] = {
+          add_pass(schedule_stencil(loop->stages, loop->results, false, loop->wanted, context)), 1,
+          prologue};
     }
   }
   std::vector<bool> is_read = module.is_visible;
   is_read.resize(context.arrays.size());
+  for (const int array : carried) is_read[array] = true;
   drop_unread_stores(routines, is_read);
   join_vector_products(routines, module, context);
   drop_unread_stores(routines, std::move(is_read));

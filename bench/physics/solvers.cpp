@@ -24,6 +24,7 @@ struct Solver {
   TimeStep (*step)(Trial&, const Shape& cells);
   Shape cells;  // about
   Index steps = 24;
+  Index unit = 1;  // every extent is a multiple
 };
 
 Tensor input_within(Trial& trial, const Shape& shape, double middle, double spread) {
@@ -306,6 +307,35 @@ TimeStep pressure_cg(Trial& trial, const Shape& cells) {
           {x, r, p}};
 }
 
+// Two damped Jacobi sweeps on each side of a correction from cells twice as large.
+Program v_cycle(Trial& trial, const Tensor& u, const Tensor& source) {
+  const Tensor around = ring_of(3, [&](int axis, Index by) { return beside(u, axis, by); });
+  const Program sweep = assign(u, u + 0.8 * ((around - source) / 6 - u));
+  Shape coarse, singles, pairs;
+  for (const Index extent : u.shape()) {
+    if (extent % 2 != 0 || extent < 4) return tw::repeat(16, sweep);
+    coarse.push_back(extent / 2);
+    singles.insert(singles.end(), {extent / 2, 1});
+    pairs.insert(pairs.end(), {extent / 2, 2});
+  }
+  const Tensor error = trial.graph.variable(fmt::format("error{}", coarse[0]), tw::f32, coarse);
+  const Tensor rest = trial.graph.variable(fmt::format("residual{}", coarse[0]), tw::f32, coarse);
+  return {tw::repeat(2, sweep),
+          assign(rest, 0.5 * sum((source - (around - 6 * u)).reshape(pairs), {1, 3, 5})),
+          assign(error, 0),
+          v_cycle(trial, error, rest),
+          assign(u, u + error.reshape(singles).broadcast_to(pairs).reshape(u.shape())),
+          tw::repeat(2, sweep)};
+}
+
+TimeStep multigrid(Trial& trial, const Shape& cells) {
+  const Tensor u = trial.input(cells), source = trial.input(cells);
+  // A pass for each sweep and each transfer moves 16.25 fields, and the coarser grids a seventh
+  // more.
+  trial.count_bytes(u, 16.25 * 8 / 7 - 3);
+  return {v_cycle(trial, u, source), {u}};
+}
+
 // Implicit diffusion along the first axis.
 TimeStep tridiagonal(Trial& trial, const Shape& cells) {
   const Tensor u = trial.input(cells), k = input_within(trial, cells, 0.2, 0.1);
@@ -335,7 +365,8 @@ void measure_solver(Trial& trial, const Solver& solver) {
   Shape cells = trial.sized(solver.cells, static_cast<int>(solver.cells.size())), few;
   for (Index& extent : cells) {
     extent = std::max<Index>(trial.draw(extent * 9 / 10, extent * 11 / 10), 6);
-    few.push_back(trial.draw(6, 9));
+    extent += (solver.unit - extent % solver.unit) % solver.unit;
+    few.push_back(trial.draw(6, 9) * std::min<Index>(solver.unit, 2));
   }
   const auto aside = [&](tw::Backend backend, const Shape& shape, Index steps,
                          const tw::Schedule& schedule) {
@@ -380,6 +411,9 @@ Cases solver_cases() {
     cases.push_back({fmt::format("solvers/{}", solver.name),
                      [solver](Trial& trial) { measure_solver(trial, solver); }});
   }
+  cases.push_back({"multigrid", [](Trial& trial) {
+                     measure_solver(trial, {"multigrid", multigrid, {416, 416, 416}, 8, 32});
+                   }});
   return cases;
 }
 

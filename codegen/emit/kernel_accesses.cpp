@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "codegen/emit/kernel_builder.hpp"
+#include "graph/stage/loops.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -143,7 +144,7 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
   const int first = loads[segment.members.front().second];
   const auto& [array, element, guard] = segment.first;
   const DType dtype = context_.arrays[array].dtype;
-  if (has_varying_data(segment.first))
+  if (has_varying_data(segment.first) || (lanes_ > 1 && divides_loop(segment.first, lane_)))
     return bind(first, let("v", widened(dtype, gathered(segment.first))));
   if (const auto ahead = read_aheads_.find(first);
       segment.length == 1 && ahead != read_aheads_.end() && is_open(ahead->second.block))

@@ -14,6 +14,7 @@ constexpr std::size_t most_kernel_arrays = 112;  // within 1,024 bytes of argume
 struct Blocked {
   int routine;
   Index steps;
+  int prologue = -1;  // a routine to run before the first pass
 };
 
 using TableBytes = std::shared_ptr<const std::vector<std::byte>>;

@@ -28,6 +28,17 @@ struct BlockLoop {
   int test = -1, condition = -1;  // of a while_loop
 };
 
+struct Turn {
+  int routine;
+  Index times;
+};
+
+// Routines that always run one straight after another, so that work may move between them.
+struct Sequence {
+  std::vector<Turn> turns;
+  Index times;  // that the loops around it run it, at least; very many in a while_loop
+};
+
 // What is known of a repeated routine. After so many steps, halos are filled anew, and only these
 // boxes must be right.
 struct Wanted {
@@ -35,6 +46,7 @@ struct Wanted {
   std::map<int, Box> boxes = {};                    // [array]; all of any other
   std::vector<std::pair<int, Box>> in_flight = {};  // of arrays, while the early launches run
   Index times = 0;                                  // that it always runs in a row, if it does
+  double spared_bytes = 0;  // that another kernel moves, unless the stages run as one pass
 };
 
 // Lists of stages over the arrays of one device.
@@ -48,7 +60,8 @@ struct Module {
   std::vector<WhileLoop> while_loops = {};
   std::map<int, Tiles> tiles = {};  // [array], if the schedule follows them
   std::vector<BlockLoop> block_loops = {};
-  std::map<int, Wanted> wanted = {};  // [repeated routine]
+  std::vector<Sequence> sequences = {};  // on one device alone
+  std::map<int, Wanted> wanted = {};     // [repeated routine]
   // [visible array], if it holds a stream's data only between a routine and the host. Arrays with
   // the same slot are never in use together.
   std::map<int, int> stream_slots = {};

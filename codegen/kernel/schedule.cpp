@@ -39,6 +39,7 @@ constexpr Parameter parameters[] = {
     {"atomics", 0, 1},
     {"follow_tiles", 0, 1},
     {"passes_per_launch", 1, 65536},
+    {"join_loops", 0, 1},
     // Stencil.
     {"steps_per_pass", 0, 8},
     {"patch_rows", 1, 1024},

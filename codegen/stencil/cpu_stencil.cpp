@@ -59,29 +59,19 @@ struct Rings {
   std::vector<std::vector<std::pair<Index, Index>>> uses;  // [field]: planes and rows later
 };
 
-// Whether every index is affine along z, and only loads take data that may vary along it.
+// Whether only loads, which can be gathered, divide z or take data that may vary along it.
 bool can_use_lanes(const Pipeline& pipeline) {
   return std::ranges::all_of(pipeline.fields, [&](const Field& field) {
     const auto is_plain = [&](const Access& access, bool is_load = false) {
       bool varies = false;
       for_each_input(access, [&](int data) { varies |= field.body[data].op == Op::checked; });
-      return !divides_loop(access, axis_z) && (is_load || !varies);
+      return is_load || (!divides_loop(access, axis_z) && !varies);
     };
     return std::ranges::all_of(field.outputs, is_plain) &&
            std::ranges::all_of(field.body.values(), [&](const Value& value) {
              return is_plain(value.access, value.op == Op::load);
            });
   });
-}
-
-// Whether nothing but its inputs and outputs depends on a point's z, and a halo wraps only once.
-bool can_unroll_ring(const Pipeline& pipeline, const Reach& halo) {
-  return halo.span(axis_z) <= pipeline.window.end[axis_z] &&
-         std::ranges::all_of(pipeline.fields, [](const Field& field) {
-           const auto uses_z = [](const Value& value) { return uses_loop(value.access, axis_z); };
-           return !field.visit &&
-                  (field.is_input || std::ranges::none_of(field.body.values(), uses_z));
-         });
 }
 
 Index pitch_of(const StencilTile& shape, const Reach& halo) {
@@ -297,10 +287,8 @@ std::optional<CostedTile> choose_cpu_tile(const StencilPart& part, const TileWis
                                                      : work_anywhere(field);
   }
 
-  // A run may pass the end of the grid, but not into another kernel's region.
   StencilTile shape{.width = can_use_lanes(pipeline) ? wishes.width.value_or(16) : 1};
-  const bool must_divide = (pipeline.wraps[axis_z] && !can_unroll_ring(pipeline, timing.halo)) ||
-                           part.region.end[axis_z] < pipeline.window.end[axis_z];
+  const bool must_divide = !runs_may_overhang(pipeline, part.region);
   while (shape.width > extents[axis_z] || (must_divide && extents[axis_z] % shape.width != 0))
     shape.width /= 2;
   const Index runs = ceil_div(extents[axis_z], shape.width);

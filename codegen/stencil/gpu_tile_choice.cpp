@@ -150,13 +150,17 @@ std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWis
   std::optional<CostedTile> best;
   for (const bool may_spill : {false, true}) {
     for (const Index width : {4, 2, 1}) {
-      if (extents[axis_z] % width != 0 || part.pipeline.window.end[axis_z] % width != 0) continue;
-      if (wishes.width && width > *wishes.width) continue;
+      const bool divides =
+          extents[axis_z] % width == 0 && part.pipeline.window.end[axis_z] % width == 0;
+      const bool may_overhang = wishes.width && width <= extents[axis_z] &&
+                                runs_may_overhang(part.pipeline, part.region) &&
+                                std::ranges::none_of(part.pipeline.fields, &Field::total);
+      if (width > wishes.width.value_or(width) || !(divides || may_overhang)) continue;
       for (const Index rows_each : wishes.rows_each ? Shape{*wishes.rows_each} : Shape{1, 2, 4}) {
         const GpuTileModel model(part, context, extents[axis_y] == 1 ? 1 : rows_each, width);
         for (const Index rows : even_cuts(extents[axis_y], 128, 1, wishes.rows)) {
-          for (const Index columns :
-               even_cuts(extents[axis_z] / width, 512, model.runs_to_a_sector(), wishes.columns)) {
+          for (const Index columns : even_cuts(ceil_div(extents[axis_z], width), 512,
+                                               model.runs_to_a_sector(), wishes.columns)) {
             const auto tile =
                 model.cost({1, rows, columns, width, extents[axis_y] == 1 ? 1 : rows_each},
                            wishes.planes, may_spill);

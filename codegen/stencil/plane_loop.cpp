@@ -84,6 +84,19 @@ int depth_of(const Pipeline& pipeline) {
   return timing.depth.empty() ? 0 : std::ranges::max(timing.depth);
 }
 
+// Not into another kernel's region. On a ring, only inputs and outputs may depend on a point's z,
+// and a halo may wrap only once.
+bool runs_may_overhang(const Pipeline& pipeline, const Box& region) {
+  const Index end = pipeline.window.end[axis_z];
+  const auto ignores_z = [](const Field& field) {
+    const auto uses_z = [](const Value& value) { return uses_loop(value.access, axis_z); };
+    return !field.visit && (field.is_input || std::ranges::none_of(field.body.values(), uses_z));
+  };
+  return region.end[axis_z] == end &&
+         (!pipeline.wraps[axis_z] || (timing_of(pipeline, 0).halo.span(axis_z) <= end &&
+                                      std::ranges::all_of(pipeline.fields, ignores_z)));
+}
+
 // A guard is tested once for many points: it holds along a whole row, column or plane.
 double cost_of(const Value& value) {
   if (value.op == Op::holds) return 0;

@@ -46,6 +46,9 @@ struct StencilTile {
   Index prefetch = 0;   // planes by which the cache is filled ahead of the loads, likewise
 };
 
+// Whether a row's last run may pass the region's end.
+bool runs_may_overhang(const Pipeline&, const Box& region);
+
 // The work in the pipeline for each point of its window.
 struct Workload {
   double read_bytes = 0, written_bytes = 0, ops = 0;

@@ -55,10 +55,11 @@ std::optional<StencilPlan> cheapest_plan(const StencilPlanner& planner, const Pi
   double least = points * (context.device.kind == DeviceKind::gpu
                                ? std::cbrt(std::pow(bytes, 3) + std::pow(0.7 * taps, 3))
                                : bytes + 0.2 * (load.ops + taps));
+  least += planner.wanted().spared_bytes;
 
   std::optional<StencilPlan> best;
   double single = least;  // what a step costs that is left over
-  const Index times = planner.times();
+  const Index times = planner.wanted().times;
   for (Index steps = 1; steps <= (repeats ? default_most_steps : 1); ++steps) {
     std::optional<StencilPlan> candidate = planner.plan(steps);
     if (!candidate) break;

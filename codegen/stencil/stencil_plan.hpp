@@ -28,7 +28,7 @@ class StencilPlanner {
   [[nodiscard]] std::optional<StencilPlan> plan(Index steps) const;
   // The same with early parts, which need no halo that is in flight, if there can be any.
   [[nodiscard]] std::optional<StencilPlan> overlapped(const StencilPlan&) const;
-  [[nodiscard]] Index times() const { return wanted_.times; }
+  [[nodiscard]] const Wanted& wanted() const { return wanted_; }
   [[nodiscard]] const Shape& sharing_levels() const { return sharing_; }
   [[nodiscard]] bool has_room_for(Index steps) const;  // for the snapshots of its receivers
 

@@ -123,7 +123,7 @@ class StencilScheduler {
         tunables_(context.tunables_for(results)),
         is_asked_(tunables_.given("steps_per_pass").has_value()) {}
 
-  std::variant<StencilLaunches, Obstacle> schedule() {
+  std::variant<StencilPlan, Obstacle> choose() {
     const bool is_large = std::ranges::any_of(
         stages_, [](const Stage& stage) { return product(stage.extents) >= least_points; });
     if (tunables_.given("follow_tiles") == 1 || results_.empty() || (!is_asked_ && !is_large))
@@ -132,6 +132,22 @@ class StencilScheduler {
     std::optional<Obstacle> obstacle = lay(stages_, results_);
     if (obstacle && obstacle->stage >= 0 && repeats_) obstacle = lay_sparse(*obstacle);
     return obstacle ? *obstacle : plan();
+  }
+
+  std::variant<StencilLaunches, Obstacle> schedule() {
+    auto chosen = choose();
+    if (const auto* obstacle = std::get_if<Obstacle>(&chosen)) return *obstacle;
+    StencilPlan& plan = std::get<StencilPlan>(chosen);
+    context_.has_second_buffers = true;
+    if (repeats_ && context_.device.kind == DeviceKind::gpu && stencil_.grid[axis_z] % 2 != 0) {
+      context_.notes.push_back(
+          fmt::format("The stencil on '{}' loads no vectors: its rows are {} long. Make the last "
+                      "axis a multiple of 4.",
+                      tunables_.name(), stencil_.grid[axis_z]));
+    }
+    const SideStages side =
+        sparse_ ? sparse_->side_stages(stencil_, plan.steps, context_) : SideStages();
+    return launches_of(std::move(plan), stencil_, request_.results, side, context_);
   }
 
  private:
@@ -192,7 +208,7 @@ class StencilScheduler {
                             "registers and halos."));
   }
 
-  std::variant<StencilLaunches, Obstacle> plan() {
+  std::variant<StencilPlan, Obstacle> plan() {
     if (const Reach halo = timing_of(once_, 0).halo; halo.low == halo.high) return Obstacle{-1};
     const TileWishes wishes{tunables_.given("planes_per_group"), tunables_.given("patch_rows"),
                             tunables_.given("patch_columns"),    tunables_.given("vector_width"),
@@ -201,16 +217,7 @@ class StencilScheduler {
     std::optional<StencilPlan> chosen = chosen_plan(planner, once_, repeats_, context_, tunables_);
     if (!repeats_) note_arithmetic(chosen ? &chosen->whole : nullptr);
     if (!chosen) return Obstacle{-1, cause_of_no_plan(planner)};
-    context_.has_second_buffers = true;
-    if (repeats_ && context_.device.kind == DeviceKind::gpu && stencil_.grid[axis_z] % 2 != 0) {
-      context_.notes.push_back(
-          fmt::format("The stencil on '{}' loads no vectors: its rows are {} long. Make the last "
-                      "axis a multiple of 4.",
-                      tunables_.name(), stencil_.grid[axis_z]));
-    }
-    const SideStages side =
-        sparse_ ? sparse_->side_stages(stencil_, chosen->steps, context_) : SideStages();
-    return launches_of(*std::move(chosen), stencil_, request_.results, side, context_);
+    return *std::move(chosen);
   }
 
   std::span<const Stage> stages_;
@@ -254,6 +261,16 @@ std::variant<StencilLaunches, Obstacle> schedule_stencil(std::span<const Stage> 
                                         text(*obstacle, stages, context.arrays)));
   }
   return outcome;
+}
+
+std::optional<double> stencil_cost(std::span<const Stage> stages, const std::set<int>& results,
+                                   bool repeats, const Wanted& wanted, const Context& context) {
+  Decisions unheard;
+  Context aside{context.arrays, context.device, context.schedule, unheard, context.tiles};
+  aside.may_use_second_buffers = context.may_use_second_buffers;
+  const auto chosen = StencilScheduler(stages, results, repeats, wanted, aside).choose();
+  const auto* plan = std::get_if<StencilPlan>(&chosen);
+  return plan ? std::optional(plan->cost) : std::nullopt;
 }
 
 }  // namespace tilewright::detail

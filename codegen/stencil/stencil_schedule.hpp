@@ -25,4 +25,8 @@ std::variant<StencilLaunches, Obstacle> schedule_stencil(std::span<const Stage>,
                                                          const std::set<int>& results, bool repeats,
                                                          const Wanted&, Context&);
 
+// What one step of that pass would cost, in the time that a byte takes from memory.
+std::optional<double> stencil_cost(std::span<const Stage>, const std::set<int>& results,
+                                   bool repeats, const Wanted&, const Context&);
+
 }  // namespace tilewright::detail

@@ -83,6 +83,23 @@ void build_or_fail(const cl::Program& program, const OpenClDevice& device,
   }
 }
 
+// A driver's own cache may fail a build while another process, such as another rank, stores the
+// same program there. PoCL's does. The log then names no error, and the next try finds the entry.
+cl::Program from_source(const OpenClDevice& device, const std::string& source,
+                        const std::string& options) {
+  constexpr int most_tries = 4;
+  for (int tries = 1;; ++tries) {
+    cl::Program program(device.context, source);
+    try {
+      build_or_fail(program, device, options);
+      return program;
+    } catch (const BuildFailure&) {
+      const std::string log = program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device.handle);
+      if (tries == most_tries || log.find("error") != std::string::npos) throw;
+    }
+  }
+}
+
 cl::Program with_binary(const OpenClDevice& device, const std::string& binary,
                         const std::string& options) {
   const cl::Program program(device.context, {device.handle},
@@ -109,8 +126,7 @@ cl::Program build_program(const OpenClDevice& device, const std::string& source,
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the source is built instead
     }
   }
-  cl::Program program(device.context, source);
-  build_or_fail(program, device, options);
+  cl::Program program = from_source(device, source, options);
   if (cache.is_off() && !mends_ptx) return program;
   std::string binary = binary_of(program);
   const std::string as_built = binary;

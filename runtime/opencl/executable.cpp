@@ -125,8 +125,13 @@ void Executable::time_kernel(const BoundLaunch& bound, const cl::Event& event) {
 
 void Executable::run(int routine, Index times) {
   if (const auto found = build_.code.blocked.find(routine); found != build_.code.blocked.end()) {
-    run(found->second.routine, times / found->second.steps);
-    times %= found->second.steps;
+    const auto [blocked, steps, prologue] = found->second;
+    // A single step would gain nothing by what it prepares for the next.
+    if (prologue < 0 || times > 1) {
+      if (prologue >= 0) run(prologue, 1);
+      run(blocked, times / steps);
+      times %= steps;
+    }
   }
   for (Index pass = 0; pass < times && !routines_[routine].empty(); ++pass) {
     for (BoundLaunch& launch : routines_[routine]) enqueue(launch);

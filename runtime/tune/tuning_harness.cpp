@@ -39,6 +39,7 @@ TuningHarness::TuningHarness(const OpenClDevice& device, const Module& module,
       module_(module) {
   may_round_ = !options_.exact;
   module_.while_loops.clear();
+  module_.sequences.clear();
   // Launches are what is tuned, so no loop counts as long.
   for (BlockLoop& loop : module_.block_loops) loop = {loop.body, 2};
   module_.wanted.clear();  // whole arrays are compared

@@ -26,3 +26,10 @@ BOOST_AUTO_TEST_CASE(simulator) { check_seeds(random_stencil, Backend::simulator
 BOOST_AUTO_TEST_CASE(opencl) { check_seeds(random_stencil, Backend::opencl, 8); }
 
 BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(random_cycles)
+
+BOOST_AUTO_TEST_CASE(simulator) { check_seeds(random_cycle, Backend::simulator, 10); }
+BOOST_AUTO_TEST_CASE(opencl) { check_seeds(random_cycle, Backend::opencl, 2); }
+
+BOOST_AUTO_TEST_SUITE_END()

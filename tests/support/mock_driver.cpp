@@ -12,7 +12,7 @@ MockDriver mock_driver;
 void MockDriver::reset() {
   kernel_group_limit = largest_allocation = unlimited;
   launches_before_failure = -1;
-  builds_to_fail = 0;
+  builds_to_fail = builds_to_lose = 0;
   device_texts.clear();
   device_numbers.clear();
 }
@@ -79,6 +79,10 @@ cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const ch
 cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* devices,
                       const char* options, void (*notify)(cl_program, void*), void* data) {
   ++mock_driver.builds;
+  if (mock_driver.builds_to_lose > 0) {
+    --mock_driver.builds_to_lose;
+    return CL_BUILD_PROGRAM_FAILURE;
+  }
   if (mock_driver.builds_to_fail > 0) {
     --mock_driver.builds_to_fail;
     options = "-Dglobal=@";  // the real compiler then fails, and has a log to show

@@ -61,6 +61,8 @@ Trial random_program(Index seed, const std::set<int>& left_out = {});
 Trial random_large_program(Index seed, const std::set<int>& left_out = {});
 // Chains of stencils under `repeat`, with sources, probes and boundary layers.
 Trial random_stencil(Index seed, const std::set<int>& left_out = {});
+// Multigrid cycles, and a loop whose step depends on a maximum.
+Trial random_cycle(Index seed, const std::set<int>& left_out = {});
 
 // Checks `count` seeds against the reference; on OpenCL, each under a random schedule. A failure
 // prints its seed and the smallest program found that still fails. TILEWRIGHT_TEST_SEED and

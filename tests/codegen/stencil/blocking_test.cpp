@@ -145,6 +145,26 @@ BOOST_AUTO_TEST_CASE(periodic_rows_of_a_prime_length) {
   BOOST_TEST(opencl_source(trial.graph(), blocked).find("local any_float16") != std::string::npos);
 }
 
+BOOST_AUTO_TEST_CASE(a_gpu_s_runs_may_overhang_rows_of_any_length) {
+  const Tensor u = field({5, 7, 37}), v = field(u.shape());
+  trial.finish({repeat(5, assign(u, v * smoothed(u, Boundary::periodic()))),
+                repeat(5, assign(v, smoothed(v, Boundary::clamp())))},
+               1);
+  for (const Index width : {2, 4}) {
+    Options options = options_for(Backend::opencl);
+    options.schedule = {.form = DeviceKind::gpu,
+                        .all = {{"steps_per_pass", 2},
+                                {"vector_width", width},
+                                {"unroll", 1},
+                                {"patch_rows", 7},
+                                {"patch_columns", 37 / width + 1}}};
+    const Index threads = (7 + 4) * (37 / width + 1 + 2);
+    BOOST_TEST(opencl_source(trial.graph(), options.schedule).find("groups of " + text(threads)) !=
+               std::string::npos);
+    BOOST_TEST(trial.disagreement(trial.graph(), options) == "");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_batch_of_wide_grids) {
   const Tensor u = field({2, 6, 516});
   check(assign(u, field({6, 516}) * smoothed(u, Boundary::mirror(), 1)));

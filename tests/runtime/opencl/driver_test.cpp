@@ -283,6 +283,14 @@ BOOST_AUTO_TEST_CASE(a_cache_that_cannot_be_written_is_done_without) {
   BOOST_TEST(builds_needed() == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_build_that_fails_for_no_reason_is_tried_again) {
+  const ChangedVariable cache("TILEWRIGHT_CACHE", "");
+  mock_driver.builds_to_lose = 2;
+  BOOST_TEST(builds_needed() == 3);
+  mock_driver.builds_to_lose = 100;
+  BOOST_CHECK_THROW(builds_needed(), Error);
+}
+
 // The next case starts this one, in processes of its own.
 BOOST_AUTO_TEST_CASE(one_of_eight, *boost::unit_test::disabled()) {
   BOOST_TEST(builds_needed() <= 1);
