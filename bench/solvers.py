@@ -237,9 +237,9 @@ def multigrid(fw: Framework, *inputs: Array, steps: int) -> Work:
         return ring(lambda axis, by: shift(fw, u, axis, by), range(3))
 
     def smooth(u: Array, source: Array, sweeps: int) -> Array:
-        for _ in range(sweeps):
-            u = u + 0.8 * ((around(u) - source) / 6 - u)
-        return u
+        # Written out, XLA would compute each sweep again for every neighbour.
+        loop = jax_only(fw).jax.lax.fori_loop
+        return loop(0, sweeps, lambda _, u: u + 0.8 * ((around(u) - source) / 6 - u), u)
 
     def v_cycle(u: Array, source: Array) -> Array:
         if any(extent % 2 or extent < 4 for extent in u.shape):

@@ -118,6 +118,9 @@ class CpuStencil : StencilKernel {
              const std::map<int, int>& destinations, const Context& context)
       : StencilKernel(part, shape, destinations, context),
         window_(part.pipeline.window),
+        spans_rows_(!part.pipeline.wraps[axis_z] &&
+                    part.region.extents()[axis_z] == window_.extents()[axis_z] &&
+                    shape.columns * shape.width >= window_.extents()[axis_z]),
         rings_(part.pipeline),
         timing_(rings_.timing) {}
 
@@ -126,6 +129,7 @@ class CpuStencil : StencilKernel {
     planes_.begin();
     planes_.store_scalars(0);
     if (shape_.width > 1) lane_ = builder_.use_lanes(shape_.width);
+    if (spans_rows_) clear_halo_columns();
     time_ = builder_.open_loop("t", shape_.planes + timing_.warm_up);
     turn_ = builder_.open_loop("row", turns());
     for (int depth = 0; depth < std::ssize(rings_.row_lag); ++depth) {
@@ -136,6 +140,20 @@ class CpuStencil : StencilKernel {
   }
 
  private:
+  void clear_halo_columns() {
+    const Bounds halo = halo_columns(timing_.halo, shape_.width);
+    for (int field = 0; field < std::ssize(fields_); ++field) {
+      if (!rings_.is_kept[field] || halo.min == halo.max) continue;
+      const IndexExpr row = builder_.open_loop("slot", rings_.length(field, shape_.rows));
+      for (Index side = halo.min; side < halo.max; ++side) {
+        builder_.add({ir::Store{.is_aligned = false},
+                      {ring_element(field, row, side < 0 ? side : shape_.columns + side, 0),
+                       ir::zero({fields_[field].type(), shape_.width})}});
+      }
+      builder_.close();
+    }
+  }
+
   // One loop along the row computes all the fields of one depth.
   void write_depth(int depth) {
     std::vector<int> members;
@@ -155,7 +173,7 @@ class CpuStencil : StencilKernel {
                             shape_.planes + reach.high[axis_x]);
     }
     builder_.open(ir::condition(is_due));
-    const Bounds columns = halo_columns(reach, shape_.width);
+    const Bounds columns = spans_rows_ ? Bounds{0, 0} : halo_columns(reach, shape_.width);
     const bool peels_rows = std::ranges::any_of(
         members, [&](int field) { return has_costly_edges(fields_[field], window_); });
     column_ = builder_.open_loop("column", shape_.columns + columns.max - columns.min,
@@ -241,22 +259,27 @@ class CpuStencil : StencilKernel {
                             {}, {}, unused);
   }
 
-  ir::Expr ring_address(int field, Index age, const Offset& offset) {
-    const Reach& halo = timing_.halo;
-    const Index length = rings_.length(field, shape_.rows), pitch = pitch_of(shape_, halo);
+  ir::Expr ring_element(int field, const IndexExpr& row, const IndexExpr& column, Index along_z) {
+    const Index length = rings_.length(field, shape_.rows), pitch = pitch_of(shape_, timing_.halo);
     const int ring = builder_.array({fmt::format("ring{}", field),
                                      ir::Space::local,
                                      {fields_[field].type()},
                                      length * pitch + 2 * rings_.margin(),
                                      cache_line});
-    const IndexExpr row = (time_ - age) * (shape_.rows + halo.span(axis_y)) + row_ + offset[axis_y];
-    const IndexExpr at = row % length * pitch +
-                         (column_ - halo_columns(halo, shape_.width).min) * shape_.width +
-                         (rings_.margin() + offset[axis_z]);
-    return ir::address(ring, at);
+    return ir::address(ring,
+                       row % length * pitch +
+                           (column - halo_columns(timing_.halo, shape_.width).min) * shape_.width +
+                           (rings_.margin() + along_z));
+  }
+
+  ir::Expr ring_address(int field, Index age, const Offset& offset) {
+    const Index rows = shape_.rows + timing_.halo.span(axis_y);
+    return ring_element(field, (time_ - age) * rows + row_ + offset[axis_y], column_,
+                        offset[axis_z]);
   }
 
   Box window_;
+  bool spans_rows_;  // so its halo along z lies outside the window, and is never computed
   Rings rings_;
   const Timing& timing_;
   IndexExpr lane_, time_, turn_, row_, column_;
