@@ -104,6 +104,25 @@ BOOST_AUTO_TEST_CASE(by_views_formulas_and_bystanders) {
   batch.check();
 }
 
+BOOST_AUTO_TEST_CASE(by_tensors_that_repeat_elements_or_whose_parts_are_related) {
+  Batch batch;
+  const Tensor x = batch.input(f32, {1, 2, 3});
+  for (const Tensor& twice : {pad(x, {{1, 1}}, Boundary::clamp()), concat({x, x.slice(0, {0, 2})})})
+    batch.expect(grad(sum(twice) + sum(twice.slice(0, {3, 5})), {twice})[0], {1, 1, 1, 2, 2});
+  const Tensor z = make_complex(x, x * x);
+  const Tensors got = grad(sum(real(z) + 10 * imag(z)), {z, x});
+  batch.expect(real(got[0]), {1, 1, 1});
+  batch.expect(imag(got[0]), {10, 10, 10});
+  batch.expect(got[1], {21, 41, 61});
+  const Tensor mesh = x.broadcast_to({2, 3}), copy = mesh * 1, both = make_complex(x, x);
+  batch.expect(grad(sum(mesh * mesh), {mesh})[0], {2, 4, 6, 2, 4, 6});
+  batch.expect(grad(sum(copy.transpose()) + sum(copy[1]), {copy})[0], {1, 1, 1, 2, 2, 2});
+  batch.check();
+  CHECK_ERROR(grad(sum(mesh.transpose()), {mesh}), "grad", "repeats", "times 1");
+  CHECK_ERROR(grad(sum(mesh[1]), {mesh}), "grad", "repeats");
+  CHECK_ERROR(grad(sum(real(both)), {both}), "grad", "both parts");
+}
+
 BOOST_AUTO_TEST_CASE(a_stencil_or_a_convolution_needs_no_scatter) {
   Graph graph;
   const Tensor u = graph.variable("u", f32, {1, 2, 9, 9}),

@@ -187,3 +187,15 @@ FAMILIES += [early_opsets, integers, data_dependent_shapes, quantised_products]
 @pytest.mark.parametrize("seed", SEEDS)
 def test_agrees_with_onnx_runtime(family, seed):
     check(*family(Dice(seed)))
+
+
+def test_a_resized_pixel_that_lies_on_an_old_one_is_that_one():
+    column = np.arange(5, dtype=np.float32).reshape(1, 1, 5, 1)
+    model, feed = one_node(
+        "Resize",
+        [column, None, np.float32([1, 1, 1.5, 1])],
+        mode="nearest",
+        nearest_mode="floor",
+        coordinate_transformation_mode="half_pixel_symmetric",
+    )
+    check(model, feed)

@@ -39,7 +39,8 @@ def _coordinates(mode: str, old: int, new: int, scale: float, crop: tuple[float,
         "tf_half_pixel_for_nn": (at + 0.5) / scale,
         "tf_crop_and_resize": cropped if new > 1 else 0 * at + sum(crop) / 2 * (old - 1),
     }
-    return np.asarray(choose("coordinate_transformation_mode", mode, modes))
+    # A place that is whole in exact arithmetic must not round down to the pixel before.
+    return np.asarray(np.round(choose("coordinate_transformation_mode", mode, modes), 10))
 
 
 def cubic(distance: Any, a: float) -> tuple[Any, Any]:
