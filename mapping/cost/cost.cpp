@@ -226,8 +226,8 @@ std::vector<CostedPhase> CostModel::cost_block(const Plan& plan, const std::vect
   // A halo is numbered by the phase that fetched it, and counts as the whole buffer: each tile
   // later cuts that down to what it really fetched.
   ValidHalos valid(plan);
-  std::map<std::pair<int, HaloSource>, int> last_fetch;  // [buffer, source]: a phase
-  std::map<std::pair<int, int>, Box> read;               // [phase, buffer]
+  std::map<std::pair<int, PhaseKey>, int> last_fetch;  // [buffer, its reads]: a phase
+  std::map<std::pair<int, int>, Box> read;             // [phase, buffer]
   for (int at = 0; at < std::ssize(block); ++at) {
     const Phase& phase = block[at];
     const CostedPhase alone = cost_phase({plan, phase});
@@ -242,7 +242,9 @@ std::vector<CostedPhase> CostModel::cost_block(const Plan& plan, const std::vect
           earlier.push_back({&block[fetcher], buffer, intact});
       }
       // This fetch supersedes an earlier one of the same boxes.
-      const auto last = last_fetch.try_emplace({buffer, {alone.cost.get(), position}}, at).first;
+      PhaseKey reads = key_of_reads({plan, phase}, buffer,
+                                    [&](const Distribution& one) { return identify(one); });
+      const auto last = last_fetch.try_emplace({buffer, std::move(reads)}, at).first;
       valid.forget(buffer, std::exchange(last->second, at));
       valid.fetch(buffer, at, {Box::whole(plan.buffers[buffer].shape)});
     }

@@ -1,8 +1,10 @@
 #include "mapping/cost/phase_context.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/stage/carried.hpp"
 #include "mapping/partition/streams.hpp"
 
 namespace tilewright::detail {
@@ -33,6 +35,32 @@ class KeyWriter {
     for (const Box& box : fetch.intact) {
       add(box.begin);
       add(box.end);
+    }
+  }
+
+  void add_reads(const PlacedStage& placed, int buffer) {
+    const Stage& stage = placed.stage;
+    const auto is_read = [&](const Value& value) { return value.access.buffer == buffer; };
+    const bool writes = stage.store.buffer == buffer;
+    if (!writes && std::ranges::none_of(stage.body, is_read)) return;
+    if (writes || !placed.projection || is_streamed(placed, plan_)) {
+      add(Phase{placed});
+      return add_buffer(buffer);
+    }
+    add({identify_(placed.compute_owners), Index{placed.is_split}, stage.parallel,
+         Index{stage.combiner.has_value()}, Index{line_op_of(stage.body) >= 0}});
+    add(stage.extents);
+    // A place along an axis that is not cut has no bearing on who computes.
+    const Grid* grid = placed.compute_owners.grid();
+    for (std::size_t axis = 0; axis < placed.projection->size(); ++axis) {
+      const AxisMap& map = (*placed.projection)[axis];
+      add({map.source, map.stride, grid && grid->axes[axis].parts == 1 ? 0 : map.offset});
+    }
+    add(Access{.guard = stage.store.guard});
+    for (const Value& value : stage.body) {
+      if (!is_read(value)) continue;
+      add(Index{value.is_owners_only});
+      add(value.access);
     }
   }
 
@@ -116,6 +144,13 @@ PhaseKey key_of(const PhaseContext& context,
   KeyWriter writer(context.plan, identify);
   writer.add(context.phase);
   for (const EarlierFetch& fetch : context.earlier) writer.add(fetch);
+  return std::move(writer.key);
+}
+
+PhaseKey key_of_reads(const PhaseContext& context, int buffer,
+                      const std::function<Index(const Distribution&)>& identify) {
+  KeyWriter writer(context.plan, identify);
+  for (const PlacedStage& placed : context.phase) writer.add_reads(placed, buffer);
   return std::move(writer.key);
 }
 

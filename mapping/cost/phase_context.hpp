@@ -27,6 +27,10 @@ struct PhaseContext {
 // Equal for contexts that cost the same.
 using PhaseKey = Shape;
 PhaseKey key_of(const PhaseContext&, const std::function<Index(const Distribution&)>& identify);
+// Equal for phases in which each tile reads the same boxes of the buffer, as the slices of a chain
+// do of their weights.
+PhaseKey key_of_reads(const PhaseContext&, int buffer,
+                      const std::function<Index(const Distribution&)>& identify);
 
 // Tiles of one class own boxes of the same extents, run loops of the same extents, and fetch the
 // same amounts from tiles at the same distances.

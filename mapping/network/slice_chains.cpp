@@ -53,13 +53,29 @@ class ChainChooser {
   std::optional<Chain> to_fit(int from, double bytes) {
     for (int at = from; at < std::ssize(block_); ++at) {
       if (live_[at] <= bytes) continue;
-      if (std::optional<Chain> chain = around(at, from, bytes)) return chain;
+      std::optional<Chain> chain = around(at, from, bytes);
+      falls_short = falls_short || !chain || peak_of(*chain, middle_of(*chain)) > bytes;
+      if (chain) return chain;
       while (live_[at + 1] > bytes && live_[at + 1] < 1.25 * live_[at]) ++at;
     }
     return std::nullopt;
   }
 
-  std::optional<Chain> micro_batches() {
+  // One chain through all of the block, with the fewest slices that take it below `bytes`.
+  std::optional<Chain> all_to_fit(double bytes) {
+    std::optional<Chain> best;
+    for_each_chain(0, static_cast<int>(block_.size()) - 1, most_chain_slices,
+                   [&](const Chain& chain) {
+                     const bool fits = peak_of(chain, middle_of(chain)) <= bytes;
+                     if (fits && (!best || slicer_.count(chain) < slicer_.count(*best)) &&
+                         slicer_.is_safe(chain))
+                       best = chain;
+                     return !fits;
+                   });
+    return best;
+  }
+
+  std::optional<Chain> micro_batches(double bytes) {
     const int sink = static_cast<int>(block_.size()) - 1;
     std::optional<Chain> best;
     double least = 0;
@@ -83,7 +99,10 @@ class ChainChooser {
         std::tie(least, best) = std::pair(cycles, chain);
       return true;
     });
-    return best;
+    // Thinner ones plan far quicker than would slices within each of them.
+    if (!best || peak_of(*best, middle_of(*best)) <= bytes) return best;
+    const std::optional<Chain> thinner = all_to_fit(bytes);
+    return thinner && thinner->loop == best->loop ? thinner : best;
   }
 
   int apply(const Chain& chain, SlicedAxes& axes) {
@@ -102,6 +121,8 @@ class ChainChooser {
     }
     return slicer_.apply(chain);
   }
+
+  bool falls_short = false;  // whether `to_fit` has left a stage above its bytes
 
  private:
   [[nodiscard]] double on_a_tile(int buffer, Index elements) const {
@@ -208,27 +229,48 @@ class ChainChooser {
   std::map<int, RoughCost> costs_;  // [position]
 };
 
+struct BeforeSlicing {
+  std::vector<Stage> block;
+  std::vector<Buffer> buffers;
+  SlicedAxes axes;
+};
+
 }  // namespace
 
 void slice_to_fit(Lowered& lowered, double bytes, const Hardware& hardware, SlicedAxes& axes) {
   const std::vector<bool> is_shared = shared_buffers(lowered);
   for (std::vector<Stage>& block : lowered.blocks) {
+    std::optional<BeforeSlicing> before;
+    bool has_fallen_short = false;
     for (int from = 0; from < std::ssize(block);) {
       ChainChooser chooser(block, lowered.buffers, is_shared, hardware);
       const std::optional<Chain> chain = chooser.to_fit(from, bytes);
+      if (!before && (chain || chooser.falls_short)) before = {block, lowered.buffers, axes};
+      // What passes between short chains is whole, and may itself be too large.
+      if (chooser.falls_short && !std::exchange(has_fallen_short, true)) {
+        ChainChooser anew(before->block, before->buffers, is_shared, hardware);
+        if (const std::optional<Chain> all = anew.all_to_fit(bytes)) {
+          anew.apply(*all, before->axes);
+          std::tie(block, lowered.buffers, axes) =
+              std::tie(before->block, before->buffers, before->axes);
+          break;
+        }
+      }
       if (!chain) break;
       from = chooser.apply(*chain, axes);
     }
   }
 }
 
-void slice_into_micro_batches(Lowered& lowered, const Hardware& hardware, SlicedAxes& axes) {
+void slice_into_micro_batches(Lowered& lowered, double bytes, const Hardware& hardware,
+                              SlicedAxes& axes) {
   const std::vector<bool> is_shared = shared_buffers(lowered);
   for (std::vector<Stage>& block : lowered.blocks) {
     const auto is_like_first = [&](const Stage& stage) { return stage.tiles == block[0].tiles; };
     if (hardware.devices == 1 || std::ranges::all_of(block, is_like_first)) continue;
     ChainChooser chooser(block, lowered.buffers, is_shared, hardware);
-    if (const std::optional<Chain> chain = chooser.micro_batches()) chooser.apply(*chain, axes);
+    if (const std::optional<Chain> chain = chooser.micro_batches(bytes))
+      chooser.apply(*chain, axes);
   }
 }
 

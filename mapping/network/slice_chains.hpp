@@ -16,6 +16,7 @@ using SlicedAxes = std::map<int, int>;
 void slice_to_fit(Lowered&, double bytes, const Hardware&, SlicedAxes&);
 
 // Slices a chain that passes from chip to chip into micro-batches, so that all can work at once.
-void slice_into_micro_batches(Lowered&, const Hardware&, SlicedAxes&);
+// They are made thinner if their temporaries would take more than `bytes` of a tile.
+void slice_into_micro_batches(Lowered&, double bytes, const Hardware&, SlicedAxes&);
 
 }  // namespace tilewright::detail

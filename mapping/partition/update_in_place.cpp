@@ -38,8 +38,12 @@ std::optional<StageGroup> UpdateFinder::update_at(const std::vector<PlacedStage>
                                                   std::size_t first) const {
   StageGroup group{.end = first};
   std::map<int, Index> seen;
-  for (; group.end < block.size() && fills_temporary(block[group.end], plan_); ++group.end) {
-    group.stages.push_back(block[group.end].stage);
+  while (group.end < block.size() && fills_temporary(block[group.end], plan_)) ++group.end;
+  // Most runs end in no copy, and may be thousands of stages long.
+  if (group.end == block.size() || copied_by(block[group.end].stage, plan_) < 0)
+    return std::nullopt;
+  for (std::size_t at = first; at < group.end; ++at) {
+    group.stages.push_back(block[at].stage);
     ++seen[group.stages.back().store.buffer];
   }
   for (; group.end < block.size() && !seen.empty(); ++group.end) {

@@ -92,7 +92,9 @@ class ProgramSearch {
     } else if (other = forms.front(); is_free && cut_into_chips(other.lowered, hardware_)) {
       forms.insert(forms.begin(), std::move(other));
     }
-    for (TileProgram& form : forms) slice_into_micro_batches(form.lowered, hardware_, form.sliced);
+    for (TileProgram& form : forms)
+      slice_into_micro_batches(form.lowered, temporary_shares.front() * free_bytes_, hardware_,
+                               form.sliced);
     return forms;
   }
 

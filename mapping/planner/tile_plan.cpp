@@ -10,6 +10,7 @@
 
 #include "graph/base/error.hpp"
 #include "mapping/layout/block_shapes.hpp"
+#include "mapping/network/rough_cost.hpp"
 #include "mapping/network/spill.hpp"
 #include "mapping/planner/program_search.hpp"
 
@@ -59,13 +60,27 @@ std::string remedy_text(const MappedGraph& graph, const TilePlan& found) {
                   static_cast<double>(larger.core.bytes));
     if (devices * static_cast<double>(larger.tiles_per_device) > most_tiles)
       return fmt::format("It would take about {:.0f} devices", devices);
-    if (found.work > most_work)
+    // With room for the variables, the search would also slice all that is too large.
+    if (found.work * devices > most_work * static_cast<double>(larger.devices)) {
+      const double with_slices =
+          std::ceil(2 * stored_bytes(found.plan.buffers) /
+                    static_cast<double>(larger.core.bytes * larger.tiles_per_device));
       return fmt::format("Make it smaller, as by its batch, or try {:.0f} devices or more",
-                         devices);
+                         with_slices > static_cast<double>(larger.devices)
+                             ? std::min(with_slices, devices)
+                             : devices);
+    }
     larger.devices = static_cast<Index>(devices);
     const Index before = std::exchange(needed, plan_on(graph, larger).fullest.bytes);
     if (needed <= larger.core.bytes) return fmt::format("{} devices would do", larger.devices);
-    if (needed >= before) break;
+    if (needed > before - before / 100) break;
+  }
+  if (graph.mappings.empty()) {
+    return fmt::format(
+        "It does not fit {} devices either. One tile holds all of a line that is sorted or "
+        "transformed, of a scatter's indices, and of what it looks up in; cut that step into "
+        "shorter ones",
+        larger.devices);
   }
   return fmt::format(
       "It does not fit {} devices either; map less to the fullest tiles, or leave more unmapped",

@@ -111,7 +111,9 @@ TilePlan TilePlanner::fitted(const Lowered& lowered, const Layouts& layouts, boo
     TilePlan plan =
         is_hopeless || !must_fit ? std::move(whole.result) : with_sliced_maps(std::move(whole));
     const Index overflow = plan.score.overflow;
-    const bool is_stuck = best && is_far_from_fitting(plan.score, best->score, hardware().core);
+    // A sliced program is dear to plan, and thinner slices are its better remedy.
+    const bool is_stuck = best && (is_far_from_fitting(plan.score, best->score, hardware().core) ||
+                                   (is_sliced() && overflow == best->score.overflow));
     if (!best || plan.score < best->score) best = std::move(plan);
     if (overflow == 0 || is_hopeless || is_stuck || !partitioner_.has_choices() ||
         taken >= capacity || attempt == attempts)

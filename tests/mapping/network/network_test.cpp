@@ -126,6 +126,17 @@ BOOST_AUTO_TEST_CASE(attention_is_sliced_by_heads_or_rows) {
   }
 }
 
+// No activation fits whole, so chains of a few layers would not do. All slices read one `w`.
+BOOST_AUTO_TEST_CASE(a_deep_network_is_one_chain_if_it_must_be) {
+  Graph graph(toy_target());
+  const Tensor w = graph.variable("w", f32, {4, 4});
+  Tensor x = graph.variable("x", f32, {5600, 4});
+  for (Index layer = 0; layer < 70; ++layer) x = matmul(x, w) * 0.1 + x.reverse(1) * 0.5 + 1;
+  graph.add_program("main", assign(graph.variable("y", f32, x.shape()), x));
+  BOOST_TEST_REQUIRE(estimate(graph).fits);
+  check_simulated(graph);
+}
+
 BOOST_AUTO_TEST_CASE(convolutions_are_sliced_by_images_or_rows_even_in_place) {
   for (Index seed = 0; seed < 6; ++seed) {
     Dice dice(seed);
