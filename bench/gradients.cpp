@@ -1,9 +1,9 @@
 // Gradients of time loops, beside their forward runs, and a network's training step.
 #include <fmt/format.h>
 
+#include "bench/harness/timing.hpp"
 #include "bench/maxwell.hpp"
 #include "bench/suites.hpp"
-#include "bench/timing.hpp"
 #include "examples/acoustic.hpp"
 
 namespace bench {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
+#include "bench/harness/timing.hpp"
 #include "bench/suites.hpp"
-#include "bench/timing.hpp"
 
 namespace bench {
 namespace {

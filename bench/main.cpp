@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cstdio>
 
-#include "bench/raw_device.hpp"
+#include "bench/harness/raw_device.hpp"
 #include "bench/suites.hpp"
 #include "cli/command.hpp"
 

@@ -1,7 +1,7 @@
 // Matrix products. CLBlast and OpenBLAS run beside the square f32 ones where they are installed.
 #include <fmt/core.h>
 
-#include "bench/raw_device.hpp"
+#include "bench/harness/raw_device.hpp"
 #include "bench/suites.hpp"
 
 namespace bench {

@@ -3,8 +3,8 @@
 
 #include <numbers>
 
+#include "bench/harness/windows.hpp"
 #include "bench/suites.hpp"
-#include "bench/windows.hpp"
 #include "examples/maxwell/grid/grid.hpp"
 #include "examples/maxwell/solvers/fdfd_graph.hpp"
 

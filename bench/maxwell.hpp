@@ -1,7 +1,7 @@
 // The FDTD solver's graph, as two suites set it up.
 #pragma once
 
-#include "bench/trial.hpp"
+#include "bench/harness/trial.hpp"
 #include "examples/maxwell/grid/placement.hpp"
 #include "examples/maxwell/solvers/fdtd_graph.hpp"
 

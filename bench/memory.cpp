@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "bench/chunks.hpp"
 #include "bench/cpu_loops.hpp"
+#include "bench/harness/chunks.hpp"
+#include "bench/harness/timing.hpp"
 #include "bench/suites.hpp"
-#include "bench/timing.hpp"
 
 namespace bench {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "bench/cpu_loops.hpp"
+#include "bench/harness/timing.hpp"
+#include "bench/harness/windows.hpp"
 #include "bench/suites.hpp"
-#include "bench/timing.hpp"
-#include "bench/windows.hpp"
 
 namespace bench {
 namespace {

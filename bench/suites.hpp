@@ -1,7 +1,7 @@
 // The cases of the benchmark. A suite is a file, a line here and a line in main.cpp.
 #pragma once
 
-#include "bench/trial.hpp"
+#include "bench/harness/trial.hpp"
 
 namespace bench {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include <tilewright/tilewright.hpp>
-#include "bench/timing.hpp"
+#include "bench/harness/timing.hpp"
 
 namespace tw = tilewright;
 

@@ -12,9 +12,9 @@
 #include <string_view>
 #include <utility>
 
+#include "bench/harness/timing.hpp"
 #include "bench/mapping/network_table.hpp"
 #include "bench/mapping/small_graphs.hpp"
-#include "bench/timing.hpp"
 #include "cli/command.hpp"
 #include "examples/hand_layouts.hpp"
 

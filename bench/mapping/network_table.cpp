@@ -10,8 +10,8 @@
 #include <sstream>
 #include <vector>
 
+#include "bench/harness/timing.hpp"
 #include "bench/mapping/networks.hpp"
-#include "bench/timing.hpp"
 #include "cli/command.hpp"
 
 namespace bench {

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
+#include "bench/harness/timing.hpp"
 #include "bench/suites.hpp"
-#include "bench/timing.hpp"
 
 namespace bench {
 namespace {

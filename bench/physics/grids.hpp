@@ -1,7 +1,7 @@
 // Neighbours on a grid, as solvers spell them.
 #pragma once
 
-#include "bench/trial.hpp"
+#include "bench/harness/trial.hpp"
 
 namespace bench {
 

@@ -5,9 +5,9 @@
 #include <ctime>
 #include <optional>
 
+#include "bench/harness/timing.hpp"
 #include "bench/physics/grids.hpp"
 #include "bench/suites.hpp"
-#include "bench/timing.hpp"
 
 namespace bench {
 namespace {

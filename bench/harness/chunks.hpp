@@ -5,7 +5,7 @@
 #include <array>
 #include <tuple>
 
-#include "bench/trial.hpp"
+#include "bench/harness/trial.hpp"
 
 namespace bench {
 

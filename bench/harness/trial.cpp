@@ -1,4 +1,4 @@
-#include "bench/trial.hpp"
+#include "bench/harness/trial.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "bench/timing.hpp"
+#include "bench/harness/timing.hpp"
 
 namespace bench {
 namespace {

@@ -1,4 +1,4 @@
-#include "bench/record.hpp"
+#include "bench/harness/record.hpp"
 
 #include <fmt/format.h>
 

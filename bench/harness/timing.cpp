@@ -1,4 +1,4 @@
-#include "bench/timing.hpp"
+#include "bench/harness/timing.hpp"
 
 #include <algorithm>
 #include <chrono>

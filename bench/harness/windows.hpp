@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "bench/trial.hpp"
+#include "bench/harness/trial.hpp"
 
 namespace bench {
 

@@ -1,4 +1,4 @@
-#include "bench/raw_device.hpp"
+#include "bench/harness/raw_device.hpp"
 
 #include <dlfcn.h>
 
@@ -8,7 +8,7 @@
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
 #include <CL/opencl.hpp>
 
-#include "bench/timing.hpp"
+#include "bench/harness/timing.hpp"
 
 namespace bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "bench/record.hpp"
+#include "bench/harness/record.hpp"
 
 namespace bench {
 
