@@ -81,6 +81,7 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* dev
   ++mock_driver.builds;
   if (mock_driver.builds_to_lose > 0) {
     --mock_driver.builds_to_lose;
+    REAL(clBuildProgram)(program, count, devices, options, notify, data);  // so that it has a log
     return CL_BUILD_PROGRAM_FAILURE;
   }
   if (mock_driver.builds_to_fail > 0) {

@@ -18,7 +18,7 @@ struct MockDriver {
   std::size_t kernel_group_limit = unlimited, largest_allocation = unlimited;
   Index launches_before_failure = -1;  // negative: none fails
   std::atomic<int> builds_to_fail = 0;
-  std::atomic<int> builds_to_lose = 0;  // they fail with no log
+  std::atomic<int> builds_to_lose = 0;  // they fail with no error in their log
   // Answers of clGetDeviceInfo.
   std::map<cl_device_info, std::string> device_texts;
   std::map<cl_device_info, cl_ulong> device_numbers;
