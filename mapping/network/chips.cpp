@@ -176,6 +176,9 @@ bool cut_into_chips(Lowered& lowered, const Hardware& hardware) {
   // The rest of a chip is for temporaries and copies. Past that, memory outweighs all cycles.
   const double room = 0.6 * static_cast<double>(hardware.core.bytes) *
                       static_cast<double>(hardware.tiles_per_device);
+  // A tensor that would crowd any chip has to be spread over several.
+  const auto crowds = [&](const Buffer& array) { return array.storage && bytes_of(array) > room; };
+  if (!hardware.has_dram() && std::ranges::any_of(lowered.buffers, crowds)) return false;
   const std::vector<int> cuts = best_cuts(places, hardware.devices, [&](int begin, int end) {
     const double bytes = totals.stored_bytes[end] - totals.stored_bytes[begin];
     return totals.cycles[end] - totals.cycles[begin] + totals.crossing_cycles[begin] +
