@@ -74,8 +74,13 @@ class Benchmark:
     def dram(
         self, cores: list[Place], size: int, count: int, reads: bool, channels: list[list[int]]
     ) -> list[Json]:
-        """Many cores are timed from the first one's start, and so their launch counts."""
-        launch = self.target["fabric"].get("launch_cycles", 0)
+        """Many cores are timed from the first one's start. They learn of it by reading one core's
+        counter over and over, so their starts spread over at least the time of such a read."""
+        poll = self.unicast(cores[-1], cores[:1], reads=True, bytes=4)
+        launch = max(
+            self.target["fabric"].get("launch_cycles", 0),
+            replayed([[poll]], self.target)[0] / len(cores),
+        )
         noc = self.series.get("noc", 0 if reads else 1)
         return [
             {"to" if reads else "from": self.router(core), "from" if reads else "to": {"dram": own}}
@@ -123,7 +128,8 @@ class Benchmark:
             reads, each = "from" in self.series["pattern"], max(count // len(peers), 1)
             sent = [self.unicast(core, peers, reads, count=each, **message) for core in cores]
         else:
-            linked = mechanism == "multicast_linked"
+            # The last of a chain is not linked, so one alone is a plain multicast.
+            linked = mechanism == "multicast_linked" and count > 1
             sent = [self.multicast(c, peers, count=count, linked=linked, **message) for c in cores]
         return {"transfers": sent, "timer": "median"}
 

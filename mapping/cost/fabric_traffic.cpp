@@ -261,6 +261,7 @@ void FabricTraffic::multicast_packets(const Sender& sender, std::span<const Endp
   flow.initiator = routes_.port(from, network, Port::out);
   flow.route = switching_.add_route(flow.initiator, tree, in_ports);
   flow.is_divisible = !message.is_linked;
+  flow.is_reserved = message.is_linked && message.races;
   issue(flow, message, 0);
 
   // Nothing is sent until word of the reservation is back from the farthest receiver. Otherwise,
@@ -312,6 +313,7 @@ void FabricTraffic::use_dram(const Endpoint& tile, const Payload& message,
     flow.route = switching_.add_route(routes_.port(from, network, Port::out), tree, {&in, 1});
     flow.initiator = routes_.port(tile, network, Port::out);
     flow.is_divisible = false;
+    flow.lanes = reads ? dram.read_lanes : 1;
     flow.channel = of_all;
     flow.channel_cycles = at_channel;
     flow.latency = latency_of(from, to, network) + latency;

@@ -18,6 +18,7 @@ struct Payload {
   bool is_read = false;             // the receiver asks for it; otherwise the sender starts it
   bool is_linked = true;            // a multicast reserves its route once, not for each packet
   double start = 0;                 // when its core begins, at the earliest
+  bool races = false;  // for its tree; a plan's multicasts know their order, and take turns
 };
 
 struct Sender {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <optional>
 #include <queue>
 #include <utility>
 
@@ -13,6 +14,7 @@ class PacketSwitching::Player {
  public:
   explicit Player(const PacketSwitching& fabric)
       : lanes_(fabric.lanes_),
+        backoff_cycles_(fabric.hardware_.fabric.packets.value().backoff_cycles),
         queues_(2 * fabric.resources_),
         free_at_(fabric.resources_),
         channel_free_at_(fabric.hardware_.devices * fabric.hardware_.dram.channels) {
@@ -54,9 +56,11 @@ class PacketSwitching::Player {
     int follower = none;  // the first that is asked for only when this has arrived
     int sibling = none;   // the next that waits for the same
     bool is_moving = false;
+    std::optional<double> refused_at = {};
   };
   struct Queue {
-    bool is_taken = false;
+    int holders = 0;
+    bool is_reserved = false;
     int first = none, last = none;
   };
 
@@ -96,12 +100,31 @@ class PacketSwitching::Player {
     Train& train = trains_[number];
     for (; train.next_lane < train.flow->route.end; ++train.next_lane) {
       Queue& queue = queues_[lanes_[train.next_lane].number];
-      if (!std::exchange(queue.is_taken, true)) continue;
+      if (queue.first == none && take(queue, train)) continue;
       (queue.first == none ? queue.first : trains_[queue.last].behind) = number;
       queue.last = number;
+      if (train.flow->is_reserved && queue.is_reserved && !train.refused_at) {
+        train.refused_at = now;
+        ++refused_;
+      }
       return;
     }
-    move(number, now);
+    move(number, train.refused_at ? now + end_pause(now - *train.refused_at) : now);
+  }
+
+  static bool take(Queue& queue, const Train& train) {
+    if (queue.holders >= train.flow->lanes) return false;
+    ++queue.holders;
+    queue.is_reserved = train.flow->is_reserved;
+    return true;
+  }
+
+  // A refused multicast pauses for a random time, whose bound doubles with each try and so is about
+  // as long as it has waited. A free tree stays idle until the first of n such pauses ends, which
+  // is at 1 / (n + 1) of the bound on average.
+  double end_pause(double waited) {
+    const int contenders = refused_--;
+    return std::min(waited, backoff_cycles_) / (contenders + 1);
   }
 
   // It has every lane, but shares each link's time with the other lane.
@@ -129,11 +152,12 @@ class PacketSwitching::Player {
   void leave(int number, double now) {
     for (const Lane& lane : route_of(*trains_[number].flow)) {
       Queue& queue = queues_[lane.number];
-      queue.is_taken = queue.first != none;
-      if (!queue.is_taken) continue;
-      Train& next = trains_[queue.first];
-      ++next.next_lane;
-      events_.emplace(now, std::exchange(queue.first, std::exchange(next.behind, none)));
+      --queue.holders;
+      while (queue.first != none && take(queue, trains_[queue.first])) {
+        Train& next = trains_[queue.first];
+        ++next.next_lane;
+        events_.emplace(now, std::exchange(queue.first, std::exchange(next.behind, none)));
+      }
     }
     for (int next = trains_[number].follower; next != none; next = trains_[next].sibling) {
       events_.emplace(std::max(now, trains_[next].ready_at), next);
@@ -147,6 +171,8 @@ class PacketSwitching::Player {
   using Event = std::pair<double, int>;  // when, and which train
 
   const std::vector<Lane>& lanes_;
+  double backoff_cycles_;
+  int refused_ = 0;  // multicasts that are waiting for another
   std::vector<Train> trains_;
   std::map<Index, Initiator> initiators_;
   std::vector<Queue> queues_;                      // [lane]

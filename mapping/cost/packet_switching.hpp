@@ -22,6 +22,8 @@ struct Flow {
   Index packets = 1;
   bool is_divisible = true;   // others may pass between its packets
   bool reads_a_tile = false;  // of which its initiator can have only so many in flight
+  bool is_reserved = false;   // it takes its whole tree at once, or tries again later
+  Index lanes = 1;            // so many like it can hold a link together
   double issue_begins = 0, issue_cycles = 0;
   double send_cycles = 0, link_cycles = 0, receive_cycles = 0;
   Index channel = -1;  // of DRAM, counting over all devices

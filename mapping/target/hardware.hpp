@@ -72,6 +72,7 @@ struct Packets {
   std::optional<double> acknowledgement_cycles = {};
   double read_bytes_per_cycle = std::numeric_limits<double>::infinity();  // that a tile serves
   Index reads_in_flight = std::numeric_limits<Index>::max();              // packets, of a tile
+  double backoff_cycles = 0;  // the longest pause before a refused multicast tries again
 };
 
 // What joins the tiles of one device.
@@ -131,6 +132,7 @@ struct Dram {
   double read_latency_cycles = 0, write_latency_cycles = 0;    // on top of the fabric's
   int read_network = 0, write_network = 0;
   double read_cycles = 0;  // the least that a read takes at a channel, however small
+  Index read_lanes = 1;  // virtual channels of each link, of which a read's data takes any free one
 };
 
 struct Hardware {

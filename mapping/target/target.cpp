@@ -141,7 +141,7 @@ std::vector<Network> read_networks(const JsonField& field, Fabric::Topology topo
 
 Packets read_packets(const JsonField& field) {
   field.allow_only({"bytes", "header_bytes", "peer_cycles", "read_cycles", "acknowledgement_cycles",
-                    "read_bytes_per_cycle", "reads_in_flight"});
+                    "read_bytes_per_cycle", "reads_in_flight", "backoff_cycles"});
   Packets packets{count(field["bytes"])};
   if (const auto header = field.find("header_bytes"))
     packets.header_bytes = header->integer(0, 1 << 20);
@@ -150,6 +150,7 @@ Packets read_packets(const JsonField& field) {
   read_optional(field, "acknowledgement_cycles", packets.acknowledgement_cycles, delay);
   read_optional(field, "read_bytes_per_cycle", packets.read_bytes_per_cycle, rate);
   read_optional(field, "reads_in_flight", packets.reads_in_flight, count);
+  read_optional(field, "backoff_cycles", packets.backoff_cycles, delay);
   return packets;
 }
 
@@ -238,7 +239,7 @@ ChipLinks read_chip_links(const JsonField& field, Index devices) {
 Dram read_dram(const JsonField& field, const Fabric& fabric) {
   field.allow_only({"channels", "channel_bytes", "page_bytes", "read_bytes_per_cycle",
                     "write_bytes_per_cycle", "read_latency_cycles", "write_latency_cycles",
-                    "read_network", "write_network", "read_cycles"});
+                    "read_network", "write_network", "read_cycles", "read_lanes"});
   constexpr Index most_channels = 1 << 12, most_bytes = Index{1} << 44;
   Dram dram{.channel_bytes = field["channel_bytes"].integer(1, most_bytes),
             .read_bytes_per_cycle = rate(field["read_bytes_per_cycle"]),
@@ -263,6 +264,7 @@ Dram read_dram(const JsonField& field, const Fabric& fabric) {
   read_optional(field, "read_network", dram.read_network, network);
   read_optional(field, "write_network", dram.write_network, network);
   read_optional(field, "read_cycles", dram.read_cycles, delay);
+  read_optional(field, "read_lanes", dram.read_lanes, count);
   return dram;
 }
 

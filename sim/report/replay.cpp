@@ -65,6 +65,7 @@ void add_transfer(const JsonField& transfer, const Hardware& hardware, FabricTra
   const bool is_multicast = to.is_object() && to.find("all");
   if (is_multicast) {
     message.is_read = false;
+    message.races = true;
     std::ranges::sort(receivers);
     receivers.erase(std::unique(receivers.begin(), receivers.end()), receivers.end());
   }

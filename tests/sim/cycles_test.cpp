@@ -95,6 +95,44 @@ BOOST_AUTO_TEST_CASE(a_queued_packet_stalls_others_on_the_links_that_it_holds) {
     BOOST_TEST(replayed(toy_grid(fabric), transfers) == 10 + 300);
 }
 
+BOOST_AUTO_TEST_CASE(a_second_lane_lets_reads_of_dram_pass_one_that_is_queued) {
+  const auto cycles = [](const std::string& lanes) {
+    const Target grid = toy_target(R"({
+        "fabric": {"topology": "mesh", "width": 4, "height": 4, "link_bytes_per_cycle": 4,
+                   "hop_cycles": 0, "message_cycles": 0, "packets": {"bytes": 400}},
+        "dram": {"channels": [[0, 0], [1, 0]], "channel_bytes": 1000000, "read_bytes_per_cycle": 4,
+                 "write_bytes_per_cycle": 4, "read_latency_cycles": 0, "write_latency_cycles": 0,
+                 "read_lanes": )" + lanes +
+                                   "}}");
+    return replayed(grid, R"({"from": 7, "to": 3, "bytes": 400},
+                             {"from": {"dram": [0]}, "to": 3, "bytes": 400},
+                             {"from": {"dram": [1]}, "to": 2, "bytes": 400})");
+  };
+  BOOST_TEST(cycles("1") == 10 + 300);
+  BOOST_TEST(cycles("2") == 10 + 200);  // the load of the busiest link
+  CHECK_ERROR(cycles("0"), "dram.read_lanes");
+}
+
+BOOST_AUTO_TEST_CASE(a_refused_multicast_pauses_before_it_tries_again) {
+  const auto cycles = [](const std::string& backoff, const Shape& senders) {
+    nlohmann::json transfers;
+    for (const Index from : senders)
+      transfers.push_back({{"from", from}, {"to", {{"all", {2, 3}}}}, {"bytes", 480}});
+    const std::string list = transfers.dump();
+    return replayed(toy_grid(R"({"hop_cycles": 0, "message_cycles": 0,
+                                 "packets": {"bytes": 480, "backoff_cycles": )" +
+                             backoff + "}}"),
+                    list.substr(1, list.size() - 2));
+  };
+  BOOST_TEST(cycles("1000", {0}) == 10 + 120);
+  BOOST_TEST(cycles("0", {0, 1}) == 10 + 2 * 120);
+  BOOST_TEST(cycles("1000", {0, 1}) == 10 + 2 * 120 + 120 / 2);
+  BOOST_TEST(cycles("40", {0, 1}) == 10 + 2 * 120 + 40 / 2);
+  // The shorter of two pauses is a third of their bound. The last sender has waited 280 cycles.
+  BOOST_TEST(cycles("1000", {0, 1, 6}) == 10 + 3 * 120 + 120 / 3 + 280 / 2);
+  CHECK_ERROR(cycles("-1", {0}), "fabric.packets.backoff_cycles");
+}
+
 BOOST_AUTO_TEST_CASE(packets_have_headers_an_issue_time_and_a_way_back) {
   const Target grid =
       toy_grid(R"({"message_cycles": 20, "packets": {"bytes": 100, "header_bytes": 4,
