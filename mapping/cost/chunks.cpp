@@ -134,7 +134,10 @@ class ChunkSearch {
           static_cast<double>(stream_.elements_of(*port, chunks.extents) * size_of(buffer.dtype));
       const auto moves = static_cast<double>(times_moved(*port, chunks.counts));
       const double at_port = port_cycles(fabric, bytes);
-      const double at_channels = buffer.is_off_chip() ? bytes * groups / dram_rate : 0;
+      const bool is_shared = sharers > 1 && !port->is_written;
+      double at_channels = buffer.is_off_chip() ? bytes * groups / dram_rate : 0;
+      // Its reader passes it on only when it has it all.
+      if (buffer.is_off_chip() && is_shared) at_channels = std::max(at_channels, at_port) + at_port;
       if (buffer.is_off_chip()) latency = on_chip + dram.read_latency_cycles;
       for (double* end : {port->is_read ? &times.first_fetch : nullptr,
                           port->is_written ? &times.last_write : nullptr}) {
@@ -144,7 +147,7 @@ class ChunkSearch {
         at_dram += (moves - 1) * at_channels;
       }
       most_moves = std::max(most_moves, moves);
-      if (sharers == 1 || port->is_written) continue;
+      if (!is_shared) continue;
       multicasts += moves;
       most_multicasts = std::max(most_multicasts, moves);
     }
@@ -155,6 +158,7 @@ class ChunkSearch {
     times.other_transfers =
         std::max(at_ports, at_dram) +
         std::max(waits - 1, 0.0) * (latency + (fabric.overlaps ? 0 : fabric.sync_cycles));
+    if (cost_.contracts()) times.early_write = times.last_write;
     times.compute = multicasts * fabric.route_cycles;
     if (whole_cycles_ > 0) {
       times.compute +=
@@ -181,9 +185,9 @@ class ChunkSearch {
 
 double StreamTimes::total(const Fabric& fabric) const {
   const double last = compute / steps;
-  const double between = fabric.overlaps ? std::max(compute - last, other_transfers)
-                                         : compute - last + other_transfers;
-  return first_fetch + between + last + last_write;
+  if (!fabric.overlaps) return first_fetch + other_transfers + compute + last_write;
+  return first_fetch + std::max(compute - last, other_transfers) + std::max(last, early_write) +
+         last_write - early_write;
 }
 
 Chunks::Chunks(const Shape& chunk, const Shape& piece) : extents(piece), counts(piece) {

@@ -12,6 +12,9 @@ struct StreamTimes {
   double first_fetch = 0, last_write = 0;
   double other_transfers = 0;
   double compute = 0, steps = 1;
+  // The part of the last write that can run beside the last chunk. A product finishes its results
+  // block by block, and each may leave at once.
+  double early_write = 0;
 
   [[nodiscard]] double total(const Fabric&) const;
 };

@@ -165,8 +165,8 @@ class StreamCoster {
 
   // One tile reads DRAM for its group. The readers lie on a diagonal, so that they share few links,
   // and pass the box on through another network than it came by.
-  void move_dram(const StreamPort& port, const Group& group, bool reads,
-                 FabricTraffic& traffic) const {
+  void move_dram(const StreamPort& port, const Group& group, bool reads, FabricTraffic& traffic,
+                 FabricTraffic& onward) const {
     const Index element = size_of(stream_.buffer_of(port).dtype);
     const bool is_scattered = port.kind == StreamPort::Kind::scattered;
     const Index bytes = element * (is_scattered ? stream_.elements_of(port, group.chunk)
@@ -184,7 +184,7 @@ class StreamCoster {
                               .count = pages,
                               .is_read = reads});
     if (group.tiles.size() > 1)
-      traffic.multicast({{Sender{reader, {bytes, 1, network}}}}, group.tiles);
+      onward.multicast({{Sender{reader, {bytes, 1, network}}}}, group.tiles);
     if (hardware_.devices == 1) return;
     // An element lies in the DRAM of its owner's chip.
     const Box& box = group.box.value();
@@ -213,36 +213,52 @@ class StreamCoster {
       traffic.send(reads ? owner : tile, reads ? tile : owner, message);
   }
 
-  struct StepTime : ExchangeTime {
-    bool multicasts = false;
-    [[nodiscard]] double total() const { return on_chip + between_chips; }
-  };
-
-  StepTime time_of(Selection selection, FabricLoad* load = nullptr) const {
-    FabricTraffic traffic(hardware_);
+  // `onward` gets what readers of DRAM pass on. Returns whether anything is multicast.
+  bool add_transfers(Selection selection, FabricTraffic& traffic, FabricTraffic& onward) const {
     bool multicasts = false;
     for (std::size_t at = 0; at < ports_.size(); ++at) {
       const StreamPort& port = ports_[at];
       if (moves_[at] < selection.least_moves) continue;
-      const auto move = stream_.buffer_of(port).is_off_chip() ? &StreamCoster::move_dram
-                                                              : &StreamCoster::move_on_chip;
+      const auto move = [&](const Group& group, bool reads) {
+        stream_.buffer_of(port).is_off_chip() ? move_dram(port, group, reads, traffic, onward)
+                                              : move_on_chip(port, group, reads, traffic);
+      };
       for (const auto& [key, group] : groups_[at]) {
         if (!group.box) continue;
         multicasts = multicasts || group.tiles.size() > 1;
-        if (port.is_read && selection.reads) (this->*move)(port, group, true, traffic);
-        if (port.is_written && selection.writes) (this->*move)(port, group, false, traffic);
+        if (port.is_read && selection.reads) move(group, true);
+        if (port.is_written && selection.writes) move(group, false);
       }
     }
-    if (load != nullptr) *load = traffic.load();
-    return {traffic.time(), multicasts};
+    return multicasts;
   }
 
-  // One transfer's latency hides behind the last, unless receivers must first say that they have
-  // room.
+  struct StepTime : ExchangeTime {
+    [[nodiscard]] double total() const { return on_chip + between_chips; }
+  };
+
+  // A reader passes a box on when it has all of it, and asks for the next when that has left.
+  [[nodiscard]] StepTime time_of(Selection selection) const {
+    FabricTraffic traffic(hardware_), onward(hardware_);
+    const bool multicasts = add_transfers(selection, traffic, onward);
+    const ExchangeTime first = traffic.time(), second = onward.time();
+    // One transfer's latency hides behind the last, unless receivers must first say that they have
+    // room.
+    const bool waits = multicasts && hardware_.fabric.is_acknowledged();
+    return {{.sync = std::max(first.sync, second.sync),
+             .on_chip = first.on_chip + second.on_chip,
+             .between_chips = first.between_chips + second.between_chips,
+             .latency = (waits ? 0 : first.latency) + second.latency}};
+  }
+
   [[nodiscard]] double period_of(const StepTime& step) const {
-    const Fabric& fabric = hardware_.fabric;
-    if (!fabric.overlaps) return step.total() + step.sync;
-    return step.total() - (step.multicasts && fabric.is_acknowledged() ? 0 : step.latency);
+    return step.total() + (hardware_.fabric.overlaps ? -step.latency : step.sync);
+  }
+
+  [[nodiscard]] FabricLoad load_of_a_fetch() const {
+    FabricTraffic traffic(hardware_);
+    add_transfers({.writes = false}, traffic, traffic);
+    return traffic.load();
   }
 
   void add_up(Detail detail) {
@@ -259,11 +275,11 @@ class StreamCoster {
     cost_.take_slowest_tile();
     Cycles& cycles = cost_.cycles;
 
-    const StepTime first =
-        time_of({.writes = false}, detail == Detail::fabric_load ? &cost_.load : nullptr);
-    const StepTime last = time_of({.reads = false});
+    if (detail == Detail::fabric_load) cost_.load = load_of_a_fetch();
+    const StepTime first = time_of({.writes = false}), last = time_of({.reads = false});
     StreamTimes times{first.total(), last.total(), 0, cycles.compute(),
                       static_cast<double>(std::max<Index>(steps_, 1))};
+    if (stages_.front().contracts()) times.early_write = last.total() - last.latency;
     double crossing = first.between_chips + last.between_chips;
     // A port that moves seldom does so in steps in which the others move too.
     Index done = 1;

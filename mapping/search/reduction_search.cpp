@@ -238,6 +238,15 @@ const ReductionSearch::Choice& ReductionSearch::choose(const Stage& original, co
          splits[finalists].cycles <= close * splits.front().cycles) {
     ++finalists;
   }
+  // Closed forms flatter the streams that move every operand, so one on the results' owners gets
+  // more grace.
+  const auto in_place =
+      std::find_if(splits.begin() + finalists, splits.end(), [&](const ReductionSplit& split) {
+        return !split.loops && split.stream_bytes > 0 && split.bytes <= room &&
+               split.cycles <= close * close * splits.front().cycles;
+      });
+  if (in_place != splits.end() && finalists < affordable)
+    std::rotate(splits.begin() + finalists++, in_place, in_place + 1);
   for (ReductionSplit& split : std::span(splits).first(finalists > 1 ? finalists : 0)) {
     Plan trial = plan;
     std::vector<PlacedStage> stages;

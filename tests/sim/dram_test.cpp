@@ -103,6 +103,26 @@ BOOST_AUTO_TEST_CASE(a_copy_takes_its_latency_and_the_slowest_of_port_and_channe
   BOOST_TEST(cycles(8, true) == 7 + 10 + 50 + 8 * 800 / (2 * 4));
 }
 
+BOOST_AUTO_TEST_CASE(a_shared_box_is_passed_on_only_when_it_has_arrived) {
+  Graph graph(with_dram());
+  const Tensor row = placed(graph, "row", f32, {100});
+  const Tensor all = placed(graph, "all", f32, {16, 100}, Layout::blocks({16, 1}));
+  graph.add_program("main", assign(all, all + row));
+  BOOST_TEST(check_against_reference(graph).exchange_cycles == (10 + 50 + 100) + (10 + 100));
+}
+
+BOOST_AUTO_TEST_CASE(a_products_results_leave_while_it_finishes_the_others) {
+  const auto exchange = [](const std::string& overlaps) {
+    Graph graph(with_dram(R"({"tiles_per_device": 1, "fabric": {"overlaps": )" + overlaps + "}}"));
+    const Tensor a = placed(graph, "a", f32, {10, 100}, Layout::blocks({1, 1}));
+    const Tensor b = placed(graph, "b", f32, {100, 10}, Layout::blocks({1, 1}));
+    graph.add_program("main", assign(placed(graph, "c", f32, {10, 10}), matmul(a, b)));
+    return check_against_reference(graph).exchange_cycles;
+  };
+  BOOST_TEST(exchange("false") == 10 + 30 + 400 / 4);
+  BOOST_TEST(exchange("true") == 10 + 30);
+}
+
 BOOST_AUTO_TEST_CASE(a_product_larger_than_all_tiles_streams_through_them) {
   for (const bool is_a_on_tiles : {false, true}) {
     Graph graph(with_dram(R"({"tile": {"bytes": 4096}})"));
