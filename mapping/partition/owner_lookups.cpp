@@ -7,6 +7,7 @@
 #include "graph/stage/cloner.hpp"
 #include "graph/stage/sum_of_products.hpp"
 #include "mapping/partition/alignment.hpp"
+#include "mapping/partition/index_slices.hpp"
 #include "mapping/partition/required_regions.hpp"
 #include "mapping/partition/split_reduction.hpp"
 
@@ -100,6 +101,10 @@ class Lookup {
     return fetched * width > std::max(small_value, indices + 2 * answers_ * size_of(bits_type()));
   }
 
+  [[nodiscard]] Index bytes_on_an_owner() const {
+    return answers_ * (size_of(i32) + size_of(bits_type()));
+  }
+
   // An answer is the element's bits, or zero from a place that lacks it. So their sum is exact.
   [[nodiscard]] DType bits_type() const {
     return size_of(stage_.body[value_].type) == 8 ? i64 : i32;
@@ -135,7 +140,46 @@ class Lookup {
     return stage;
   }
 
-  // The owners have checked the indices, so the stage needs them no more.
+  // The index with the widest range, of those that choose the element.
+  [[nodiscard]] int widest_index() const {
+    int widest = -1;
+    for_each_input(Access{.index = load_.index}, [&](int data) {
+      if (widest < 0 || range_of(data) > range_of(widest)) widest = data;
+    });
+    return widest;
+  }
+  [[nodiscard]] Index range_of(int index) const { return stage_.body[index].literal.integer; }
+
+  // Stores the elements for which `index` lies in [begin, begin + length), and keeps the others.
+  [[nodiscard]] Stage picking(int elements, int index, Index begin, Index length) const {
+    Stage stage{.extents = shape_,
+                .parallel = static_cast<int>(shape_.size()),
+                .store = {elements, loop_indices(shape_)}};
+    Body body;
+    Cloner move(stage_.body, body, point(0));
+    const int whole = move(index), zero = body.integer(i64, 0);
+    const int offset = body.op(Op::subtract, i64, whole, body.integer(i64, begin));
+    const int is_inside =
+        body.op(Op::bit_and, boolean, body.op(Op::less_equal, boolean, zero, offset),
+                body.op(Op::less, boolean, offset, body.integer(i64, length)));
+    const int within = body.add({.op = Op::checked,
+                                 .type = i64,
+                                 .operands = {body.select(is_inside, offset, zero), -1, -1},
+                                 .literal = {.integer = length}});
+    Value load = stage_.body[value_];
+    load.access = rewrite(move(load_), [&](const Atom& leaf) {
+      if (leaf.kind == Atom::Kind::loop) return IndexExpr::loop(leaf.id, leaf.bounds.max + 1);
+      return leaf.id == whole ? IndexExpr::data(within, length) + begin
+                              : IndexExpr::data(leaf.id, leaf.bounds.max + 1);
+    });
+    const int picked = reinterpreted(body, body.add(load), bits_type());
+    stage.results = {
+        begin == 0 ? picked : body.select(is_inside, picked, body.load(stage.store, bits_type()))};
+    stage.body = body.values();
+    return stage;
+  }
+
+  // The indices have been checked on the way, so the stage needs them no more.
   [[nodiscard]] Stage reading(int elements) const {
     Stage stage = stage_;
     Body body;
@@ -217,13 +261,29 @@ void look_up_at_owners(Stage& stage, const Places& places, Plan& plan,
         same_element(body[at].access, stage.store))
       continue;
     Lookup lookup(stage, at, plan);
-    if (!lookup.find_owners() || !lookup.moves_less()) continue;
     const DType type = lookup.bits_type();
-    const int answers = add_partial(type, lookup.owners_of_answers(), plan);
-    const int elements = add_partial(type, places.by_default(lookup.shape(), type), plan);
-    stages.push_back(on_owners(lookup.answering(answers), plan));
-    add(lookup.summing(answers, elements));
-    stage = lookup.reading(elements);
+    const auto add_elements = [&] {
+      return add_partial(type, places.by_default(lookup.shape(), type), plan);
+    };
+    const Index slices = slices_to_fetch(bytes_in_reach(body[at], stage, plan.buffers), places);
+    if (lookup.find_owners() && lookup.moves_less() &&
+        (slices == 1 || lookup.bytes_on_an_owner() <= places.room)) {
+      const int answers = add_partial(type, lookup.owners_of_answers(), plan);
+      const int elements = add_elements();
+      stages.push_back(on_owners(lookup.answering(answers), plan));
+      add(lookup.summing(answers, elements));
+      stage = lookup.reading(elements);
+    } else {
+      if (slices == 1) continue;
+      const int elements = add_elements(), index = lookup.widest_index();
+      const Index range = lookup.range_of(index), length = ceil_div(range, slices);
+      for (Index begin = 0; begin < range; begin += length) {
+        stages.push_back(on_owners(
+            lookup.picking(elements, index, begin, std::min(length, range - begin)), plan));
+        stages.back().starts_phase = true;
+      }
+      stage = lookup.reading(elements);
+    }
     return look_up_at_owners(stage, places, plan, stages, add);
   }
 }

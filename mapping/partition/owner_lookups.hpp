@@ -10,7 +10,8 @@ namespace tilewright::detail {
 std::optional<Box> reach_of(const Access& load, const Stage&, const Box& points, const Plan&);
 
 // Has the owners look up the elements for each load for which that moves less. `add` places a stage
-// that sums their answers, and `stage` then loads from that.
+// that sums their answers, and `stage` then loads from that. Where a place has room for neither
+// way, the table passes by in slices.
 void look_up_at_owners(Stage& stage, const Places&, Plan&, std::vector<PlacedStage>&,
                        const std::function<void(Stage)>& add);
 

@@ -3,6 +3,7 @@
 #include "graph/stage/carried.hpp"
 #include "graph/stage/unflatten.hpp"
 #include "mapping/partition/alignment.hpp"
+#include "mapping/partition/index_slices.hpp"
 #include "mapping/partition/lines.hpp"
 #include "mapping/partition/lookups.hpp"
 #include "mapping/partition/owner_lookups.hpp"
@@ -106,6 +107,15 @@ class Partitioner {
   }
 
   void add_stage(Stage stage, std::vector<PlacedStage>& stages) {
+    if (std::vector<Stage> slices = scatter_in_slices(stage, plan_.buffers, places_);
+        !slices.empty()) {
+      for (Stage& slice : slices) {
+        const std::size_t first = stages.size();
+        add_stage(std::move(slice), stages);
+        stages[first].starts_phase = true;
+      }
+      return;
+    }
     const Access* table = places_.are_devices ? nullptr : looked_up_table(stage, plan_.buffers);
     for (const Value& value : stage.body) {
       if (value.op == Op::load && &value.access != table) place_by_default(value.access.buffer);

@@ -1,6 +1,8 @@
 // The partitioner: where each buffer lives and each stage runs, and what that makes a place do.
 #pragma once
 
+#include <limits>
+
 #include "graph/lower/lower.hpp"
 #include "mapping/layout/distribution.hpp"
 
@@ -22,7 +24,8 @@ struct Places {
   // [buffer]. Without of_storage, the storages too; those with a placeholder are placed on first
   // use.
   std::vector<Distribution> given = {};
-  ReductionPlacer* reductions = nullptr;  // in place of the partitioner's rules
+  ReductionPlacer* reductions = nullptr;           // in place of the partitioner's rules
+  Index room = std::numeric_limits<Index>::max();  // bytes that a place can fetch for one stage
 };
 
 // A stage, and who runs each point of its loops: the owner of the element of `compute_owners` that

@@ -64,10 +64,12 @@ Plan TilePartitioner::Machine::by_rules(Lowered lowered, Layouts layouts, Index 
   const auto by_default = [&](const Shape& shape, DType dtype) {
     return compact_blocks(shape, dtype, hardware);
   };
+  const Index spare = std::max(hardware.core.bytes - taken, hardware.core.bytes / 4);
   return detail::partition(std::move(lowered), {.count = hardware.tiles(),
                                                 .by_default = by_default,
                                                 .given = std::move(layouts),
-                                                .reductions = &reductions});
+                                                .reductions = &reductions,
+                                                .room = spare - spare / 4});
 }
 
 // Whole chips, and whole rows of a mesh, keep their fabric. Other tiles are taken to be equally

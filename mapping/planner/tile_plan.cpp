@@ -48,12 +48,28 @@ std::string peak_tensors_text(const TilePlan& found) {
   return fmt::format("{}", fmt::join(largest, ", "));
 }
 
+// Whether the fullest tile overflows with a copy of all of one tensor, as it would among more
+// tiles.
+bool copies_too_much_whole(const TilePlan& found, Index capacity) {
+  return std::ranges::any_of(holdings(found.cost, lifetimes_of(found.plan), found.fullest),
+                             [&](const Holding& held) {
+                               const Buffer& array = found.plan.buffers[held.buffer];
+                               return held.exchange_bytes > capacity &&
+                                      held.bytes() >= product(array.shape) * size_of(array.dtype);
+                             });
+}
+
 // It says that a count of devices "would do" only after it has found a plan that fits them.
 std::string remedy_text(const MappedGraph& graph, const TilePlan& found) {
   constexpr int attempts = 4;
   constexpr double most_tiles = 4e6, most_work = 1e7;  // more would take minutes
   Index needed = found.fullest.bytes;
   Hardware larger = hardware_of(graph.target);
+  constexpr std::string_view cut_it =
+      "One tile holds all of a line that is sorted or transformed, and a slice of a scatter's "
+      "indices or of what it looks up in; cut that step into shorter ones";
+  if (graph.mappings.empty() && copies_too_much_whole(found, larger.core.bytes))
+    return std::string(cut_it);
   for (int attempt = 0; attempt < attempts; ++attempt) {
     const double devices =
         std::ceil(static_cast<double>(larger.devices) * static_cast<double>(needed) /
@@ -75,13 +91,8 @@ std::string remedy_text(const MappedGraph& graph, const TilePlan& found) {
     if (needed <= larger.core.bytes) return fmt::format("{} devices would do", larger.devices);
     if (needed > before - before / 100) break;
   }
-  if (graph.mappings.empty()) {
-    return fmt::format(
-        "It does not fit {} devices either. One tile holds all of a line that is sorted or "
-        "transformed, of a scatter's indices, and of what it looks up in; cut that step into "
-        "shorter ones",
-        larger.devices);
-  }
+  if (graph.mappings.empty())
+    return fmt::format("It does not fit {} devices either. {}", larger.devices, cut_it);
   return fmt::format(
       "It does not fit {} devices either; map less to the fullest tiles, or leave more unmapped",
       larger.devices);

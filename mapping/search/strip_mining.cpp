@@ -4,6 +4,7 @@
 
 #include "graph/stage/local_stage.hpp"
 #include "mapping/partition/alignment.hpp"
+#include "mapping/partition/index_slices.hpp"
 #include "mapping/partition/phases.hpp"
 #include "mapping/partition/required_regions.hpp"
 #include "mapping/partition/split_reduction.hpp"
@@ -211,6 +212,13 @@ class MapSlicer {
   Index slices_;
 };
 
+// Every slice of such a stage would need the whole table too.
+bool looks_in_too_large_a_table(const Stage& stage, const Plan& plan, const Core& core) {
+  return std::ranges::any_of(stage.body, [&](const Value& value) {
+    return bytes_in_reach(value, stage, plan.buffers) > core.bytes;
+  });
+}
+
 Index most_copied(const PhaseCost& phase) {
   return std::ranges::max(phase.of_class, {}, &TileCost::copy_bytes).copy_bytes;
 }
@@ -274,7 +282,8 @@ Index slice_maps(Plan& plan, const PlanCost& cost, const MemoryUse& memory, cons
         bytes += plan.distributions[buffer].spread().peak * size_of(plan.buffers[buffer].dtype);
       }
       if (!group && !stages[at].stage.has_serial_loops()) group = {at + 1, {stages[at].stage}};
-      if (group && bytes > worth_it && slicer.slice(*group, out)) {
+      if (group && bytes > worth_it && !looks_in_too_large_a_table(stages[at].stage, plan, core) &&
+          slicer.slice(*group, out)) {
         saved = std::max(saved, bytes);
         at = group->end;
       } else {
