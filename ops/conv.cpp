@@ -66,8 +66,18 @@ bool sums_over_outputs(const Slide& slide) {
   return slide.dilation == 1 && slide.outputs > 0 && 2 * slide.outputs * slide.stride <= slide.taps;
 }
 
-std::vector<Phases> phases_of(const Slide& slide) {
+std::vector<Phases> phases_of(const Slide& slide, Index channels) {
   if (sums_over_outputs(slide)) return {{.count = phase_count(slide), .taps = slide.outputs}};
+  // An image's few channels would leave a product's tiles empty. With a few zeros around the
+  // filter all phases meet the same outputs, and fill them together.
+  constexpr Index few_channels = 4;
+  if (channels > 1 && channels <= few_channels && slide.dilation == 1 &&
+      slide.taps >= 3 * slide.stride) {
+    const Index first_output = floor_div(slide.stride - 1 + slide.padding, slide.stride);
+    const Index first_tap = slide.padding - first_output * slide.stride;
+    return {{phase_count(slide), ceil_div(slide.taps - first_tap, slide.stride), first_tap,
+             slide.stride, first_output, 1}};
+  }
   const Index common = std::gcd(slide.stride, slide.dilation);
   std::vector<Phases> runs;
   for (Index phase = 0; phase < phase_count(slide); ++phase) {
@@ -117,7 +127,11 @@ Tensor gradient_at(const std::array<Phases, 2>& phases, const Geometry& geometry
     const Index back = std::max<Index>(run.taps - 1, 0) * run.output_step;
     dy = stretch("conv2d_input_grad", dy, 2 + axis, run.first_output - back, periods + back);
     at_dy.push_back({{{period}, {tap, -run.output_step}}, back});
-    at_w.push_back({{{phase}, {tap, run.tap_step}}, run.first_tap});
+    const Index before = std::min<Index>(run.first_tap, 0);
+    const Index end = run.first_tap + run.count + (run.taps - 1) * run.tap_step;
+    if (run.taps > 0 && (before < 0 || end > slide.taps))
+      w = stretch("conv2d_input_grad", w, 2 + axis, before, end - before);
+    at_w.push_back({{{phase}, {tap, run.tap_step}}, run.first_tap - before});
   }
   return contract(kept, {geometry.filters, phases[0].taps, phases[1].taps}, dy, at_dy, w, at_w);
 }
@@ -158,9 +172,9 @@ Tensor conv2d_input_grad(const Tensor& dy, const Tensor& w, Shape x_shape, const
   const Geometry geometry = geometry_of("conv2d_input_grad", x_shape, w.shape(), conv);
   check_gradient("conv2d_input_grad", dy, geometry);
   std::vector<Tensor> rows;
-  for (const Phases& down : phases_of(geometry.slides[0])) {
+  for (const Phases& down : phases_of(geometry.slides[0], geometry.channels)) {
     std::vector<Tensor> row;
-    for (const Phases& across : phases_of(geometry.slides[1])) {
+    for (const Phases& across : phases_of(geometry.slides[1], geometry.channels)) {
       row.push_back(converted(gradient_at({down, across}, geometry, factors[0], factors[1]), type));
     }
     rows.push_back(concat(row, -1));

@@ -101,6 +101,15 @@ BOOST_AUTO_TEST_CASE(convolutions) {
   batch.check();
 }
 
+BOOST_AUTO_TEST_CASE(wide_strided_filters_over_few_channels) {
+  Batch batch;
+  for (const Index padding : {0, 2, 3}) {
+    add_convolution(batch, {1, 3, 12, 11}, {2, 3, 7, 6}, {{2, 2}, {padding, 3}});
+    add_convolution(batch, {1, 2, 10 + padding, 4}, {2, 2, 10, 3}, {{3, 1}, {padding, padding}});
+  }
+  batch.check();
+}
+
 BOOST_AUTO_TEST_CASE(pooling) {
   Batch batch;
   add_pooling(batch, {1, 2, 5, 6}, {}, {1, 2, 2, 3});
