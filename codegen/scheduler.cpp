@@ -70,8 +70,7 @@ void schedule_routines(std::vector<Tasks> routines, const Module& module, Contex
   context.lifting = lifting_for(routines, module);
   for (const Tasks& tasks : routines) {
     std::vector<Launch>& launches = code.routines.emplace_back();
-    const bool is_cpu = context.device.kind == DeviceKind::cpu;
-    for (const Task& task : is_cpu ? with_leapfrogs_in_place(tasks, context.arrays) : tasks)
+    for (const Task& task : with_leapfrogs_in_place(tasks, context.arrays))
       std::ranges::move(launches_for(task, context), std::back_inserter(launches));
   }
   for (const BlockLoop& loop : module.block_loops) add_loop_kernel(loop, routines, context, code);

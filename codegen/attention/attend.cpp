@@ -12,11 +12,11 @@ namespace {
 // The values of the parameter "attention".
 enum AttentionForm : Index { in_parts, portable, on_tensor_cores, on_warpgroups };
 
-// The later ones have yet to run on a GPU, so only a schedule or the tuner chooses them.
-constexpr AttentionForm last_default_form = portable;
-
 // Scores past this size, or past an eighth of the device's memory, are never stored by default.
 constexpr double most_score_bytes = 0x1p32;
+
+// With fewer, long tiles would waste too much at their end, and at the edge of a mask.
+constexpr Index many_keys = 1024;
 
 // A CPU's vectors lie along the queries, and a few would leave them empty.
 constexpr Index fewest_cpu_queries = 4;
@@ -72,7 +72,7 @@ AttentionForm choose_form(const Attention& attention, const Context& context, Tu
   if (device.kind == DeviceKind::gpu && device.compute_capability >= 80 &&
       tensor_type_of(attention, context.arrays) && fits(false))
     last = device.has_warpgroups() && fits(true) ? on_warpgroups : on_tensor_cores;
-  AttentionForm usual = std::min(last, last_default_form);
+  AttentionForm usual = last;
   // A warpgroup takes 64 queries at a time.
   if (attention.queries.size() <= 32) usual = std::min(usual, on_tensor_cores);
   if (usual == portable && !fuses_by_default(attention, context)) usual = in_parts;
@@ -104,11 +104,15 @@ std::optional<AttentionTile> choose_attention_tile(const Attention& attention, A
   const auto groups = [&](Index queries) {
     return attention.batch.size() * ceil_div(attention.queries.size(), queries);
   };
-  Index queries = !on_gpu ? 192 : form == portable ? 64 : 128;
-  while (queries > 32 && groups(queries) < (on_gpu ? 1 : 4) * device.compute_units) queries /= 2;
-  // A compute unit has registers for two groups with narrow heads, and else for one, however small.
+  // With narrow heads a compute unit holds several groups, of which some multiply while others
+  // weigh.
   const bool is_alone = form == on_warpgroups && attention.columns.size() > 64;
-  const std::optional<AttentionTile> usual = fit(queries, !on_gpu ? 96 : is_alone ? 128 : 64);
+  Index queries = !on_gpu ? 192 : form == on_tensor_cores || is_alone ? 128 : 64;
+  while (queries > 32 && groups(queries) < (on_gpu ? 1 : 4) * device.compute_units) queries /= 2;
+  const std::optional<AttentionTile> usual =
+      fit(queries, !on_gpu                                                       ? 96
+                   : form == on_warpgroups && attention.keys.size() >= many_keys ? 128
+                                                                                 : 64);
   if (!usual) return std::nullopt;
 
   const auto choose = [&](std::string_view parameter, Index size) {

@@ -313,32 +313,6 @@ bool Attention::suits_lanes(const Axis& axis) const {
   return !axis.loops.empty() && can_be_lanes(all, axis.loops.back(), true);
 }
 
-int unrounded_score(Attention& attention) {
-  Body& body = attention.nest.body;
-  const std::vector<Value> values = body.values();
-  Cloner clone(values, body, loop_indices(attention.nest.extents));
-  clone.pin(attention.dot, attention.dot);
-  std::set<int> multiples = {attention.dot};
-  for (const int at : needed_values(values, {attention.score})) {
-    const Value& value = values[at];
-    const auto [a, b, none] = value.operands;
-    const auto scales = [&](int multiple, int scale) {
-      return multiples.contains(multiple) && values[scale].op == Op::literal &&
-             std::isnormal(static_cast<float>(1 / values[scale].literal.real));
-    };
-    if ((value.op == Op::round_f16 || value.op == Op::round_bf16) && multiples.contains(a)) {
-      clone.pin(at, clone(a));
-    } else if (value.op == Op::divide && scales(a, b)) {
-      const int scale = body.literal(value.type, {.real = 1 / values[b].literal.real});
-      clone.pin(at, body.op(Op::multiply, value.type, clone(a), scale));
-    } else if (value.op != Op::multiply || !(scales(a, b) || scales(b, a))) {
-      continue;
-    }
-    multiples.insert(at);
-  }
-  return clone(attention.score);
-}
-
 std::optional<Attention> match_attention(Nest nest, Index keys) {
   Attention found{std::move(nest)};
   for (int loop = 0; loop < found.nest.loops(); ++loop) {

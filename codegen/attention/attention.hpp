@@ -36,6 +36,7 @@ struct Attention {
   int is_masked = -1;     // whether the key adds nothing, whatever the dot product; -1 for never
   SoftmaxSums sums = {};  // stand-ins, from which the nest's stores follow
   double rate = 1;
+  double unit = 1;  // a score of 1 here is so much in the user's formula
   // A row that is masked whole is then NaN only if a gate is open, so the sums must count those.
   bool gates_select = false;
 
@@ -46,9 +47,6 @@ struct Attention {
   [[nodiscard]] bool suits_lanes(const Axis&) const;  // along its innermost loop
   [[nodiscard]] DType type() const { return nest.body[dot].type; }
 };
-
-// Adds a score to the body in which the dot product is not rounded, nor is its scale a division.
-int unrounded_score(Attention&);
 
 // The nest's reduced loops are those of so many keys, and then those of the dot product.
 std::optional<Attention> match_attention(Nest, Index keys);

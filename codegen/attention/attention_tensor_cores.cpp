@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/attention/quick_scores.hpp"
 #include "codegen/attention/team_attention.hpp"
 #include "codegen/contraction/fragments.hpp"
 
@@ -107,35 +108,76 @@ class TensorCoreAttention : public TeamAttention {
   void walk_keys() override {
     queries_.move_to({thread_, batch_, {query_tile_, 0}});
     for (KTileLoader* each : {&keys_, &values_}) each->move_to({thread_, batch_});
+    if (tile_.uses_warpgroups && team_.group_size == 2 * ptx_warpgroup && keys_.is_async() &&
+        values_.is_async())
+      return walk_keys_in_turns();
     builder_.open();
     queries_.fetch(0, {}, 0);
     queries_.commit(0);
-    fetch(0);
+    fetch(0, {&keys_, &values_});
     commit(0);
     builder_.close();
 
     const IndexExpr turn = open_key_tiles();
-    builder_.perform(ir::Intrinsic::await_copies);
-    if (tile_.uses_warpgroups) builder_.perform(ir::Intrinsic::fence_async_proxy);
+    await_tiles();
     builder_.barrier();
     multiply_keys({keys_, turn % 2, false}, [&] {
-      if (share_ > 1) fetch(turn + 1);
+      if (share_ > 1) fetch(turn + 1, {&keys_, &values_});
     });
-    std::vector<int> weights(team_.rows * team_.keys);
-    weigh_keys(
-        [&](Index row, Index key, int weight) { weights[slot(row, key, team_.keys)] = weight; });
-    mix_values(narrowed_weights(weights), {values_, turn % 2});
+    mix_values(narrowed_weights(), {values_, turn % 2});
     if (share_ > 1) commit(turn + 1);
     builder_.close();
     builder_.perform(ir::Intrinsic::await_copies);
   }
 
+  // Two warpgroups meet at different places of their loop, so that one multiplies while the other
+  // weighs. Between two meetings both use the values of one tile and the keys of the next.
+  //
+  //   first    scores  weights | mixes    scores  weights | mixes    ...
+  //   second   scores          | weights  mixes   scores  | weights  ...
+  void walk_keys_in_turns() {
+    builder_.open();
+    queries_.fetch(0, {}, 0);
+    queries_.commit(0);
+    fetch(0, {&keys_});
+    await_tiles();
+    builder_.barrier();
+    fetch(1, {&keys_});
+    fetch(0, {&values_});
+    builder_.close();
+
+    const IndexExpr turn = open_key_tiles();
+    const auto as_warpgroup = [&](Index number, const std::function<void()>& work) {
+      builder_.open(
+          ir::arithmetic(Op::equal, ir::index(thread_ / ptx_warpgroup), ir::integer(number)));
+      work();
+      builder_.close();
+    };
+    const auto meet = [&] {
+      await_tiles();
+      builder_.perform(ir::Intrinsic::sync_group);
+      fetch(turn + 2, {&keys_});
+      fetch(turn + 1, {&values_});
+    };
+    multiply_keys({keys_, turn % 2, false}, [] {});
+    as_warpgroup(1, meet);
+    const auto weights = narrowed_weights();
+    as_warpgroup(0, meet);
+    mix_values(weights, {values_, turn % 2});
+    builder_.close();
+    builder_.perform(ir::Intrinsic::await_copies);
+  }
+
+  void await_tiles() {
+    builder_.perform(ir::Intrinsic::await_copies);
+    if (tile_.uses_warpgroups) builder_.perform(ir::Intrinsic::fence_async_proxy);
+  }
+
   // Past the end of the keys, the last tile comes again.
-  void fetch(const IndexExpr& number) {
+  void fetch(const IndexExpr& number, std::initializer_list<KTileLoader*> loaders) {
     const Index tiles = ceil_div(attention_.keys.size(), tile_.keys);
     const IndexExpr tile = builder_.define_clamped("key_tile", tiles, split_ * share_ + number);
-    for (KTileLoader* each : {&keys_, &values_})
-      each->fetch(tile, within(number, share_), number % 2);
+    for (KTileLoader* each : loaders) each->fetch(tile, within(number, share_), number % 2);
   }
 
   void commit(const IndexExpr& number) {
@@ -205,7 +247,10 @@ class TensorCoreAttention : public TeamAttention {
   }
 
   // [square of keys][square of rows]
-  std::vector<std::vector<ir::Expr>> narrowed_weights(const std::vector<int>& weights) {
+  std::vector<std::vector<ir::Expr>> narrowed_weights() {
+    std::vector<int> weights(team_.rows * team_.keys);
+    weigh_keys(
+        [&](Index row, Index key, int weight) { weights[slot(row, key, team_.keys)] = weight; });
     std::vector<std::vector<ir::Expr>> squares(tile_.keys / square_side);
     for (Index key = 0; key < team_.keys; key += 4) {
       for (Index row = 0; row < team_.rows; row += 2) {
@@ -280,9 +325,7 @@ std::optional<AttentionTile> fit_tensor_core_tile(const Attention& attention,
 
 Launch build_tensor_core_attention(const Attention& attention, const AttentionTile& tile,
                                    const Context& context) {
-  Attention quick = attention;
-  quick.score = unrounded_score(quick);
-  return TensorCoreAttention(quick, tile, context).write();
+  return TensorCoreAttention(with_quick_score(attention), tile, context).write();
 }
 
 }  // namespace tilewright::detail

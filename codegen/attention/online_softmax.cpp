@@ -10,11 +10,12 @@ int OnlineSoftmax::at(int value, const Indices& point, const Guard& exists) cons
   return Cloner(attention_.nest.body.values(), body_, point, exists)(value);
 }
 
-OnlineSoftmax::Scored OnlineSoftmax::scored(int dot, const Indices& point,
-                                            const Guard& exists) const {
+OnlineSoftmax::Scored OnlineSoftmax::scored(int dot, const Indices& point, const Guard& exists,
+                                            const std::map<int, int>& stand_ins) const {
   Cloner clone(attention_.nest.body.values(), body_, point, {},
                {{attention_.queries.loops.empty() ? -1 : attention_.queries.loops.back(), exists}});
   clone.pin(attention_.dot, dot);
+  for (const auto& [value, stand_in] : stand_ins) clone.pin(value, clone(stand_in));
   const auto gate = [&](int value) { return value < 0 ? value : clone(value); };
   return {clone(attention_.score), gate(attention_.total_gate), gate(attention_.mix_gate)};
 }

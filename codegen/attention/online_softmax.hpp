@@ -30,7 +30,8 @@ class OnlineSoftmax {
   };
   // Loads happen only where the point `exists`.
   [[nodiscard]] int at(int value, const Indices& point, const Guard& exists = {}) const;
-  [[nodiscard]] Scored scored(int dot, const Indices& point, const Guard& exists) const;
+  [[nodiscard]] Scored scored(int dot, const Indices& point, const Guard& exists,
+                              const std::map<int, int>& stand_ins = {}) const;
 
   [[nodiscard]] int number(double) const;
   [[nodiscard]] int lowest() const;

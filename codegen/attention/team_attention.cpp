@@ -5,6 +5,7 @@
 #include <numbers>
 #include <utility>
 
+#include "codegen/attention/quick_scores.hpp"
 #include "codegen/emit/combine.hpp"
 
 namespace tilewright::detail {
@@ -96,20 +97,58 @@ IndexExpr TeamAttention::open_key_tiles() {
   return turn;
 }
 
-// [row][key]. A key past the end is masked.
-std::vector<std::vector<OnlineSoftmax::Scored>> TeamAttention::score_keys() {
-  std::vector<std::vector<OnlineSoftmax::Scored>> scored(team_.rows);
+// A key past the end is masked. With `open_masks` there is none, and those selects are decided.
+TeamAttention::Scores TeamAttention::score_keys(const std::map<int, int>* open_masks) {
+  Scores scored(team_.rows);
   for (Index key = 0; key < team_.keys; ++key) {
     const IndexExpr position = first_key_ + key_of(key);
-    const IndexExpr source = clamped(position, attention_.keys);
+    const IndexExpr source = open_masks ? position : clamped(position, attention_.keys);
     for (Index row = 0; row < team_.rows; ++row) {
       const int dot = builder_.named(builder_.element(dots_, slot(row, key, team_.keys)));
       OnlineSoftmax::Scored one = softmax_.scored(
-          dot, attention_.point({.batch = batch_, .query = rows_[row], .key = source}), {});
-      one.score = builder_.body.select(within(position, attention_.keys.size()), one.score,
-                                       softmax_.lowest());
+          dot, attention_.point({.batch = batch_, .query = rows_[row], .key = source}), {},
+          open_masks ? *open_masks : std::map<int, int>());
+      if (!open_masks) {
+        one.score = builder_.body.select(within(position, attention_.keys.size()), one.score,
+                                         softmax_.lowest());
+      }
       scored[row].push_back(one);
     }
+  }
+  return scored;
+}
+
+// Most tiles lie neither at the end of the keys nor at the edge of a mask, and need no tests.
+TeamAttention::Scores TeamAttention::score_tile() {
+  const PositionMasks masks = position_masks(attention_);
+  const IndexExpr last_key = first_key_ + (tile_.keys - 1);
+  Guard is_clear = within(last_key, attention_.keys.size());
+  for (const IndexExpr& query : rows_) {
+    for (const IndexExpr& key : {first_key_, last_key}) {
+      const Indices point = attention_.point({.batch = batch_, .query = query, .key = key});
+      is_clear.require(
+          masks.all_are_open.rewrite([&](const Atom& loop) { return point[loop.id]; }));
+    }
+  }
+  if (!tile_.tensor_type || is_clear.always() || is_clear.never() ||
+      attention_.keys.loops.size() > 1 || attention_.total_gate >= 0 || attention_.mix_gate >= 0)
+    return score_keys(nullptr);
+
+  const ir::Expr is_plain = builder_.let("clear", ir::holds(is_clear));
+  for (const bool has_tests : {false, true}) {
+    builder_.open(has_tests ? ir::arithmetic(Op::bit_not, is_plain) : is_plain);
+    const Scores scored = score_keys(has_tests ? nullptr : &masks.choices);
+    for (Index row = 0; row < team_.rows; ++row) {
+      for (Index key = 0; key < team_.keys; ++key)
+        builder_.store(dots_, slot(row, key, team_.keys), builder_.expr(scored[row][key].score));
+    }
+    builder_.close();
+  }
+  Scores scored(team_.rows);
+  for (Index row = 0; row < team_.rows; ++row) {
+    for (Index key = 0; key < team_.keys; ++key)
+      scored[row].push_back(
+          {builder_.named(builder_.element(dots_, slot(row, key, team_.keys))), -1, -1});
   }
   return scored;
 }
@@ -129,7 +168,7 @@ int TeamAttention::weight(int score, int base) {
 
 // A team shares its peaks. Each member keeps its own part of the totals until the end.
 void TeamAttention::weigh_keys(const std::function<void(Index, Index, int)>& take) {
-  const auto scored = score_keys();
+  const Scores scored = score_tile();
   std::vector<int> peaks = peaks_;
   for (Index row = 0; row < team_.rows; ++row) {
     for (const auto& key : scored[row]) peaks[row] = raised(peaks[row], key.score);
@@ -159,7 +198,9 @@ void TeamAttention::store_results() {
   const std::vector<int> totals = combined(Op::add, totals_, team_.members);
   const Index size = attention_.columns.size();
   for (Index row = 0; row < team_.rows; ++row) {
-    const int peak = builder_.constant(builder_.expr(peaks_[row]));
+    int peak = builder_.constant(builder_.expr(peaks_[row]));
+    if (attention_.unit != 1)
+      peak = softmax_.op(Op::multiply, peak, softmax_.number(attention_.unit));
     std::vector<Store> stores;
     for (Index column = 0; column < team_.columns; ++column) {
       Guard exists = within(query_tile_ * tile_.queries + query_of(row), attention_.queries.size());

@@ -49,10 +49,13 @@ class TeamAttention {
   int dots_ = -1, mixes_ = -1;  // in registers
 
  private:
+  using Scores = std::vector<std::vector<OnlineSoftmax::Scored>>;  // [row][key]
+
   IndexExpr clamped(const IndexExpr& position, const Axis&);
   std::vector<int> combined(Op combiner, const std::vector<int>& values, Index members);
   int is_masked_whole(const IndexExpr& tile);
-  std::vector<std::vector<OnlineSoftmax::Scored>> score_keys();
+  Scores score_keys(const std::map<int, int>* open_masks);
+  Scores score_tile();
   int raised(int peak, int score);
   int weight(int score, int base);
   void store_results();

@@ -19,9 +19,6 @@ constexpr Index longest_epilogue = 96;
 // A factor's copy pays for itself when each element is used this often.
 constexpr Index least_reuse = 2048;
 
-// The later ones have yet to run on a GPU, so only a schedule or the tuner chooses them.
-Algorithm last_default(DType type) { return size_of(type) == 2 ? tensor_cores : tiled; }
-
 int unwidened(const Body& body, int value) {
   return body[value].op == Op::cast && body[value].type == i64 ? body[value].operands[0] : value;
 }
@@ -51,8 +48,7 @@ Algorithm choose_algorithm(const Contraction& contraction, std::optional<DType> 
   const Algorithm last = !tensor_type                                    ? tiled
                          : tensor_type != f64 && device.has_warpgroups() ? warpgroups
                                                                          : tensor_cores;
-  const Algorithm usual = std::min(last, last_default(tensor_type.value_or(f32)));
-  Index algorithm = tunables.choose("contraction", is_small ? reduction : usual,
+  Index algorithm = tunables.choose("contraction", is_small ? reduction : last,
                                     {last, std::min(last, tensor_cores), tiled});
   if (algorithm > last) {
     algorithm = tunables.refuse(

@@ -184,8 +184,8 @@ std::optional<Blocking> choose_gpu_blocking(const Contraction& contraction,
                                             std::optional<DType> tensor_type,
                                             const Context& context, Tunables& tunables) {
   const GpuBlocker blocker(contraction, tensor_type, context);
-  const bool can_copy_async = context.device.compute_capability >= 80;
-  const bool copies_async = can_copy_async && tunables.choose("async_copies", 1, {0}) != 0;
+  const bool copies_async =
+      context.device.has_async_copies() && tunables.choose("async_copies", 1, {0}) != 0;
   std::vector<Blocking> candidates = blocker.candidates(copies_async);
   if (candidates.empty()) return std::nullopt;
   candidates.resize(std::min(candidates.size(), most_offers));

@@ -158,13 +158,8 @@ void KTileLoader::copy_async(const Chunk& chunk, const Access& load, const Index
   const ir::Expr from = ir::make(
       ir::Address{array}, {i64},
       {builder_.index(fixed), builder_.index(moving), ir::integer(load.index[0].constant())});
-  std::vector<ir::Expr> operands{at(stage, chunk.free, chunk.k), from,
-                                 ir::integer(length_ * size_of(stored_))};
-  if (!load.guard.always()) operands.push_back(builder_.condition(load.guard));
-  // Every driver for Hopper has PTX 7.8.
-  const bool has_ignore_src = builder_.device().compute_capability >= 90;
-  builder_.perform(has_ignore_src ? ir::Intrinsic::copy_async : ir::Intrinsic::copy_async_by_size,
-                   std::move(operands), ir::condition(chunk.exists));
+  builder_.copy_async(at(stage, chunk.free, chunk.k), from, length_ * size_of(stored_), load.guard,
+                      chunk.exists);
 }
 
 void KTileLoader::commit(const IndexExpr& stage) {

@@ -153,11 +153,11 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
   const ir::Expr from = address(segment.first);
   const ir::Expr raw =
       ir::load(stored_type(dtype, varies(first) ? lanes_ : segment.length), from, condition(guard));
-  if (segment.length == 1) return bind(first, let("v", widened(dtype, raw)));
+  if (segment.length == 1) return bind_stored(first, dtype, raw);
   const ir::Expr all = let("v", raw);
   for (const auto& [position, member] : segment.members) {
     const ir::Expr one = ir::extract(all, position);
-    bind(loads[member], size_of(dtype) > 2 ? one : let("v", widened(dtype, one)));
+    size_of(dtype) > 2 ? bind(loads[member], one) : bind_stored(loads[member], dtype, one);
   }
 }
 
@@ -224,6 +224,16 @@ void KernelBuilder::prefetch(const Access& access, ir::Intrinsic how) {
   perform(how, {at}, condition(access.guard));
 }
 
+void KernelBuilder::copy_async(const ir::Expr& to, const ir::Expr& from, Index bytes,
+                               const Guard& exists, const Guard& is_wanted) {
+  std::vector<ir::Expr> operands{to, from, ir::integer(bytes)};
+  if (!exists.always()) operands.push_back(condition(exists));
+  // Every driver for Hopper has PTX 7.8.
+  const bool has_ignore_src = device().compute_capability >= 90;
+  perform(has_ignore_src ? ir::Intrinsic::copy_async : ir::Intrinsic::copy_async_by_size,
+          std::move(operands), ir::condition(is_wanted));
+}
+
 void KernelBuilder::add_atomically(const Store& store) {
   const bool has_instruction = context_.device.has_ptx() && body[store.value].type == f32;
   std::vector<ir::Expr> operands{address(store.access, true), expr(store.value)};
@@ -237,7 +247,10 @@ void KernelBuilder::emit_stores(const Segment& segment, const std::vector<Store>
   for (const auto& [position, member] : segment.members) {
     const int value = stores[member].value;
     if (segment.length == 1) elements.clear();  // of several stores to one element, the last counts
-    elements.push_back(narrowed(dtype, uses_lane(segment.first) ? vector(value) : expr(value)));
+    const Index lanes = uses_lane(segment.first) ? lanes_ : 1;
+    elements.push_back(size_of(dtype) == 2
+                           ? rounded(value, dtype, lanes)
+                           : narrowed(dtype, lanes > 1 ? vector(value) : expr(value)));
   }
   const ir::Expr to = address(segment.first, true);
   add({ir::Store{}, {to, ir::pack(std::move(elements))}, condition(segment.first.guard)});

@@ -60,8 +60,18 @@ int KernelBuilder::table(int array, TableBytes contents) {
   return pointer(array);
 }
 
+void KernelBuilder::defer_faults() { has_fault_ = variable("has_fault", ir::zero({boolean})); }
+
+void KernelBuilder::raise_fault(const ir::Expr& condition) {
+  if (has_fault_)
+    return assign(has_fault_, ir::apply(Op::bit_or, {boolean}, {has_fault_, condition}));
+  perform(ir::Intrinsic::atomic_or, {ir::make(ir::Address{fault_}, {i64}), ir::integer(1)},
+          condition);
+}
+
 Launch KernelBuilder::finish(Index groups, Index group_size) {
   close(depth());
+  if (has_fault_ && fault_ >= 0) raise_fault(std::exchange(has_fault_, nullptr));
   launch_.may_fault = fault_ >= 0;
   if (launch_.may_fault) kernel.pointers.push_back(fault_);
   kernel.group_size = group_size;
@@ -113,6 +123,13 @@ ir::Expr KernelBuilder::vector(int value) { return ir::broadcast(expr(value), la
 
 void KernelBuilder::bind(int value, const ir::Expr& to) { emitted_[value] = {to, block()}; }
 
+void KernelBuilder::bind_stored(int value, DType dtype, const ir::Expr& element) {
+  const bool keeps_half =
+      dtype == f16 && device().has_half_arithmetic() && element->type.lanes == 1;
+  const ir::Expr half = keeps_half ? let("v", element) : nullptr;
+  emitted_[value] = {let("v", widened(dtype, keeps_half ? half : element)), block(), half};
+}
+
 IndexExpr KernelBuilder::variable_for(const Atom& leaf) {
   const Index extent = leaf.bounds.max + 1;
   if (leaf.kind == Atom::Kind::loop) return IndexExpr::loop(leaf.id, extent);
@@ -141,10 +158,6 @@ ir::Expr KernelBuilder::checked(const Value& value, Index lanes) {
                   .is_written = true,
                   .may_alias = true});
   const ir::Expr position = expr(value.operands[0]), matters = condition(value.access.guard);
-  const auto raise_if = [&](const ir::Expr& is_fault) {
-    perform(ir::Intrinsic::atomic_or, {ir::make(ir::Address{fault_}, {i64}), ir::integer(1)},
-            is_fault);
-  };
   if (lanes > 1) {
     const ir::Type flags{boolean, lanes};
     const ir::Expr all = ir::broadcast(position, lanes), zero = ir::zero(all->type);
@@ -152,14 +165,14 @@ ir::Expr KernelBuilder::checked(const Value& value, Index lanes) {
     const ir::Expr are_bad = let("v", ir::apply(Op::bit_or, flags,
                                                 {ir::apply(Op::less, flags, {all, zero}),
                                                  ir::apply(Op::less_equal, flags, {extent, all})}));
-    raise_if(any_lane(
+    raise_fault(any_lane(
         matters ? ir::apply(Op::bit_and, flags, {are_bad, ir::make(matters->content, flags)})
                 : are_bad));
     return ir::select(are_bad, zero, all);
   }
   const ir::Expr is_bad =
       ir::call(ir::Intrinsic::is_outside, {boolean}, {position, ir::number(i64, value.literal)});
-  raise_if(matters ? ir::arithmetic(Op::bit_and, is_bad, matters) : is_bad);
+  raise_fault(matters ? ir::arithmetic(Op::bit_and, is_bad, matters) : is_bad);
   return ir::select(is_bad, ir::zero({i64}), position);
 }
 
@@ -174,10 +187,7 @@ ir::Expr KernelBuilder::applied(const Value& value, Index lanes) {
   }
   if (value.op == Op::fmod && device().kind == DeviceKind::cpu)
     return quick_fmod(operands[0], operands[1]);
-  if (value.op != Op::round_f16 && value.op != Op::round_bf16)
-    return ir::apply(value.op, {value.type, lanes}, std::move(operands));
-  const DType narrow = value.op == Op::round_f16 ? f16 : bf16;
-  return widened(narrow, narrowed(narrow, operands[0]));
+  return ir::apply(value.op, {value.type, lanes}, std::move(operands));
 }
 
 void KernelBuilder::emit_loop(int iterate) {
@@ -222,6 +232,11 @@ void KernelBuilder::emit_value(int at) {
       return emit_loop(at);
     case Op::result:
       return bind(at, states_.at({value.operands[0], value.slot}));
+    case Op::round_f16:
+    case Op::round_bf16: {
+      const DType narrow = value.op == Op::round_f16 ? f16 : bf16;
+      return bind_stored(at, narrow, rounded(value.operands[0], narrow, lanes));
+    }
     case Op::checked:
       return bind(at, let("v", checked(value, lanes)));
     default:

@@ -27,6 +27,9 @@ class KernelBuilder : public ir::Builder {
   int pointer(int array, bool writes = false);        // the kernel's array for the module's
   int table(int array, TableBytes);                   // the same, for one that holds these
   [[nodiscard]] const DeviceTraits& device() const { return context_.device; }
+  // From here on faults are raised by finish(), so that no branch divides the work. It must be
+  // reached.
+  void defer_faults();
   Launch finish(Index groups, Index group_size);
 
   // ---- Values of `body` ----
@@ -43,6 +46,9 @@ class KernelBuilder : public ir::Builder {
   ir::Expr index(const IndexExpr&);  // these two compute the data that they depend on
   ir::Expr condition(const Guard&);
   void write(const std::vector<Store>&);
+  // To local memory, and zeros unless it `exists`. It needs compute capability 8.
+  void copy_async(const ir::Expr& to, const ir::Expr& from, Index bytes, const Guard& exists,
+                  const Guard& is_wanted = {});
   void prefetch(const Access&, ir::Intrinsic = ir::Intrinsic::prefetch);
 
  private:
@@ -60,6 +66,7 @@ class KernelBuilder : public ir::Builder {
   struct Emitted {
     ir::Expr expr;
     int block;
+    ir::Expr half = nullptr;  // the same as a stored f16, if that is at hand
   };
 
   [[nodiscard]] bool is_emitted(int value) const;
@@ -68,16 +75,20 @@ class KernelBuilder : public ir::Builder {
   IndexExpr variable_for(const Atom& leaf);
   ir::Expr address(const Access&, bool writes = false);
   void bind(int value, const ir::Expr&);
+  void bind_stored(int value, DType, const ir::Expr& element);
   void emit_value(int value);
   void emit_loop(int iterate);
   void add_read_aheads(int iterate, const std::vector<Carried>&);
   ir::Expr through_read_ahead(int load, const ReadAhead&);
+  void raise_fault(const ir::Expr& condition);
   ir::Expr checked(const Value&, Index lanes);
   bool has_varying_data(const Access&);
   ir::Expr gathered(const Access&);
   ir::Expr any_lane(ir::Expr mask);
   ir::Expr quick_power(const ir::Expr& base, const Value& exponent);  // null if there is none
   ir::Expr quick_fmod(const ir::Expr& dividend, const ir::Expr& divisor);
+  ir::Expr as_half(int value);                      // null unless it is at hand
+  ir::Expr rounded(int value, DType, Index lanes);  // to a stored f16 or bf16
   ir::Expr applied(const Value&, Index lanes);
   void prefetch_beyond(const Access&, const std::vector<int>& loads);
   void emit_loads(const Segment&, const std::vector<int>& loads);
@@ -86,7 +97,8 @@ class KernelBuilder : public ir::Builder {
 
   const Context& context_;
   Launch launch_;
-  int fault_ = -1;  // the kernel's array for it
+  int fault_ = -1;      // the kernel's array for it
+  ir::Expr has_fault_;  // a variable, if faults are deferred
   std::unordered_map<int, Emitted> emitted_;
   std::vector<ir::Expr> named_;
   std::vector<bool> varies_;

@@ -52,6 +52,29 @@ ir::Expr KernelBuilder::quick_power(const ir::Expr& base, const Value& exponent)
   return power;
 }
 
+ir::Expr KernelBuilder::as_half(int value) {
+  const ir::Expr wide = expr(value);
+  if (body[value].op != Op::literal) return emitted_.at(value).half;
+  const Scalar number = body[value].literal;
+  return convert(number, f32, f16).real == number.real ? narrowed(f16, wide) : nullptr;
+}
+
+// An f32 has more than twice the digits of an f16. So the sum or product of two halves rounds to
+// the same, whether or not it passes through f32.
+ir::Expr KernelBuilder::rounded(int value, DType type, Index lanes) {
+  const Op op = body[value].op;
+  const auto [a, b, none] = body[value].operands;
+  if (op == Op::erf && device().has_half_arithmetic() && lanes == 1)
+    return narrowed(type, ir::call(ir::Intrinsic::coarse_erf, {f32}, {expr(a)}));
+  const ir::Expr wide = ir::broadcast(expr(value), lanes);
+  if (type != f16 || lanes > 1 || (op != Op::add && op != Op::subtract && op != Op::multiply))
+    return narrowed(type, wide);
+  const ir::Expr x = as_half(a), y = as_half(b);
+  if (!x || !y || !device().has_half_arithmetic()) return narrowed(type, wide);
+  return ir::call(ir::Intrinsic::half_arithmetic, stored_type(f16),
+                  {ir::integer(static_cast<Index>(op)), x, y});
+}
+
 // While the quotient is a small whole number, one FMA gives the remainder exactly. A division that
 // has rounded up to that number leaves it one divisor short.
 ir::Expr KernelBuilder::quick_fmod(const ir::Expr& dividend, const ir::Expr& divisor) {

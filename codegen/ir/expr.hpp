@@ -44,20 +44,23 @@ enum class Intrinsic {
   ptx_group_id,
   ptx_local_id,
   ptx_atomic_add,
-  ptx_prefetch,              // (address), which must exist
-  shuffle_xor,               // (x, distance): that of another work-item of the warp
-  match_byte,                // (x): a bit for each work-item of the warp with the same low byte
-  sync_warp,                 // a barrier for one warp
-  copy_async,                // (local address, global address, bytes, [whether it exists])
-  copy_async_by_size,        // likewise, in a slower form that PTX before 7.5 has too
-  commit_copies,             // ends a batch of asynchronous copies
-  await_copies,              // ([how many batches may remain])
-  load_matrices,             // (the local address of one line of four 8 x 8 blocks)
+  ptx_prefetch,        // (address), which must exist
+  shuffle_xor,         // (x, distance): that of another work-item of the warp
+  match_byte,          // (x): a bit for each work-item of the warp with the same low byte
+  sync_group,          // a barrier for local memory, which warps may reach at different places
+  sync_warp,           // a barrier for one warp
+  copy_async,          // (local address, global address, bytes, [whether it exists])
+  copy_async_by_size,  // likewise, in a slower form that PTX before 7.5 has too
+  commit_copies,       // ends a batch of asynchronous copies
+  await_copies,        // ([how many batches may remain])
+  load_matrices,       // (the local address of one line of four 8 x 8 blocks)
   load_transposed_matrices,  // likewise
   // (a zero of the factors' type, 16 rows, 8 columns, their sums), each spread over a warp
   multiply_matrices,
-  narrow_pair,  // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
-  quick_exp2,   // (x): to 22 bits, and with no subnormal results
+  narrow_pair,      // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
+  half_arithmetic,  // (an Op that adds, subtracts or multiplies, a, b): all stored as f16
+  coarse_erf,       // (f32): good enough to round to 16 bits
+  quick_exp2,       // (x): to 22 bits, and with no subnormal results
 
   // Hopper's. A barrier is an i64 in local memory. Its phase ends, and the next begins, when all
   // have arrived and all the bytes that they expect are there.

@@ -38,6 +38,7 @@ struct GpuTraits {
 
   // Memory.
   Index sector_bytes = 32, line_bytes = 128;
+  Index cache_bytes = 50 << 20;       // that all units share
   double bytes_in_flight = 20000;     // that a unit needs to keep memory busy
   double instructions_per_byte = 18;  // that run in the time of one byte from memory
 
@@ -61,6 +62,12 @@ struct DeviceTraits {
   bool refuses_warpgroups = false;  // its driver has failed to build their instructions
 
   [[nodiscard]] bool has_ptx() const { return driver == Driver::nvidia; }  // as inline assembly
+  [[nodiscard]] bool has_async_copies() const {
+    return kind == DeviceKind::gpu && compute_capability >= 80;
+  }
+  [[nodiscard]] bool has_half_arithmetic() const {
+    return kind == DeviceKind::gpu && compute_capability >= 86;
+  }
   [[nodiscard]] bool has_warpgroups() const {
     return compute_capability == 90 && max_group >= 3 * ptx_warpgroup && !refuses_warpgroups;
   }

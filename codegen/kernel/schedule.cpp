@@ -33,6 +33,7 @@ constexpr Parameter parameters[] = {
     {"team_size", 1, 1024, true},
     {"split", 1, 65536},
     {"box_points", 1, 16384, true},
+    {"register_blocks", 0, 1},
     {"bypass_cache", 0, 1},
     {"sort_scatter", 0, 1},
     {"index_bits", 32, 64, true},
@@ -46,6 +47,7 @@ constexpr Parameter parameters[] = {
     {"patch_columns", 1, 65536},
     {"planes_per_group", 1, 65536},
     {"prefetch_planes", 0, 8},
+    {"copied_planes", 0, 8},
     {"sharing", 0, 3},
     // Contract.
     {"contraction", 0, 3},

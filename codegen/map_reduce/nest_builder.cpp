@@ -39,7 +39,7 @@ class NestKernel {
         context_(context),
         tiling_(std::move(tiling)),
         builder_(builder),
-        staging_(builder, nest, tiling_.staged, tiling_.box, tiling_.group_size()) {
+        staging_(builder, nest, tiling_.staged, tiling_.staged_box(), tiling_.group_size()) {
     builder.stored_arrays = nest.written();
     builder.loops_in_kernel = product(nest.extents);
   }
@@ -81,6 +81,7 @@ class NestKernel {
 
   void write_rows(const PartialResults& partials) {
     if (tiling_.reduced.steps() > tiling_.splits && !nest_.in_order) load_invariants();
+    if (tiling_.is_bound_by_latency) start_all_loads();
     const int passes = nest_.passes();
     for (int pass = 1; pass <= passes; ++pass) write_pass(pass, pass == passes);
     store_results(partials);
@@ -103,6 +104,29 @@ class NestKernel {
     for (Row& row : rows_) {
       Cloner move = cloner(row, row.point);
       for (const int load : loads) values.push_back(row.results[load] = move(load));
+    }
+    builder_.emit(std::move(values));
+  }
+
+  // Each pass, and the stores after them, would otherwise wait for memory in turn.
+  void start_all_loads() {
+    std::vector<int> loads = nest_.live_values();
+    std::erase_if(loads, [&](int at) {
+      return nest_.body[at].op != Op::load || has_data(nest_.body[at].access);
+    });
+    std::vector<int> values;
+    for (Row& row : rows_) {
+      for (const int load : loads) {
+        bool varies = false;
+        for (const int loop : tiling_.reduced.loops)
+          varies = varies || uses_loop(nest_.body[load].access, loop);
+        if (!varies) {
+          values.push_back(row.results[load] = cloner(row, row.point)(load));
+        } else if (tiling_.reduced.steps() == 1) {
+          for (const Point& point : points_of(tiling_.reduced, 0, team_.member, row.point))
+            values.push_back(cloner(row, point)(load));
+        }
+      }
     }
     builder_.emit(std::move(values));
   }
@@ -167,6 +191,19 @@ class NestKernel {
     first_row_ = points_of(parallel, step, 0, zero)[0];
     for (auto row = rows_.begin(); Point & point : points_of(parallel, 0, thread, zero)) {
       row++->in_box = std::move(point);
+    }
+    if (tiling_.led_loop >= 0) lead_rows(tiling_.led_loop);
+  }
+
+  void lead_rows(int loop) {
+    const Index most = tiling_.lead.bounds().max;
+    first_row_.index[loop] = first_row_.index[loop] - most;
+    for (auto& [point, in_box, results] : rows_) {
+      const Indices at = point.index;
+      const IndexExpr lead = tiling_.lead.rewrite([&](const Atom& leaf) { return at[leaf.id]; });
+      point.index[loop] = at[loop] - lead;
+      (point.within[loop] = {}).require_within(point.index[loop], 0, nest_.extents[loop]);
+      in_box.index[loop] = in_box.index[loop] + most - lead;
     }
   }
 

@@ -5,8 +5,10 @@
 #include "codegen/lines/line_nest.hpp"
 #include "codegen/map_reduce/follow_tiles.hpp"
 #include "codegen/map_reduce/nest_builder.hpp"
+#include "codegen/map_reduce/register_blocks.hpp"
 #include "codegen/nest/align_rows.hpp"
 #include "codegen/nest/interleave.hpp"
+#include "codegen/nest/neighbourhoods.hpp"
 #include "codegen/scatter/scatter.hpp"
 #include "graph/base/error.hpp"
 
@@ -89,6 +91,19 @@ Nest zeroing_nest(const std::vector<int>& arrays, const Context& context) {
   return nest;
 }
 
+Launches launches_of(const Nest& nest, const RegisterBlocks& blocks, Context& context,
+                     KernelBuilder& builder) {
+  const Index groups = product(blocks.digits());
+  std::vector<int> partials;
+  for (const int at : nest.reductions())
+    partials.push_back(context.add_scratch(nest.body[at].type, groups));
+  Launches launches{build_register_blocks(nest, blocks, partials, builder)};
+  launches.back().bytes = compulsory_bytes(nest, context.arrays);
+  if (!partials.empty())
+    append(launches, schedule_nest(finishing_nest(nest, groups, partials), context));
+  return launches;
+}
+
 Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   KernelBuilder builder(context);
@@ -104,6 +119,8 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
     append(launches, std::move(scatter->rest));
     return launches;
   }
+  if (const std::optional<RegisterBlocks> blocks = choose_register_blocks(nest, context, tunables))
+    return launches_of(nest, *blocks, context, builder);
 
   const std::set<int> uncached =
       is_gpu ? std::set<int>() : uncached_arrays(nest, context, tunables);
@@ -136,10 +153,17 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
   return launches;
 }
 
+bool has_neighbours(const Nest& nest, const Context& context) {
+  return nest.volume(true) > 1 &&
+         std::ranges::any_of(neighbourhoods_of(nest, context.arrays),
+                             [](const Neighbourhood& one) { return one.loads.size() > 1; });
+}
+
 Nest with_plain_loops(const Nest& given, const Context& context, Tunables& tunables) {
   Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
   const bool is_cpu = context.device.kind == DeviceKind::cpu;
-  if (is_cpu && given.takes_choices && !tunables.given("split") && !tunables.given("inner_loop"))
+  if ((is_cpu || has_neighbours(nest, context)) && given.takes_choices &&
+      !tunables.given("split") && !tunables.given("inner_loop"))
     nest = unroll_short_reductions(std::move(nest));
   nest = unroll_periods(std::move(nest), is_cpu);
   nest = merge_loops(std::move(nest), false);

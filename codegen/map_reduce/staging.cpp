@@ -67,7 +67,7 @@ void Staging::fill(const IndexExpr& thread, const Indices& origin, const Guard& 
         offset[loop] = number % box_[loop];
         number = number / box_[loop];
         point[loop] = point[loop] + offset[loop];
-        if (nest_.extents[loop] % box_[loop] != 0) {
+        if (nest_.extents[loop] % box_[loop] != 0 || origin[loop].bounds().min < 0) {
           exists.require_within(point[loop], 0, nest_.extents[loop]);
         }
       }

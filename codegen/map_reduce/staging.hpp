@@ -10,7 +10,7 @@ Index staged_elements(const Footprint&, const Shape& box);  // with padding
 
 class Staging {
  public:
-  // The sides of the box and the size of the group are powers of two.
+  // The size of the group is a power of two, and so is the box along each load's shortest stride.
   Staging(KernelBuilder& builder, const Nest& nest, const std::vector<Footprint>& loads, Shape box,
           Index group_size)
       : builder_(builder),

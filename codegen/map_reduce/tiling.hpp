@@ -21,15 +21,24 @@ struct LoopGroup {
 struct Tiling {
   LoopGroup parallel, reduced;
   Shape widths;  // [loop]: consecutive points that a work-item takes; the digits count these runs
-  int lane_loop = -1;             // its run is an explicit vector; other runs are unrolled
-  bool reduced_is_fast = false;   // neighbouring work-items differ in the reduced loops
-  Shape serial;                   // a group loops over these many parallel steps
-  bool peels = false;             // the last of those loops gets a middle without guards
-  Index splits = 1;               // groups that share each reduction; a second kernel combines them
-  Shape box;                      // [loop]: one step of a group, when there are staged loads
+  int lane_loop = -1;                // its run is an explicit vector; other runs are unrolled
+  bool reduced_is_fast = false;      // neighbouring work-items differ in the reduced loops
+  Shape serial;                      // a group loops over these many parallel steps
+  bool peels = false;                // the last of those loops gets a middle without guards
+  bool is_bound_by_latency = false;  // it has too few groups to hide that of memory
+  Index splits = 1;  // groups that share each reduction; a second kernel combines them
+  Shape box;         // [loop]: one step of a group, when there are staged loads
+  // Each row of a box begins so many points early on that loop, where its stores begin a sector.
+  IndexExpr lead;
+  int led_loop = -1;
   std::vector<Footprint> staged;  // loads that pass through local memory, in their own order
 
   [[nodiscard]] Index group_size() const { return parallel.threads * reduced.threads; }
+  [[nodiscard]] Shape staged_box() const {
+    Shape sides = box;
+    if (led_loop >= 0) sides[led_loop] += lead.bounds().max;
+    return sides;
+  }
   void add_digit(const Nest& nest, int loop, Index digit) {
     LoopGroup& walk = nest.is_reduced[loop] ? reduced : parallel;
     walk.loops.push_back(loop);
@@ -65,6 +74,7 @@ class Tiler {
   [[nodiscard]] Index aligned_width(int loop) const;
   [[nodiscard]] Index default_box_points(Index group) const;
   void tile_boxes(Index points, Index group);
+  void align_stores(int loop);
 
   [[nodiscard]] bool walks_long_columns() const;
   [[nodiscard]] int transposed_loop() const;

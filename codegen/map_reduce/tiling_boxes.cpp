@@ -76,7 +76,7 @@ std::vector<Footprint> scattered_loads(const Nest& nest, std::vector<Footprint> 
         nest.stores, [&](const Store& store) { return store.access.buffer == load.access.buffer; });
   };
   std::erase_if(footprints, [&](const Footprint& load) {
-    return is_stored(load) || load.load < 0 || load.has_data || !load.repeats ||
+    return is_stored(load) || load.load < 0 || load.has_data || load.is_rare || !load.repeats ||
            stretches(load) <= 2 || static_cast<double>(load.bytes(of_warp)) >= 64 * stretches(load);
   });
   std::ranges::stable_sort(footprints, std::greater{}, [&](const Footprint& load) {
@@ -84,6 +84,13 @@ std::vector<Footprint> scattered_loads(const Nest& nest, std::vector<Footprint> 
   });
   footprints.resize(std::min<std::size_t>(footprints.size(), 6));
   return footprints;
+}
+
+Index staged_bytes(const Nest& nest, const std::vector<Footprint>& staged, const Shape& box) {
+  Index bytes = 0;
+  for (const Footprint& load : staged)
+    bytes += staged_elements(load, box) * size_of(nest.body[load.load].type);
+  return bytes;
 }
 
 }  // namespace
@@ -103,6 +110,25 @@ Index Tiler::default_box_points(Index group) const {
                                                                                            : 1;
 }
 
+// A sector that two groups each write a part of is also read from memory.
+void Tiler::align_stores(int loop) {
+  const Footprint& store = lead_of(nest_, footprints_);
+  const IndexExpr& element = store.access.index[0];
+  const Index sector = context_.device.gpu.sector_bytes / store.element_bytes;
+  if (store.load >= 0 || !element.is_affine() || element.coefficient(loop) != 1 ||
+      tiling_.staged.empty() || tiling_.box[loop] < 2 * sector ||
+      nest_.extents[loop] <= tiling_.box[loop] ||
+      std::ranges::any_of(
+          tiling_.staged, [&](const Footprint& load) { return load.loops[0] == loop; }))
+    return;
+  const IndexExpr lead = (element - IndexExpr::loop(loop, nest_.extents[loop])) % sector;
+  Shape wider = tiling_.box;
+  wider[loop] += lead.bounds().max;
+  if (lead == 0 || staged_bytes(nest_, tiling_.staged, wider) > context_.device.local_bytes) return;
+  tiling_.lead = lead;
+  tiling_.led_loop = loop;
+}
+
 void Tiler::tile_boxes(Index points, Index group) {
   if (footprints_.empty()) footprints_.push_back({.strides = Shape(nest_.extents.size())});
   std::vector<int> loops = loops_along(lead_of(nest_, footprints_), nest_);
@@ -118,21 +144,24 @@ void Tiler::tile_boxes(Index points, Index group) {
     width = std::min(width, box[loops[0]]);
     tiling_.staged = scattered_loads(nest_, footprints_, box,
                                      first_points(context_.device.gpu.warp * width, loops, box));
-    Index bytes = 0;
-    for (const Footprint& load : tiling_.staged) {
-      bytes += staged_elements(load, box) * size_of(nest_.body[load.load].type);
-    }
-    if (bytes <= room || tiling_.staged.empty()) break;
+    if (staged_bytes(nest_, tiling_.staged, box) <= room || tiling_.staged.empty()) break;
   }
   tiling_.widths[loops[0]] = width;
+  if (!reduces && width == 1) align_stores(loops[0]);
 
-  // Boxes follow each other along the stores, or else along the worst load.
-  const bool follows_loads = !tiling_.staged.empty() && tunables_.choose("sort_loops", 1, {0}) == 0;
+  // Boxes follow each other along the stores, or else along the worst load. If that has much
+  // shorter rows, boxes that share its sectors are then under way together on both sides.
+  const bool has_short_loads =
+      tiling_.led_loop >= 0 &&
+      nest_.extents[tiling_.staged[0].loops[0]] * 4 < nest_.extents[loops[0]];
+  const bool follows_loads = !tiling_.staged.empty() &&
+                             tunables_.choose("sort_loops", has_short_loads ? 0 : 1, {0, 1}) == 0;
   std::vector<int> outer = follows_loads ? loops_along(tiling_.staged[0], nest_) : loops;
   std::ranges::reverse(outer);
   std::ranges::reverse(loops);
   for (const int loop : outer) {
-    tiling_.add_digit(nest_, loop, ceil_div(nest_.extents[loop], box[loop]));
+    const Index extent = nest_.extents[loop] + tiling_.staged_box()[loop] - box[loop];
+    tiling_.add_digit(nest_, loop, ceil_div(extent, box[loop]));
   }
   for (const int loop : loops) {
     const Index runs = box[loop] / tiling_.widths[loop];

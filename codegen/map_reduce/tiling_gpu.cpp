@@ -10,6 +10,7 @@ namespace {
 
 constexpr Index groups_to_a_unit = 8;  // enough to hide the latency of memory
 constexpr Index most_brief_values = 128;
+constexpr Index most_early_loads = 128;  // of a work-item; more would spill
 
 }  // namespace
 
@@ -64,6 +65,7 @@ Tiling Tiler::for_gpu() {
   choose_splits(
       groups < busy_groups * 2 && !has_brief_columns() ? ceil_div(busy_groups * 8, groups) : 1,
       std::max<Index>(4, 16 / points_to_a_step));
+  tiling_.is_bound_by_latency = has_brief_columns() && tiling_.splits == 1;
   return tiling_;
 }
 
@@ -73,7 +75,10 @@ void Tiler::tile_map(Index group) {
   const Index in_flight = product(tiling_.widths) * element_bytes(along_);
   const bool is_large =
       parallel.count() >= context_.device.compute_units * groups_to_a_unit * group * 4;
-  parallel.unroll = choose_unroll(is_large && !nest_.in_order ? ceil_div(16, in_flight) : 1);
+  const Index room =
+      floor_power(most_early_loads / (std::ssize(footprints_) * product(tiling_.widths) + 1));
+  parallel.unroll =
+      choose_unroll(is_large && !nest_.in_order ? std::min(ceil_div(16, in_flight), room) : 1);
   parallel.threads = std::min(group, ceil_power(parallel.count()));
 }
 
@@ -114,27 +119,9 @@ void Tiler::tile_reduction(Index group) {
   }
 }
 
-// A run is worth unrolling only if most of its accesses can become aligned vector ones.
 Index Tiler::aligned_width(int loop) const {
-  const auto is_aligned = [&](Index width) {
-    if (nest_.extents[loop] % width != 0) return false;
-    Index balance = 0;
-    for (const Footprint& footprint : footprints_) {
-      const IndexExpr& index = footprint.access.index[0];
-      const Index parts = parts_of(context_.arrays[footprint.access.buffer]);
-      if (std::abs(index.coefficient(loop)) != parts) continue;
-      const bool rows_align = std::ranges::all_of(index.terms(), [&](const auto& term) {
-        return (term.atom->kind == Atom::Kind::loop && term.atom->id == loop) ||
-               term.coefficient % (width * parts) == 0;
-      });
-      const Index first = index.constant() / parts + (index.coefficient(loop) < 0 ? 1 : 0);
-      balance += !rows_align ? -1 : first % width == 0 ? 1 : 0;
-    }
-    return balance > 0;
-  };
-  Index width = affordable(std::min<Index>(16 / element_bytes(loop), 8));
-  while (width > 1 && !is_aligned(width)) width /= 2;
-  return width;
+  return aligned_run(nest_, loop, affordable(std::min<Index>(16 / element_bytes(loop), 8)),
+                     context_.arrays);
 }
 
 }  // namespace tilewright::detail

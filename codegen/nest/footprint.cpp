@@ -24,6 +24,7 @@ Footprint footprint_of(const Nest& nest, const Access& access, int load, const B
   Footprint footprint{access, load, size_of(part_of(array.dtype)), {}, {}};
   footprint.repeats = nest.volume(true) == 1;
   footprint.has_data = has_data(access);
+  footprint.is_rare = load >= 0 && is_rare(access, nest);
   for (int loop = nest.loops(); loop-- > 0;) {
     if (!uses_loop(access, loop)) continue;
     footprint.loops.push_back(loop);
@@ -61,6 +62,13 @@ double Footprint::stretches(const std::vector<double>& box, const Shape& extents
   return count;
 }
 
+bool is_rare(const Access& load, const Nest& nest) {
+  constexpr Index one_in = 8;
+  if (load.guard.always()) return false;
+  const std::optional<Box> where = load.guard.narrow(Box::whole(nest.extents));
+  return !where || where->volume() * one_in < product(nest.extents);
+}
+
 std::vector<Footprint> footprints_of(const Nest& nest, const std::vector<Buffer>& arrays) {
   std::vector<Footprint> footprints;
   for (const Store& store : nest.stores) {
@@ -88,18 +96,40 @@ double cost_of_box(const Shape& box, const Nest& nest, const std::vector<Footpri
   double bytes = 0;
   for (const Footprint& footprint : footprints) {
     bytes += static_cast<double>(footprint.bytes(nest.extents));
-    if (footprint.has_data) continue;
+    if (footprint.has_data || footprint.is_rare) continue;
     bytes += stretch_waste * footprint.stretches(average, nest.extents) *
              (footprint.repeats ? boxes : parallel_boxes);
   }
   return bytes / static_cast<double>(product(nest.extents));
 }
 
+Index aligned_run(const Nest& nest, int loop, Index most, const std::vector<Buffer>& arrays) {
+  const std::vector<Footprint> footprints = footprints_of(nest, arrays);
+  const auto is_aligned = [&](Index width) {
+    if (nest.extents[loop] % width != 0) return false;
+    Index balance = 0;
+    for (const Footprint& footprint : footprints) {
+      const IndexExpr& index = footprint.access.index[0];
+      const Index parts = parts_of(arrays[footprint.access.buffer]);
+      if (std::abs(index.coefficient(loop)) != parts || footprint.is_rare) continue;
+      const bool rows_align = std::ranges::all_of(index.terms(), [&](const auto& term) {
+        return (term.atom->kind == Atom::Kind::loop && term.atom->id == loop) ||
+               term.coefficient % (width * parts) == 0;
+      });
+      const Index first = index.constant() / parts + (index.coefficient(loop) < 0 ? 1 : 0);
+      balance += !rows_align ? -1 : first % width == 0 ? 1 : 0;
+    }
+    return balance > 0;
+  };
+  while (most > 1 && !is_aligned(most)) most /= 2;
+  return most;
+}
+
 bool transposes(const Nest& nest, const std::vector<Buffer>& arrays) {
   constexpr Index cached_bytes = 1 << 17;  // a smaller array may be read in any order
   std::vector<Footprint> large = footprints_of(nest, arrays);
   std::erase_if(large, [&](const Footprint& footprint) {
-    return footprint.has_data || footprint.bytes(nest.extents) <= cached_bytes;
+    return footprint.has_data || footprint.is_rare || footprint.bytes(nest.extents) <= cached_bytes;
   });
   if (large.empty()) return false;
   const auto bytes = [&](const Footprint& footprint) { return footprint.bytes(nest.extents); };

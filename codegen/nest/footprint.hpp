@@ -14,6 +14,7 @@ struct Footprint {
   Shape strides;            // [loop], in bytes
   std::vector<int> loops;   // that it depends on, shortest stride first
   bool has_data = false;    // in its address, so that the strides do not tell all
+  bool is_rare = false;     // few points make it, as at the far side of a periodic grid
   bool repeats = true;      // at each point of the reduced loops, if there are any
 
   [[nodiscard]] Index elements(const Shape& box) const;
@@ -22,11 +23,15 @@ struct Footprint {
   [[nodiscard]] double stretches(const std::vector<double>& box, const Shape& extents) const;
 };
 
+bool is_rare(const Access& load, const Nest&);
 std::vector<Footprint> footprints_of(const Nest&, const std::vector<Buffer>&);
 
 // The bytes that a point costs when groups take boxes of this shape: its own, and what the ends of
 // its stretches waste.
 double cost_of_box(const Shape& box, const Nest&, const std::vector<Footprint>&);
+
+// The longest run of a loop, up to `most`, in which most accesses can become aligned vector ones.
+Index aligned_run(const Nest&, int loop, Index most, const std::vector<Buffer>&);
 
 // Whether large accesses disagree on the loop along which they are contiguous.
 bool transposes(const Nest&, const std::vector<Buffer>&);

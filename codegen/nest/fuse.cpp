@@ -5,6 +5,7 @@
 #include "codegen/nest/footprint.hpp"
 #include "graph/stage/carried.hpp"
 #include "graph/stage/dependence.hpp"
+#include "graph/stage/op_costs.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -40,6 +41,15 @@ Accesses accesses_in(const Launch& launch) {
 
 bool share_an_array(const std::set<int>& a, const std::set<int>& b) {
   return std::ranges::any_of(a, [&](int array) { return b.contains(array); });
+}
+
+double operations_in(const Nest& nest) {
+  double count = 0;
+  for (const int at : nest.live_values()) {
+    if (class_of(nest.body[at].op) != OpClass::internal)
+      count += stencil_op_costs.of(nest.body[at].op);
+  }
+  return count;
 }
 
 // The parallel loops, or `all` of them, by falling stride in `array`.
@@ -82,10 +92,23 @@ class Fusion {
     if (!saves_traffic && points > tiny && !are_brief_copies()) return false;
     if (!match_loops(shared, earlier_.extents) || !is_safe()) return false;
     Nest joined = combined();
+    if (points > tiny && !gains(joined)) return false;
     return (joined.passes() == 1 || suits_rows(joined)) && commit(std::move(joined));
   }
 
  private:
+  // Grids that are longer on different axes have as many points, but pair them crosswise. And long
+  // formulas that share little only take each other's registers.
+  [[nodiscard]] bool gains(const Nest& joined) const {
+    constexpr double long_formula = 150;
+    if (joined.volume(true) == 1 && transposes(joined, context_.arrays) &&
+        !transposes(earlier_, context_.arrays) && !transposes(later_, context_.arrays))
+      return false;
+    if (context_.device.kind != DeviceKind::gpu || once_) return true;
+    const double before = operations_in(earlier_), own = operations_in(later_);
+    return before < long_formula || own < long_formula || operations_in(joined) - before < own / 2;
+  }
+
   // A GPU copies a few megabytes in the time of a launch.
   [[nodiscard]] bool are_brief_copies() const {
     const auto only_copies = [&](const Nest& nest) {

@@ -120,6 +120,31 @@ std::string pair_narrower(DType type, Prelude& prelude) {
   });
 }
 
+// With an explicit rounding it is never fused.
+std::string half_operator(Op op, Prelude& prelude) {
+  const char* instruction = op == Op::add ? "add" : op == Op::subtract ? "sub" : "mul";
+  return prelude.need(fmt::format("{}_halves", instruction), [&] {
+    return fmt::format(R"(ushort {0}_halves(ushort a, ushort b) {{
+  ushort result;
+  asm("{0}.rn.f16 %0, %1, %2;" : "=h"(result) : "h"(a), "h"(b));
+  return result;
+}}
+)",
+                       instruction);
+  });
+}
+
+// A minimax fit, within 4.1e-7 of erf up to where that rounds to 1.
+constexpr const char* coarse_erf = R"(float coarse_erf(float x) {
+  asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(x) : "f"(2.75f));
+  const float s = x * x;
+  const float p = fma(fma(fma(6.82032896e-06f, s, 0.000388355285f), s, 0.0394993126f), s, 0.138056219f);
+  float q = fma(fma(fma(0.00762435002f, s, 0.0868527666f), s, 0.455693662f), s, 1.0f);
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(q));
+  return x * fma(p, s, 1.12837958f) * q;
+}
+)";
+
 constexpr const char* quick_exp2 = R"(float quick_exp2(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
@@ -159,6 +184,8 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
                          size_of(call.type.element) == 8 ? "ulong" : "uint", text(0), text(1));
     case Intrinsic::match_byte:
       return fmt::format("{}({})", prelude.need("match_byte", [] { return match_byte; }), text(0));
+    case Intrinsic::sync_group:
+      return ptx_statement("bar.sync 1");
     case Intrinsic::sync_warp:
       return ptx_statement("bar.warp.sync -1");
     case Intrinsic::copy_async:
@@ -184,6 +211,12 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
     case Intrinsic::narrow_pair:
       return fmt::format("{}({}, {})", pair_narrower(call.operands[0]->type.element, prelude),
                          text(1), text(2));
+    case Intrinsic::half_arithmetic: {
+      const auto op = static_cast<Op>(call.operands[0]->as<Number>()->value.integer);
+      return fmt::format("{}({}, {})", half_operator(op, prelude), text(1), text(2));
+    }
+    case Intrinsic::coarse_erf:
+      return fmt::format("{}({})", prelude.need("coarse_erf", [] { return coarse_erf; }), text(0));
     case Intrinsic::quick_exp2:
       return fmt::format("{}({})", prelude.need("quick_exp2", [] { return quick_exp2; }), text(0));
     default:

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/emit/combine.hpp"
+#include "codegen/stencil/input_copies.hpp"
 #include "codegen/stencil/local_exchange.hpp"
 #include "graph/base/error.hpp"
 
@@ -13,11 +14,17 @@ class GpuStencil : StencilKernel {
   GpuStencil(const StencilPart& part, const StencilTile& shape,
              const std::map<int, int>& destinations, const Context& context)
       : StencilKernel(part, shape, destinations, context),
-        exchange_(part.pipeline, shape.rows_each, shape.width),
+        arrays_(context.arrays),
+        exchange_(part, shape, context.arrays),
         timing_(exchange_.timing),
-        threads_(threads_of(shape, timing_.halo)) {}
+        threads_(threads_of(shape, timing_.halo)),
+        copies_(builder_, shape_, threads_.count()) {}
 
   Launch write(Context& context, std::vector<Stage>& finishers) {
+    const auto checks = [](const Field& field) {
+      return std::ranges::count(field.body.values(), Op::checked, &Value::op) > 0;
+    };
+    if (std::ranges::any_of(fields_, checks)) builder_.defer_faults();
     planes_.begin();
     thread_ = builder_.thread(threads_.count());
     row_ = builder_.define("row", threads_.rows, ir::index(thread_ / threads_.columns)) *
@@ -27,10 +34,14 @@ class GpuStencil : StencilKernel {
               halo_columns(timing_.halo, shape_.width).min;
     planes_.store_scalars(thread_);
     declare_planes();
+    for (Index time = 0; time < shape_.copied_planes; ++time) copy_inputs(time);
 
-    time_ = builder_.open_loop("t", shape_.planes + timing_.warm_up);
+    time_ = builder_.open_loop("t", shape_.planes + timing_.warm_up,
+                               {.driver_unrolls = shape_.unrolled_planes});
+    copies_.await();
     for (int phase = 0; phase <= exchange_.last_phase; ++phase) {
       if (phase > 0) builder_.barrier();
+      if (phase == 1) copy_inputs(time_ + shape_.copied_planes);
       for (int field = 0; field < std::ssize(fields_); ++field) {
         if (exchange_.phase[field] == phase) compute(field);
       }
@@ -43,8 +54,10 @@ class GpuStencil : StencilKernel {
       // An input that is also a result is stored when it has arrived.
       if (phase > 0 || exchange_.last_phase == 0) store_pending();
     }
+    if (exchange_.last_phase == 0) copy_inputs(time_ + shape_.copied_planes);
     age_planes();
     builder_.close();
+    copies_.await_all();
     for (const auto& [field, sum] : totals_)
       finishers.push_back(store_total(fields_[field], sum, context));
     return builder_.finish(planes_.groups(), threads_.count());
@@ -54,6 +67,10 @@ class GpuStencil : StencilKernel {
   [[nodiscard]] Index cells() const { return shape_.rows_each * shape_.width; }
   [[nodiscard]] Index slot_size() const {
     return threads_.count() + 2 * exchange_.margin(threads_.columns);
+  }
+
+  [[nodiscard]] DType stored_type_of(int input) const {
+    return arrays_[fields_[input].body[fields_[input].result].access.buffer].dtype;
   }
 
   int identity(int field) {
@@ -94,17 +111,24 @@ class GpuStencil : StencilKernel {
           values_[{field, age, cell}] = builder_.accumulator(zero, false);
       }
     }
+    // Slots in one array share a register for their addresses. But then the assembler moves no load
+    // past a store, which costs more if there are several phases, or loads from memory among them.
+    const bool share_an_array = shape_.copied_planes > 0 && exchange_.last_phase == 1;
     for (auto& [held, slot] : exchange_.shared) {
-      slot.array = builder_.array({fmt::format("passed{}", builder_.kernel.arrays.size()),
-                                   ir::Space::local,
-                                   {fields_[held.field].type()},
-                                   exchange_.copies(slot) * slot_size()});
+      const DType type = fields_[held.field].type();
+      slot.array =
+          builder_.array({share_an_array ? fmt::format("passed_{}", name_of(type))
+                                         : fmt::format("passed{}", builder_.kernel.arrays.size()),
+                          ir::Space::local,
+                          {type}});
+      Index& size = builder_.kernel.arrays[slot.array].size;
+      slot.first = std::exchange(size, size + exchange_.copies(slot) * slot_size());
     }
   }
 
   [[nodiscard]] IndexExpr local_element(const SharedSlot& slot, Index away) const {
     return time_ % exchange_.copies(slot) * slot_size() + thread_ +
-           (exchange_.margin(threads_.columns) + away);
+           (slot.first + exchange_.margin(threads_.columns) + away);
   }
 
   int fetch(const TapSource& source) {
@@ -129,12 +153,30 @@ class GpuStencil : StencilKernel {
     return needed;
   }
 
+  void copy_inputs(const IndexExpr& time) {
+    for (int field = 0; field < std::ssize(fields_); ++field) {
+      const IndexExpr plane = time + (timing_.start - timing_.lag[field]);
+      for (Index row = 0; row < shape_.rows_each && exchange_.is_copied[field]; ++row) {
+        Guard needed = loads_needed(field, row_ + row);
+        needed.require_within(time, 0, shape_.planes + timing_.warm_up);
+        std::vector<Access> run;
+        for (Index lane = 0; lane < shape_.width; ++lane)
+          run.push_back(
+              planes_.input_at(field, planes_.point(plane, row_ + row, column_, lane), needed));
+        copies_.start(field, row, time, thread_, stored_type_of(field), run);
+      }
+    }
+    copies_.commit();
+  }
+
   // A group waits for one plane's loads before it starts the next, which would leave memory idle.
   void prefetch_inputs(const Context& context) {
     for (int field = 0; field < std::ssize(fields_); ++field) {
       const Field& of = fields_[field];
       const Value& load = of.body[of.result];
-      if (!of.is_input || of.is_beside || !load.access.index[0].is_affine()) continue;
+      if (!of.is_input || of.is_beside || exchange_.is_copied[field] ||
+          !load.access.index[0].is_affine())
+        continue;
       if (load.access.index[0].constant() % parts_of(context.arrays[load.access.buffer]) != 0)
         continue;
       const IndexExpr plane = time_ + (timing_.start - timing_.lag[field] + shape_.prefetch);
@@ -171,7 +213,12 @@ class GpuStencil : StencilKernel {
   void compute(int field) {
     const IndexExpr plane = time_ + (timing_.start - timing_.lag[field]);
     const std::vector<int> taps = fields_[field].visit ? visited(field, plane) : std::vector<int>();
-    std::vector<int> results;
+    std::vector<int> arrived, results;
+    for (Index row = 0; row < shape_.rows_each && exchange_.is_copied[field]; ++row) {
+      std::ranges::copy(copies_.read(field, row, time_, thread_, stored_type_of(field)),
+                        std::back_inserter(arrived));
+    }
+    arrived.resize(cells(), -1);
     std::vector<Store> stores;
     for (Index cell = 0; cell < cells(); ++cell) {
       const IndexExpr row = row_ + cell / shape_.width;
@@ -180,7 +227,7 @@ class GpuStencil : StencilKernel {
           [&](const Tap& tap) {
             return taps.empty() ? fetch(exchange_.source(field, tap, cell)) : taps[cell];
           },
-          planes_.owns(plane, row, column_), stores, loads_needed(field, row)));
+          planes_.owns(plane, row, column_), stores, loads_needed(field, row), arrived[cell]));
     }
     std::ranges::copy(results, std::back_inserter(unwritten_));
     if (!fields_[field].is_input) write_values();
@@ -211,9 +258,11 @@ class GpuStencil : StencilKernel {
     for (const auto& [variable, value] : moves) builder_.update(variable, value);
   }
 
+  const std::vector<Buffer>& arrays_;
   LocalExchange exchange_;
   const Timing& timing_;
   Threads threads_;
+  InputCopies copies_;
   IndexExpr thread_, row_, column_, time_;
   std::map<HeldPoint, int> values_;
   std::map<int, int> totals_;  // [field]: a variable

@@ -27,8 +27,8 @@ Index fixed_words(const Pipeline& pipeline) {
 // The time that a tile shape takes, for one block of points to a work-item.
 class GpuTileModel {
  public:
-  GpuTileModel(const StencilPart& part, const Context& context, Index rows_each, Index width)
-      : exchange_(part.pipeline, rows_each, width),
+  GpuTileModel(const StencilPart& part, const Context& context, const StencilTile& block)
+      : exchange_(part, block, context.arrays),
         load_(workload_of(part.pipeline, context.arrays)),
         device_(context.device),
         extents_(part.region.extents()) {
@@ -37,12 +37,17 @@ class GpuTileModel {
       const Field& field = part.pipeline.fields[at];
       held +=
           (exchange_.timing.oldest[at] + (field.is_input || field.total ? 1 : 0)) * words_of(field);
+      if (exchange_.is_copied[at]) {
+        copied_bytes_ +=
+            block.copied_planes * block.rows_each * block.width * size_of(field.type());
+        planes_in_flight_ = block.copied_planes;
+      }
       point_bytes_ = std::max(point_bytes_, 4 * words_of(field));
     }
     for (const auto& [value, slot] : exchange_.shared) {
       local_bytes_ += exchange_.copies(slot) * 4 * words_of(part.pipeline.fields[value.field]);
     }
-    const Index cells = rows_each * width;
+    const Index cells = block.rows_each * block.width;
     registers_ = ceil_div(held * cells * 11 / 10 + cells + fixed_words(part.pipeline) + 24, 8) * 8;
     constexpr double overhead = 8;  // for each field's guards and addresses
     const auto fields = static_cast<double>(part.pipeline.fields.size());
@@ -63,7 +68,8 @@ class GpuTileModel {
   [[nodiscard]] std::optional<CostedTile> cost(StencilTile shape, std::optional<Index> planes,
                                                bool may_spill) const {
     const Threads threads = threads_of(shape, halo());
-    const Index local = local_bytes_ * (threads.count() + 2 * exchange_.margin(threads.columns));
+    const Index local = local_bytes_ * (threads.count() + 2 * exchange_.margin(threads.columns)) +
+                        copied_bytes_ * threads.count();
     const GpuTraits& gpu = device_.gpu;
     const Index warps = ceil_div(threads.count(), gpu.warp);
     const Index warps_with_registers =
@@ -91,7 +97,8 @@ class GpuTileModel {
         row_bytes % gpu.line_bytes != 0 && row_bytes < extents_[axis_z] * point_bytes_;
     const double wasted = (splits_lines ? 40 : 16) / real(row_bytes);
     const double in_flight =
-        load_.read_bytes * real(together * threads.count() * shape.rows_each * shape.width);
+        load_.read_bytes *
+        real(planes_in_flight_ * together * threads.count() * shape.rows_each * shape.width);
     const double memory =
         std::max((load_.read_bytes * (1 + 0.25 * (loaded - 1)) +
                   0.25 * load_.shared_bytes * loaded + load_.written_bytes) *
@@ -127,6 +134,7 @@ class GpuTileModel {
   DeviceTraits device_;
   Shape extents_;
   Index registers_ = 0, local_bytes_ = 0, point_bytes_ = 4;
+  Index copied_bytes_ = 0, planes_in_flight_ = 1;  // of a work-item
   double instructions_ = 0;
 };
 
@@ -147,6 +155,17 @@ Shape even_cuts(Index extent, Index most, Index unit, std::optional<Index> wish)
 std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWishes& wishes,
                                           const Context& context) {
   const Shape extents = part.region.extents();
+  // The copies of many inputs would fill local memory, but a thin layer cannot hide its loads
+  // otherwise. Copies leave registers free, so two planes to a turn can halve the moves among them.
+  constexpr Index most_light_inputs = 4, thin = 32;
+  constexpr double most_light_ops = 1000;
+  const bool is_light =
+      std::ranges::count_if(part.pipeline.fields, &Field::is_input) <= most_light_inputs &&
+      workload_of(part.pipeline, context.arrays).ops <= most_light_ops;
+  const Index copied_planes =
+      context.device.has_async_copies()
+          ? wishes.copied_planes.value_or(is_light || extents[axis_x] < thin ? 2 : 0)
+          : 0;
   std::optional<CostedTile> best;
   for (const bool may_spill : {false, true}) {
     for (const Index width : {4, 2, 1}) {
@@ -157,13 +176,17 @@ std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWis
                                 std::ranges::none_of(part.pipeline.fields, &Field::total);
       if (width > wishes.width.value_or(width) || !(divides || may_overhang)) continue;
       for (const Index rows_each : wishes.rows_each ? Shape{*wishes.rows_each} : Shape{1, 2, 4}) {
-        const GpuTileModel model(part, context, extents[axis_y] == 1 ? 1 : rows_each, width);
+        StencilTile shape{.width = width,
+                          .rows_each = extents[axis_y] == 1 ? 1 : rows_each,
+                          .copied_planes = copied_planes};
+        shape.unrolled_planes = is_light && copied_planes > 0 ? 2 : 0;
+        const GpuTileModel model(part, context, shape);
         for (const Index rows : even_cuts(extents[axis_y], 128, 1, wishes.rows)) {
           for (const Index columns : even_cuts(ceil_div(extents[axis_z], width), 512,
                                                model.runs_to_a_sector(), wishes.columns)) {
-            const auto tile =
-                model.cost({1, rows, columns, width, extents[axis_y] == 1 ? 1 : rows_each},
-                           wishes.planes, may_spill);
+            shape.rows = rows;
+            shape.columns = columns;
+            const auto tile = model.cost(shape, wishes.planes, may_spill);
             if (tile && (!best || tile->cost < best->cost)) best = tile;
           }
         }

@@ -2,13 +2,18 @@
 
 #include <algorithm>
 
+#include "codegen/stencil/input_copies.hpp"
+
 namespace tilewright::detail {
 
-LocalExchange::LocalExchange(const Pipeline& pipeline, Index block_rows, Index block_width)
-    : timing(timing_of(pipeline, 1)),
-      rows(block_rows),
-      width(block_width),
-      phase(pipeline.fields.size()) {
+LocalExchange::LocalExchange(const StencilPart& part, const StencilTile& shape,
+                             const std::vector<Buffer>& arrays)
+    : is_copied(copied_inputs(part, shape, arrays)),
+      timing(timing_of(part.pipeline, 1, is_copied)),
+      rows(shape.rows_each),
+      width(shape.width),
+      phase(part.pipeline.fields.size()) {
+  const Pipeline& pipeline = part.pipeline;
   std::set<std::tuple<HeldPoint, Index, Index>> reads;
   for (int field = 0; field < std::ssize(pipeline.fields); ++field) {
     std::vector<TapSource> sources;

@@ -23,11 +23,12 @@ struct TapSource {
 struct SharedSlot {
   int written = 0, last_read = 0;
   int array = -1;
+  Index first = 0;  // in that
 };
 
 // What passes between work-items, for one block of points to a work-item.
 struct LocalExchange {
-  LocalExchange(const Pipeline&, Index block_rows, Index block_width);
+  LocalExchange(const StencilPart&, const StencilTile&, const std::vector<Buffer>&);
 
   [[nodiscard]] TapSource source(int field, const Tap& tap, Index cell) const {
     const Index row = cell / width + tap.offset[axis_y];
@@ -46,6 +47,7 @@ struct LocalExchange {
     return farthest_row * columns + farthest_column;
   }
 
+  std::vector<bool> is_copied;  // [field]: see input_copies.hpp
   Timing timing;
   Index rows, width;
   std::vector<int> phase;  // [field]

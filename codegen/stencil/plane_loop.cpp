@@ -15,6 +15,16 @@ int unchecked(const Value& check, Body& body) {
   return body.select(is_below, body.op(Op::maximum, i64, index, zero), zero);
 }
 
+// Nothing unless what is known decides it.
+std::optional<bool> outcome_of(const Guard& test, const Guard& known) {
+  for (const IndexExpr& condition : test.conditions()) {
+    Guard fails;
+    fails.require(IndexExpr(-1) - condition);
+    if (known.implies(fails)) return false;
+  }
+  return known.implies(test) ? std::optional(true) : std::nullopt;
+}
+
 }  // namespace
 
 void Reach::include(const Reach& other, const Offset& moved_by) {
@@ -24,7 +34,7 @@ void Reach::include(const Reach& other, const Offset& moved_by) {
   }
 }
 
-Timing timing_of(const Pipeline& pipeline, Index prefetch) {
+Timing timing_of(const Pipeline& pipeline, Index prefetch, const std::vector<bool>& at_hand) {
   const std::vector<Field>& fields = pipeline.fields;
   const std::size_t count = fields.size();
   Timing timing{std::vector<int>(count), Shape(count), std::vector<Reach>(count), Shape(count), {}};
@@ -57,8 +67,9 @@ Timing timing_of(const Pipeline& pipeline, Index prefetch) {
     const Reach& own = timing.reach[at];
     for (const Tap& tap : fields[at].taps) {
       if (fields[tap.field].is_input) {
+        const Index early = !at_hand.empty() && at_hand[tap.field] ? 0 : prefetch;
         timing.lag[tap.field] =
-            std::min(timing.lag[tap.field], timing.lag[at] - tap.offset[axis_x] - prefetch);
+            std::min(timing.lag[tap.field], timing.lag[at] - tap.offset[axis_x] - early);
       }
       timing.reach[tap.field].include(own, tap.offset);
     }
@@ -216,9 +227,15 @@ int PlaneLoop::wrapped_input(const Field& field, const Indices& point, int unwra
   return value;
 }
 
+Access PlaneLoop::input_at(int number, const Indices& point, const Guard& needed) {
+  const Field& field = pipeline_.fields[number];
+  return Cloner(field.body.values(), builder_.body, point, needed,
+                within_window(point))(field.body[field.result].access);
+}
+
 int PlaneLoop::evaluate(int number, const Indices& point,
                         const std::function<int(const Tap&)>& tapped, const Guard& owned,
-                        std::vector<Store>& stores, const Guard& needed) {
+                        std::vector<Store>& stores, const Guard& needed, int arrived) {
   const Field& field = pipeline_.fields[number];
   const std::map<int, Guard> within = within_window(point);
   Guard inside;
@@ -226,8 +243,17 @@ int PlaneLoop::evaluate(int number, const Indices& point,
     if (axis != axis_z || !unrolls_ring()) inside.require(guard);
   }
   Cloner move(field.body.values(), builder_.body, point, needed, within);
+  if (arrived >= 0) move.pin(field.result, arrived);
   for (const Tap& tap : field.taps) move.pin(tap.value, tapped(tap));
   for (const auto& [named, scalar] : field.scalars) move.pin(named, scalars_(scalar));
+  // Outside the window any value will do, so most points of a run need no test for a boundary.
+  for (int at = 0; at < field.body.size() && builder_.device().kind == DeviceKind::gpu; ++at) {
+    const Value& test = field.body[at];
+    if (test.op != Op::holds || has_data(test.access)) continue;
+    const Guard here = test.access.guard.rewrite([&](const Atom& loop) { return point[loop.id]; });
+    if (const std::optional<bool> outcome = outcome_of(here, inside))
+      move.pin(at, builder_.body.integer(boolean, *outcome ? 1 : 0));
+  }
   // A field is undefined at the edge of a halo, so only its owner finds fault with an index.
   for (int at = 0; at < field.body.size(); ++at) {
     if (field.body[at].op != Op::checked) continue;
@@ -246,7 +272,8 @@ int PlaneLoop::evaluate(int number, const Indices& point,
     stores.push_back({std::move(access), value});
   }
   if (field.is_input && unrolls_ring()) value = wrapped_input(field, point, value);
-  if (!field.is_zero_outside) return value;
+  if (!field.is_zero_outside || (arrived >= 0 && input_at(number, point, {}).guard.implies(inside)))
+    return value;
   return builder_.body.select(inside, value, builder_.body.literal(field.type(), {}));
 }
 

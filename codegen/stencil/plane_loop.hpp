@@ -34,16 +34,18 @@ struct Timing {
   }
 };
 
-// Inputs are loaded `prefetch` planes before their first use.
-Timing timing_of(const Pipeline&, Index prefetch);
+// Inputs are loaded `prefetch` planes before their first use, unless they are `at_hand`.
+Timing timing_of(const Pipeline&, Index prefetch, const std::vector<bool>& at_hand = {});
 int depth_of(const Pipeline&);  // of its deepest field
 
 // The results that one group gives.
 struct StencilTile {
   Index planes = 1, rows = 1, columns = 1;  // columns count runs of `width` points
   Index width = 1;
-  Index rows_each = 1;  // to a work-item, in the GPU form
-  Index prefetch = 0;   // planes by which the cache is filled ahead of the loads, likewise
+  Index rows_each = 1;        // to a work-item, in the GPU form
+  Index prefetch = 0;         // planes by which the cache is filled ahead of the loads, likewise
+  Index copied_planes = 0;    // of inputs that are on their way to local memory, likewise
+  Index unrolled_planes = 0;  // that the driver unrolls, likewise; 0 leaves it to the driver
 };
 
 // Whether a row's last run may pass the region's end.
@@ -75,9 +77,11 @@ class PlaneLoop {
                            const IndexExpr& column) const;
 
   // `tapped` gives the value of each tap. The field's stores, where `owned` holds, go to `stores`.
-  // Its loads are made only where `needed` holds.
+  // Its loads are made only where `needed` holds, and not if an input has `arrived`.
   int evaluate(int field, const Indices& point, const std::function<int(const Tap&)>& tapped,
-               const Guard& owned, std::vector<Store>& stores, const Guard& needed = {});
+               const Guard& owned, std::vector<Store>& stores, const Guard& needed = {},
+               int arrived = -1);
+  Access input_at(int field, const Indices& point, const Guard& needed);
   // What the field's site does to a run of points, whose taps are `values`. Gives them anew.
   std::vector<int> visit(int field, const std::vector<Indices>& points, const Indices& first,
                          std::vector<int> values, const Guard& owned);

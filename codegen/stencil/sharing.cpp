@@ -197,13 +197,15 @@ Pipeline with_sharing(Pipeline pipeline, Index level) {
   return ShiftSharer(with_choices_resolved(std::move(pipeline))).share(least_costs[level - 1]);
 }
 
-Shape useful_sharing(const Pipeline& pipeline, const std::vector<Buffer>& arrays) {
+Shape useful_sharing(const Pipeline& pipeline, const std::vector<Buffer>& arrays,
+                     double least_saving) {
   double ops = workload_of(ShiftSharer(pipeline).share(never_shared), arrays).ops;
   std::set<Index> levels{0};
   for (Index level = 1; level <= most_sharing; ++level) {
     const Pipeline shared = with_sharing(pipeline, level);
     const double fewer = workload_of(shared, arrays).ops;
-    if (fewer > 0.8 * ops && (level > 1 || depth_of(shared) >= depth_of(pipeline))) continue;
+    if (fewer > (1 - least_saving) * ops && (level > 1 || depth_of(shared) >= depth_of(pipeline)))
+      continue;
     levels.insert({1, level});
     ops = fewer;
   }

@@ -12,7 +12,7 @@ constexpr Index most_sharing = 3;
 Pipeline with_sharing(Pipeline, Index level);
 
 // The levels that are worth comparing for this pipeline, from 0 up.
-Shape useful_sharing(const Pipeline&, const std::vector<Buffer>&);
+Shape useful_sharing(const Pipeline&, const std::vector<Buffer>&, double least_saving);
 
 // Drops the choices by position that enclosing ones decide. A field that only copies neighbours,
 // as a face of ghost cells does, is written out in those that tap it.

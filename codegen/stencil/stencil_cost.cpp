@@ -11,7 +11,8 @@ constexpr double cached_bytes = 32 << 20;  // a smaller step is not bound by mem
 constexpr Index default_most_steps = 4;
 
 // The bytes for each point that kernels of one depth each would move.
-double unblocked_bytes(const Pipeline& pipeline, const std::vector<Buffer>& arrays) {
+double unblocked_bytes(const Pipeline& pipeline, const Context& context) {
+  const std::vector<Buffer>& arrays = context.arrays;
   const Timing timing = timing_of(pipeline, 0);
   std::map<std::pair<int, int>, Index> points;  // [depth, tapped field]
   for (std::size_t at = 0; at < pipeline.fields.size(); ++at) {
@@ -29,8 +30,10 @@ double unblocked_bytes(const Pipeline& pipeline, const std::vector<Buffer>& arra
     const bool is_temporary = !field.is_input && !field.is_result();
     moved += count * size_of(field.type()) * (is_temporary ? 2 : 1);
   }
-  for (const auto& [array, source] : pipeline.renamed)
-    moved += product(arrays[array].shape) * size_of(arrays[array].dtype);
+  for (const auto& [array, source] : pipeline.renamed) {
+    if (context.device.kind == DeviceKind::cpu)
+      moved += product(arrays[array].shape) * size_of(arrays[array].dtype);
+  }
   return static_cast<double>(moved) / static_cast<double>(pipeline.window.volume()) +
          workload_of(pipeline, arrays).written_bytes;
 }
@@ -50,10 +53,11 @@ std::optional<StencilPlan> cheapest_plan(const StencilPlanner& planner, const Pi
   if (is_served_by_caches(once, context)) return std::nullopt;
   double taps = 0;
   for (const Field& field : once.fields) taps += static_cast<double>(field.taps.size());
-  // Without blocking, every tap is a load from some cache. A GPU overlaps those with memory.
-  const double bytes = unblocked_bytes(once, context.arrays);
+  // Without blocking, taps are loads from some cache. A GPU shares some of them within a block, and
+  // overlaps the rest with memory.
+  const double bytes = unblocked_bytes(once, context);
   double least = points * (context.device.kind == DeviceKind::gpu
-                               ? std::cbrt(std::pow(bytes, 3) + std::pow(0.7 * taps, 3))
+                               ? std::cbrt(std::pow(bytes, 3) + std::pow(0.45 * taps, 3))
                                : bytes + 0.2 * (load.ops + taps));
   least += planner.wanted().spared_bytes;
 
@@ -66,7 +70,10 @@ std::optional<StencilPlan> cheapest_plan(const StencilPlanner& planner, const Pi
     const double left_over =
         times == 0 ? 0 : static_cast<double>(times % steps) / static_cast<double>(times);
     const double cost = left_over * single + (1 - left_over) * candidate->cost;
-    if (cost > 0.95 * least) continue;
+    // The model flatters a GPU's pass of one step, whose barriers register blocks do without.
+    const bool is_single = steps == 1 && context.device.kind == DeviceKind::gpu;
+    if (cost > (is_single ? 0.8 : 0.95) * least || (is_single && depth_of(candidate->whole) == 1))
+      continue;
     least = cost;
     if (steps == 1) single = cost;
     best = std::move(candidate);

@@ -13,7 +13,7 @@ struct StencilPart {
 
 // What a schedule has fixed of a tile.
 struct TileWishes {
-  std::optional<Index> planes, rows, columns, width, rows_each, sharing;
+  std::optional<Index> planes, rows, columns, width, rows_each, sharing, copied_planes;
 };
 
 struct CostedTile {

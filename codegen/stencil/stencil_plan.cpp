@@ -43,7 +43,7 @@ StencilPlanner::StencilPlanner(const StencilGrid& stencil, PipelineRequest reque
   const std::optional<Pipeline> wrapped = pipeline(request_, 0);
   sharing_ = wishes.sharing ? Shape{*wishes.sharing}
              : wrapped && !is_served_by_caches(once, context)
-                 ? useful_sharing(*wrapped, context.arrays)
+                 ? useful_sharing(*wrapped, context.arrays, is_gpu() ? 0.1 : 0.2)
                  : Shape{0};
 }
 

@@ -54,6 +54,10 @@ std::optional<StencilPlan> chosen_plan(const StencilPlanner& planner, const Pipe
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   tunables.choose("sharing", chosen->sharing, planner.sharing_levels());
   offer_tiles(chosen->parts.back().shape, is_gpu, tunables);
+  if (context.device.has_async_copies()) {
+    for (const PlannedPart& part : chosen->parts)
+      tunables.choose("copied_planes", part.shape.copied_planes, {0, 2, 3});
+  }
   if (is_gpu && context.device.has_ptx()) {
     // Several steps to a pass are bound by their instructions, to which this would add.
     const Index prefetch =
@@ -212,7 +216,8 @@ class StencilScheduler {
     if (const Reach halo = timing_of(once_, 0).halo; halo.low == halo.high) return Obstacle{-1};
     const TileWishes wishes{tunables_.given("planes_per_group"), tunables_.given("patch_rows"),
                             tunables_.given("patch_columns"),    tunables_.given("vector_width"),
-                            tunables_.given("unroll"),           tunables_.given("sharing")};
+                            tunables_.given("unroll"),           tunables_.given("sharing"),
+                            tunables_.given("copied_planes")};
     const StencilPlanner planner(stencil_, request_, once_, wanted_, wishes, context_);
     std::optional<StencilPlan> chosen = chosen_plan(planner, once_, repeats_, context_, tunables_);
     if (!repeats_) note_arithmetic(chosen ? &chosen->whole : nullptr);

@@ -52,6 +52,8 @@ std::string vary(Schedule& schedule, Index seed) {
   if (dice.one_in(2)) pick("passes_per_launch", {1, 2, 2, 3});
   if (!dice.one_in(4)) pick("sharing", {0, 1, 2, 3, 3});
   if (dice.one_in(2)) pick("join_loops", {0, 1, 1});
+  if (dice.one_in(2)) pick("register_blocks", {1});
+  if (dice.one_in(2)) pick("copied_planes", {0, 1, 3});
   return choices;
 }
 

@@ -10,6 +10,7 @@
 
 #include "codegen/driver.hpp"
 #include "codegen/memory_plan.hpp"
+#include "codegen/passes/quirks.hpp"
 #include "codegen/shard_module.hpp"
 #include "mapping/devices/places.hpp"
 #include "tests/support/checks.hpp"
@@ -75,7 +76,8 @@ enum class Masking {
   finite_whole_rows,
   faulty,
   looked_up,
-  count
+  count,  // of those that are drawn
+  window
 };
 
 struct Heads {
@@ -136,6 +138,8 @@ class AttentionGraph {
       case Masking::causal:
         return where(key <= query + std::max<Index>(heads_.keys - heads_.queries, 0), scores,
                      -infinity);
+      case Masking::window:
+        return where((key > query + 200) | (key + 70 < query), -10000, scores);
       case Masking::padding: {
         const Tensor lengths = (input("lengths", {heads_.batch, 1, 1, 1}) + 1) * (heads_.keys / 2);
         return scores + cast(where(key <= lengths, 0.0, -infinity), heads_.dtype);
@@ -232,9 +236,31 @@ void check_on_tensor_cores(GpuRunner runner, Index count) {
   });
 }
 
+// Some tiles of keys lie clear of the mask's edge, and two warpgroups take turns.
+void check_long_rows(GpuRunner runner) {
+  for (const Masking masking : {Masking::causal, Masking::window}) {
+    check_heads({.heads = 1,
+                 .queries = 130,
+                 .keys = 330,
+                 .depth = 64,
+                 .columns = 64,
+                 .dtype = f16,
+                 .masking = masking,
+                 .scale = 0.125},
+                DeviceKind::gpu,
+                {{"attention", 3},
+                 {"tile_queries", 128},
+                 {"tile_keys", 64},
+                 {"key_split", masking == Masking::window ? 2 : 1}},
+                runner);
+  }
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(tensor_cores)
+
+BOOST_AUTO_TEST_CASE(long_rows, *needs_nvidia_gpu(90, 90)) { check_long_rows(run_on_opencl); }
 
 BOOST_AUTO_TEST_CASE(random_attention, *needs_nvidia_gpu(90, 90)) {
   check_on_tensor_cores(run_on_opencl, 12);
@@ -245,6 +271,8 @@ BOOST_AUTO_TEST_SUITE_END()
 BOOST_AUTO_TEST_SUITE(nvidia_assembler)
 
 BOOST_AUTO_TEST_CASE(random_attention_on_the_model) { check_on_tensor_cores(run_on_model, 2); }
+
+BOOST_AUTO_TEST_CASE(long_rows_on_the_model) { check_long_rows(run_on_model); }
 
 BOOST_AUTO_TEST_CASE(attention_keeps_its_sums_in_registers) {
   const AttentionGraph attention({.heads = 32,
@@ -386,18 +414,22 @@ BOOST_AUTO_TEST_CASE(what_is_not_a_softmax_stays_apart) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(tensor_cores_keep_what_they_do_faster) {
-  const detail::DeviceTraits hopper{.driver = detail::Driver::nvidia, .compute_capability = 90};
-  const auto fuses = [&](Heads heads, const Schedule& schedule = {}) {
+BOOST_AUTO_TEST_CASE(each_gpu_gets_its_best_form) {
+  const auto form = [](int compute_capability, Heads heads) {
     heads.heads = 64;
-    heads.columns = heads.depth = 128;
-    return is_fused(attention_code(AttentionGraph(heads).graph, schedule, hopper));
+    heads.columns = heads.depth;
+    const detail::DeviceTraits device = detail::with_unreported_memory(
+        {.driver = detail::Driver::nvidia, .compute_capability = compute_capability});
+    const detail::DeviceCode code = attention_code(AttentionGraph(heads).graph, {}, device);
+    return code.decisions.at("out").outcomes.at("attention").values.at(0);
   };
-  BOOST_TEST(!fuses({.queries = 1024, .keys = 1024, .dtype = f16}));
-  BOOST_TEST(fuses({.queries = 1024, .keys = 1024, .dtype = f16}, {.all = {{"attention", 1}}}));
-  BOOST_TEST(fuses({.queries = 1024, .keys = 1024, .dtype = f32}));
-  BOOST_TEST(fuses({.queries = 1, .keys = 1024, .dtype = f16}));
-  BOOST_TEST(fuses({.queries = 1 << 15, .keys = 1 << 15, .dtype = f16}));
+  BOOST_TEST(form(90, {.queries = 1024, .keys = 1024, .depth = 128, .dtype = f16}) == 3);
+  BOOST_TEST(form(80, {.queries = 1024, .keys = 1024, .depth = 64, .dtype = bf16}) == 2);
+  BOOST_TEST(form(90, {.queries = 1024, .keys = 1024, .depth = 128, .dtype = f32}) == 1);
+  BOOST_TEST(form(90, {.queries = 1, .keys = 1024, .depth = 128, .dtype = f16}) == 1);
+  // Heads too wide for the fused form leave tensor cores to separate products, while scores fit.
+  BOOST_TEST(form(90, {.queries = 1024, .keys = 1024, .depth = 160, .dtype = f16}) == 0);
+  BOOST_TEST(form(90, {.queries = 1 << 15, .keys = 1 << 15, .depth = 160, .dtype = f16}) == 1);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -159,7 +159,8 @@ std::function<Tensor(Graph&)> layer(DType dtype, Index depth = 1024) {
 }
 
 bool has_tensor_cores(const detail::DeviceCode& code) {
-  return code.source.find("mma.sync") != std::string::npos;
+  return code.source.find("mma.sync") != std::string::npos ||
+         code.source.find("wgmma") != std::string::npos;
 }
 
 }  // namespace

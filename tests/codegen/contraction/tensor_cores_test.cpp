@@ -210,13 +210,12 @@ BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(contract_plans)
 
-BOOST_AUTO_TEST_CASE(forms_that_no_gpu_has_run_are_offered_to_the_tuner_alone) {
-  for (const auto& [dtype, usual, last] : {std::tuple(f16, 2, 3), {i8, 1, 3}, {f64, 1, 2}}) {
+BOOST_AUTO_TEST_CASE(each_type_gets_its_fastest_unit_and_the_tuner_may_try_tiles) {
+  for (const auto& [dtype, usual] : {std::pair(f16, 3), {i8, 3}, {f64, 2}}) {
     const detail::Decision decision =
         hopper_code(dense_layer(dtype, 512, 512, 512)).decisions.at("out");
     BOOST_TEST(decision.outcomes.at("contraction").values.at(0) == usual);
-    BOOST_TEST(std::ranges::count(decision.candidates, Schedule::Choices{{"contraction", last}}) ==
-               1);
+    BOOST_TEST(std::ranges::count(decision.candidates, Schedule::Choices{{"contraction", 1}}) == 1);
   }
 }
 

@@ -50,6 +50,7 @@ static uint special(constant char* move) { ulong x; ptx(move, &x); return x; }
 #define exp2 __builtin_exp2f
 #define log __builtin_logf
 #define tanh __builtin_tanhf
+#define erf __builtin_erff
 )";
 
 constexpr const char* host_hook = R"(void (*hook)(const char*, unsigned long*);

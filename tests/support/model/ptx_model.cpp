@@ -52,6 +52,14 @@ bool run_simple_instruction(Group& group, const Step& step) {
     step[0] = step[3] != 0 ? step[1] : step[2];
   } else if (name == "ex2") {
     step[0] = std::bit_cast<std::uint32_t>(std::exp2(real_in(step[1])));
+  } else if ((name == "add" || name == "sub" || name == "mul") && step.has("f16")) {
+    const float a = detail::f16_to_float(step[1]), b = detail::f16_to_float(step[2]);
+    step[0] = detail::float_to_f16(name == "add" ? a + b : name == "sub" ? a - b : a * b);
+  } else if (name == "rcp") {
+    step[0] = std::bit_cast<std::uint32_t>(1 / real_in(step[1]));
+  } else if (name == "min" && step.has("xorsign")) {
+    const float x = real_in(step[1]), limit = real_in(step[2]);
+    step[0] = std::bit_cast<std::uint32_t>(std::abs(x) > limit ? std::copysign(limit, x) : x);
   } else if (name == "cvt") {
     std::array<std::byte, 4> pair{};
     const DType type = step.has("f16x2") ? f16 : bf16;

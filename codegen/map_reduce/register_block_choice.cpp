@@ -1,0 +1,169 @@
+// Picks the blocks and boxes that load least.
+#include <algorithm>
+
+#include "codegen/map_reduce/register_blocks.hpp"
+#include "codegen/map_reduce/tiling.hpp"
+#include "codegen/nest/neighbourhoods.hpp"
+#include "graph/stage/carried.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+bool suits_blocks(const Nest& nest) {
+  const auto reduced = std::ranges::count(nest.is_reduced, true);
+  if (nest.loops() < 2 || nest.in_order || nest.passes() > 1 || has_loops(nest.body.values()) ||
+      (reduced > 0 && reduced < nest.loops()) || std::ranges::any_of(nest.stores, &Store::adds))
+    return false;
+  // A point that is not owned reads zeros from what the nest stores, which must raise no fault.
+  std::vector<int> checks = nest.live_values();
+  std::erase_if(checks, [&](int at) { return nest.body[at].op != Op::checked; });
+  const std::set<int> written = nest.written();
+  return std::ranges::none_of(needed_values(nest.body.values(), checks), [&](int at) {
+    return written.contains(nest.body[at].access.buffer);
+  });
+}
+
+class BlockChooser {
+ public:
+  BlockChooser(const Nest& nest, const Context& context, Tunables& tunables)
+      : nest_(nest),
+        context_(context),
+        tunables_(tunables),
+        around_(neighbourhoods_of(nest, context.arrays)),
+        last_(nest.loops() - 1),
+        blocks_{Shape(nest.loops(), 1), {}, Shape(nest.loops(), 1)} {}
+
+  std::optional<RegisterBlocks> choose() && {
+    if (std::ranges::none_of(around_, [&](const Neighbourhood& one) { return spreads(one); }))
+      return std::nullopt;
+    if (tunables_.choose("register_blocks", pays() ? 1 : 0, {0, 1}) == 0) return std::nullopt;
+    choose_points();
+    choose_threads();
+    choose_band();
+    for (const Neighbourhood& one : around_) {
+      if (one.strides[last_] != 0) blocks_.leaders.push_back(one.leader());
+    }
+    return std::move(blocks_);
+  }
+
+ private:
+  [[nodiscard]] bool spreads(const Neighbourhood& one) const {
+    bool any = false;
+    for (int loop = 0; loop < last_; ++loop) any = any || one.spreads_along(loop);
+    return any && std::abs(one.strides[last_]) <= 4 && one.strides[last_] != 0;
+  }
+
+  // For each point of the nest, when boxes of this shape cover it.
+  [[nodiscard]] double bytes_loaded(const Shape& box, Index unit_bytes) const {
+    double bytes = 0;
+    for (const Neighbourhood& one : around_)
+      bytes += static_cast<double>(one.elements(box, ceil_div(unit_bytes, one.element_bytes)) *
+                                   one.element_bytes);
+    for (int loop = 0; loop <= last_; ++loop)
+      bytes *= static_cast<double>(ceil_div(nest_.extents[loop], box[loop])) /
+               static_cast<double>(nest_.extents[loop]);
+    return bytes;
+  }
+
+  // Doubles one outer side after another, whichever loads least, until there are `most` parts.
+  void grow(Shape& sides, const Shape& part, Index most, Index unit_bytes) const {
+    while (product(sides) * 2 <= most) {
+      Shape box = part;
+      for (int loop = 0; loop <= last_; ++loop) box[loop] *= sides[loop];
+      std::optional<std::pair<double, int>> best;
+      for (int loop = last_; loop-- > 0;) {
+        box[loop] *= 2;
+        const double bytes = bytes_loaded(box, unit_bytes);
+        // A group may reach past the end of a loop, but a block cannot.
+        const bool fits = &sides == &blocks_.threads || box[loop] <= nest_.extents[loop];
+        if (fits && (!best || bytes < best->first)) best = {bytes, loop};
+        box[loop] /= 2;
+      }
+      if (!best) return;
+      sides[best->second] *= 2;
+    }
+  }
+
+  // Of a block: the most that the compiler can bear, and how many suit the registers.
+  [[nodiscard]] Index affordable_points() const {
+    constexpr Index most_values = 2400;
+    return floor_power(most_values / std::ssize(nest_.live_values()));
+  }
+  [[nodiscard]] Index usual_points(Index width) const {
+    const Index early_words = width > 2 ? 96 : 48, most = width > 2 ? 16 : 8;
+    return std::min({floor_power(early_words / streamed_words()), affordable_points(), most});
+  }
+
+  [[nodiscard]] Index streamed_words() const {  // that each point brings from memory
+    Index words = 0;
+    for (const Neighbourhood& one : around_)
+      words += one.strides[last_] == 0 ? 0 : ceil_div(one.element_bytes, 4);
+    return words;
+  }
+
+  [[nodiscard]] Index usual_width() const {
+    const Index element =
+        std::ranges::max(around_, {}, &Neighbourhood::element_bytes).element_bytes;
+    return aligned_run(nest_, last_, std::min(widest_access / element, usual_points(4)),
+                       context_.arrays);
+  }
+
+  // With many arrays and no wide vectors, a block's registers leave too few work-items under way.
+  [[nodiscard]] bool pays() const {
+    constexpr Index fewest_points = 1 << 18, shortest_row = 24, most_scalar_words = 8;
+    return product(nest_.extents) >= fewest_points && nest_.extents[last_] >= shortest_row &&
+           !transposes(nest_, context_.arrays) &&
+           (usual_width() > 2 || streamed_words() <= most_scalar_words);
+  }
+
+  void choose_points() {
+    constexpr std::string_view fault = "the rows are shorter, or the kernel would be too long";
+    const Index usual = usual_width(), most = affordable_points();
+    const Index width = blocks_.points[last_] =
+        tunables_.choose_within("vector_width", usual, {usual / 2, usual * 2}, 1,
+                                std::min(floor_power(nest_.extents[last_]), most), fault);
+    Index runs = std::max<Index>(usual_points(width) / width, 1);
+    runs = tunables_.choose_within("unroll", runs, {runs / 2, runs * 2}, 1, most / width, fault);
+    grow(blocks_.points, blocks_.threads, width * runs, 1);
+  }
+
+  // A group's work-items all wait for memory at once, so a compute unit should hold several groups.
+  void choose_threads() {
+    const GpuTraits& gpu = context_.device.gpu;
+    const Index group = choose_group_size(context_.device, tunables_, 4 * gpu.warp);
+    for (int loop = 0; loop <= last_; ++loop)
+      blocks_.blocks.push_back(ceil_div(nest_.extents[loop], blocks_.points[loop]));
+    const Index warps = ceil_div(blocks_.blocks[last_], gpu.warp);
+    blocks_.threads[last_] = std::min({warps % 2 == 0 || warps > 8 ? 2 * gpu.warp : gpu.warp,
+                                       ceil_power(blocks_.blocks[last_]), group});
+    grow(blocks_.threads, blocks_.points, group, gpu.sector_bytes);
+  }
+
+  void choose_band() {
+    Index bytes = 0;  // of one point
+    for (const Footprint& footprint : footprints_of(nest_, context_.arrays))
+      bytes += footprint.load < 0 ? footprint.element_bytes : 0;
+    for (const Neighbourhood& one : around_)
+      bytes += one.strides[last_] == 0 ? 0 : one.element_bytes;
+    const Index slab_bytes = bytes * product(nest_.extents) / blocks_.boxes(0);
+    blocks_.band =
+        ceil_div(blocks_.boxes(1), ceil_div(slab_bytes, context_.device.gpu.cache_bytes / 6));
+  }
+
+  const Nest& nest_;
+  const Context& context_;
+  Tunables& tunables_;
+  std::vector<Neighbourhood> around_;
+  int last_;
+  RegisterBlocks blocks_;
+};
+
+}  // namespace
+
+std::optional<RegisterBlocks> choose_register_blocks(const Nest& nest, const Context& context,
+                                                     Tunables& tunables) {
+  if (context.device.kind != DeviceKind::gpu || !suits_blocks(nest)) return std::nullopt;
+  return BlockChooser(nest, context, tunables).choose();
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,104 @@
+// The GPU's forms for nests whose points share their loads, or the sectors that they store.
+#include <boost/test/unit_test.hpp>
+
+#include <algorithm>
+
+#include "tests/support/checks.hpp"
+#include "tests/support/model/modelled_gpu.hpp"
+
+using namespace tilewright;
+using namespace tilewright::testing;
+
+namespace {
+
+// A few neighbours, of which one lies along the first axis.
+Tensor sum_around(Dice& dice, const Tensor& u) {
+  Tensor total = u;
+  for (Index term = dice.between(2, 4); term-- > 0;) {
+    Shape offset(u.ndim());
+    offset[term == 0 ? 0 : dice.axis(u.ndim())] = dice.pick({-2, -1, 1, 2});
+    total = total + shift(u, offset, dice.boundary());
+  }
+  return total;
+}
+
+Index launches_of(const Graph& graph) {
+  return std::ranges::count(hopper_code(graph).routines[0], false, &detail::Launch::is_swap);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(register_blocks)
+
+BOOST_AUTO_TEST_CASE(maps_in_place_and_totals_at_any_extents) {
+  for_each_seed(8, [](Index seed) {
+    RandomInputs random(seed);
+    Dice& dice = random.dice;
+    Shape cells(2 + seed % 3);
+    for (Index& extent : cells) extent = dice.between(4, 7);
+    cells.back() = dice.pick({12, 35, 66});
+    const Tensor u = random.input(f32, cells), v = random.input(f32, cells);
+    const Tensor total = random.input(f32, {});
+    const Program update = assign(v, v * 2 + sum_around(dice, u));
+    random.graph.add_program("main",
+                             seed % 2 == 0 ? update : Program{update, assign(total, sum(v))});
+    const Schedule schedule{.form = DeviceKind::gpu,
+                            .all = {{"register_blocks", 1},
+                                    {"unroll", dice.pick({2, 4})},
+                                    {"vector_width", dice.pick({1, 1, 4})},
+                                    {"group_size", dice.pick({4, 128})}}};
+    BOOST_TEST(random.check(run_on_opencl, schedule).took("register_blocks", 1));
+  });
+}
+
+// Four points in a row have six neighbours and themselves, where alone they would load twelve.
+BOOST_AUTO_TEST_CASE(a_block_loads_each_element_once) {
+  Graph graph;
+  const Tensor u = graph.variable("u", f32, {1001, 999});
+  graph.add_program("main", assign(graph.variable("v", f32, u.shape()),
+                                   shift(u, {-1, 0}) + u + shift(u, {1, 0})));
+  const std::string source = hopper_code(graph, {.all = {{"unroll", 4}}}).source;
+  Index loads = 0;
+  for (std::size_t at = 0; (at = source.find("a0[", at + 1)) != std::string::npos;) ++loads;
+  BOOST_TEST(loads == 6);
+}
+
+BOOST_AUTO_TEST_CASE(transposes_whose_rows_start_within_a_sector) {
+  for_each_seed(4, [](Index seed) {
+    RandomInputs random(seed);
+    const Shape shape{2, random.dice.between(33, 90) * 2 + 1, random.dice.between(20, 70)};
+    const Tensor x = random.input(seed % 2 == 0 ? f32 : f16, shape);
+    random.finish(x.permute({0, 2, 1}) + 1);
+    random.check(run_on_opencl,
+                 {.form = DeviceKind::gpu,
+                  .all = {{"box_points", 1024 << seed % 2}, {"sort_loops", seed / 2 % 2}}});
+  });
+}
+
+BOOST_AUTO_TEST_CASE(staggered_grids_of_one_volume_are_not_fused_crosswise) {
+  Graph graph;
+  const Tensor u = graph.variable("u", f32, {96, 96, 96});
+  graph.add_program("main", assign({{graph.variable("x", f32, {102, 96, 96}),
+                                     pad(u * u, {{3, 3}, {0, 0}, {0, 0}}, Boundary::periodic())},
+                                    {graph.variable("z", f32, {96, 96, 102}),
+                                     pad(u * u, {{0, 0}, {0, 0}, {3, 3}}, Boundary::periodic())}}));
+  BOOST_TEST(launches_of(graph) == 2);
+}
+
+BOOST_AUTO_TEST_CASE(long_formulas_are_fused_only_if_they_share_their_work) {
+  const auto fraction = [](const Tensor& x, double start) {
+    Tensor value = x + start;
+    for (int depth = 0; depth < 20; ++depth) value = x + 1 / value;
+    return value;
+  };
+  for (const auto& [start, launches] : {std::pair(1, 1), {2, 2}}) {
+    Graph graph;
+    const Tensor x = graph.variable("x", f32, {1 << 20});
+    graph.add_program("main",
+                      {assign(graph.variable("y", f32, x.shape()), fraction(x, 1)),
+                       assign(graph.variable("z", f32, x.shape()), fraction(x, start) * 2)});
+    BOOST_TEST(launches_of(graph) == launches);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
