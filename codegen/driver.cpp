@@ -1,5 +1,10 @@
 #include "codegen/driver.hpp"
 
+#include <tbb/parallel_for_each.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+
 #include "codegen/contraction/channels_last.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/passes/passes.hpp"
@@ -21,6 +26,19 @@ constexpr KernelPass kernel_passes[] = {
     {"lower_lanes", ir::lower_lanes},   {"lower_indices", ir::lower_indices},
     {"lift_numbers", ir::lift_numbers},
 };
+
+// A few kernels would be done before the threads had started.
+void on_all_cores(DeviceCode& code, const std::function<void(ir::Kernel&)>& pass) {
+  constexpr std::size_t many_kernels = 48;
+  std::vector<ir::Kernel*> kernels;
+  code.for_each_kernel([&](Launch& launch) { kernels.push_back(&launch.kernel); });
+  const auto run = [&](ir::Kernel* kernel) { pass(*kernel); };
+  if (kernels.size() < many_kernels) {
+    std::ranges::for_each(kernels, run);
+  } else {
+    tbb::this_task_arena::isolate([&] { tbb::parallel_for_each(kernels, run); });
+  }
+}
 
 // Numbers the kernels, and prints them as they are now.
 std::string print(DeviceCode& code, bool exact) {
@@ -97,16 +115,16 @@ DeviceCode generate(const Module& module, DeviceTraits device, const Schedule& s
   };
   end("schedule");
   for (const KernelPass& pass : kernel_passes) {
-    code.for_each_kernel([&](Launch& launch) { pass.run(launch.kernel); });
+    on_all_cores(code, pass.run);
     end(pass.name);
   }
   for (const WhileLoop& loop : module.while_loops) gate_loop(loop, code);
   end("gate_loops");
-  code.for_each_kernel([&](Launch& launch) { avoid_quirks(launch.kernel, device); });
+  on_all_cores(code, [&](ir::Kernel& kernel) { avoid_quirks(kernel, device); });
   end("avoid_quirks");
 
   code.source = print(code, exact);
-  code.for_each_kernel([](Launch& launch) { launch.kernel.body = {}; });  // it has served
+  on_all_cores(code, [](ir::Kernel& kernel) { kernel.body = {}; });  // it has served
   return code;
 }
 

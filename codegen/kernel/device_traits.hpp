@@ -41,6 +41,7 @@ struct GpuTraits {
   Index cache_bytes = 50 << 20;       // that all units share
   double bytes_in_flight = 20000;     // that a unit needs to keep memory busy
   double instructions_per_byte = 18;  // that run in the time of one byte from memory
+  double loads_per_byte = 1;          // of single words from a cache, likewise
 
   // In the time of one unit's f32 product.
   double launch_products = 6e5;

@@ -101,6 +101,13 @@ class BlockChooser {
     return words;
   }
 
+  [[nodiscard]] Index streamed_bytes() const {  // with those that it stores
+    Index bytes = 4 * streamed_words();
+    for (const Footprint& footprint : footprints_of(nest_, context_.arrays))
+      bytes += footprint.load < 0 && footprint.repeats ? footprint.element_bytes : 0;
+    return bytes;
+  }
+
   [[nodiscard]] Index usual_width() const {
     const Index element =
         std::ranges::max(around_, {}, &Neighbourhood::element_bytes).element_bytes;
@@ -108,12 +115,19 @@ class BlockChooser {
                        context_.arrays);
   }
 
-  // With many arrays and no wide vectors, a block's registers leave too few work-items under way.
+  // Short vectors in blocks suit memory less well than plain rows, so the loads must be what takes
+  // the time. With many arrays, a block's registers then leave too few work-items under way.
   [[nodiscard]] bool pays() const {
     constexpr Index fewest_points = 1 << 18, shortest_row = 24, most_scalar_words = 8;
-    return product(nest_.extents) >= fewest_points && nest_.extents[last_] >= shortest_row &&
-           !transposes(nest_, context_.arrays) &&
-           (usual_width() > 2 || streamed_words() <= most_scalar_words);
+    if (product(nest_.extents) < fewest_points || nest_.extents[last_] < shortest_row ||
+        transposes(nest_, context_.arrays))
+      return false;
+    Index loads = 0;
+    for (const Neighbourhood& one : around_) loads += std::ssize(one.loads);
+    const bool is_bound_by_loads =
+        static_cast<double>(loads) >
+        context_.device.gpu.loads_per_byte * static_cast<double>(streamed_bytes());
+    return usual_width() > 2 || (is_bound_by_loads && streamed_words() <= most_scalar_words);
   }
 
   void choose_points() {
@@ -133,19 +147,17 @@ class BlockChooser {
     const Index group = choose_group_size(context_.device, tunables_, 4 * gpu.warp);
     for (int loop = 0; loop <= last_; ++loop)
       blocks_.blocks.push_back(ceil_div(nest_.extents[loop], blocks_.points[loop]));
-    const Index warps = ceil_div(blocks_.blocks[last_], gpu.warp);
-    blocks_.threads[last_] = std::min({warps % 2 == 0 || warps > 8 ? 2 * gpu.warp : gpu.warp,
-                                       ceil_power(blocks_.blocks[last_]), group});
+    // Its rows are the longest that leave few idle, and no shorter than a cache line.
+    const Index runs = blocks_.blocks[last_];
+    Index& across = blocks_.threads[last_] = std::min({2 * gpu.warp, ceil_power(runs), group});
+    while (across * blocks_.points[last_] > gpu.warp && across * 2 > gpu.warp &&
+           ceil_div(runs, across) * across * 5 > runs * 6)
+      across /= 2;
     grow(blocks_.threads, blocks_.points, group, gpu.sector_bytes);
   }
 
   void choose_band() {
-    Index bytes = 0;  // of one point
-    for (const Footprint& footprint : footprints_of(nest_, context_.arrays))
-      bytes += footprint.load < 0 ? footprint.element_bytes : 0;
-    for (const Neighbourhood& one : around_)
-      bytes += one.strides[last_] == 0 ? 0 : one.element_bytes;
-    const Index slab_bytes = bytes * product(nest_.extents) / blocks_.boxes(0);
+    const Index slab_bytes = streamed_bytes() * product(nest_.extents) / blocks_.boxes(0);
     blocks_.band =
         ceil_div(blocks_.boxes(1), ceil_div(slab_bytes, context_.device.gpu.cache_bytes / 6));
   }

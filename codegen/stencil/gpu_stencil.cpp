@@ -39,6 +39,7 @@ class GpuStencil : StencilKernel {
     time_ = builder_.open_loop("t", shape_.planes + timing_.warm_up,
                                {.driver_unrolls = shape_.unrolled_planes});
     copies_.await();
+    const std::map<int, int> next_marks = load_marks();
     for (int phase = 0; phase <= exchange_.last_phase; ++phase) {
       if (phase > 0) builder_.barrier();
       if (phase == 1) copy_inputs(time_ + shape_.copied_planes);
@@ -56,6 +57,7 @@ class GpuStencil : StencilKernel {
     }
     if (exchange_.last_phase == 0) copy_inputs(time_ + shape_.copied_planes);
     age_planes();
+    age_marks(next_marks);
     builder_.close();
     copies_.await_all();
     for (const auto& [field, sum] : totals_)
@@ -64,6 +66,11 @@ class GpuStencil : StencilKernel {
   }
 
  private:
+  struct WatchedSite {
+    int leader;      // the field that visits each plane first
+    int marks = -1;  // a variable, whose bit n is clear if the plane of n times ago has none
+  };
+
   [[nodiscard]] Index cells() const { return shape_.rows_each * shape_.width; }
   [[nodiscard]] Index slot_size() const {
     return threads_.count() + 2 * exchange_.margin(threads_.columns);
@@ -105,6 +112,7 @@ class GpuStencil : StencilKernel {
   void declare_planes() {
     for (int field = 0; field < std::ssize(fields_); ++field) {
       const int zero = builder_.body.literal(fields_[field].type(), {});
+      if (fields_[field].visit) watch_site(field);
       if (fields_[field].total) totals_[field] = builder_.accumulator(identity(field), false);
       for (Index age = 1; age <= timing_.oldest[field]; ++age) {
         for (Index cell = 0; cell < cells(); ++cell)
@@ -192,6 +200,49 @@ class GpuStencil : StencilKernel {
   // Inputs are written together, so that the two parts of a complex one become one load.
   void write_values() { builder_.emit(std::exchange(unwritten_, {})); }
 
+  // A mark that was loaded at its use would hold up the whole plane, once for each step.
+  void watch_site(int field) {
+    const auto [entry, is_new] = sites_.try_emplace(fields_[field].visit->number, field);
+    WatchedSite& site = entry->second;
+    if (is_new) site.marks = builder_.accumulator(builder_.body.integer(i32, -1), false);
+    if (timing_.lag[field] < timing_.lag[site.leader]) site.leader = field;
+  }
+
+  // [site]: of the next time's plane, over all of the work-item's rows.
+  std::map<int, int> load_marks() {
+    std::map<int, int> marks;
+    for (const auto& [number, site] : sites_) {
+      const IndexExpr plane = time_ + (timing_.start - timing_.lag[site.leader] + 1);
+      std::vector<int> rows;
+      for (Index row = 0; row < shape_.rows_each; ++row) {
+        rows.push_back(builder_.body.load(
+            planes_.mark_at(site.leader, planes_.point(plane, row_ + row, column_, 0)), i32));
+      }
+      builder_.emit(rows);
+      marks[number] = combine_all(builder_.body, Op::bit_or, rows);
+    }
+    return marks;
+  }
+
+  void age_marks(const std::map<int, int>& next) {
+    Body& body = builder_.body;
+    for (const auto& [number, site] : sites_) {
+      const int is_marked = body.op(Op::not_equal, boolean, next.at(number), body.integer(i32, 0));
+      builder_.update(site.marks,
+                      body.op(Op::bit_or, i32, body.op(Op::add, i32, site.marks, site.marks),
+                              body.op(Op::cast, i32, is_marked)));
+    }
+  }
+
+  ir::Expr may_be_marked(int field) {
+    const WatchedSite& site = sites_.at(fields_[field].visit->number);
+    const Index age = timing_.lag[field] - timing_.lag[site.leader];
+    if (age > 30) return nullptr;
+    Body& body = builder_.body;
+    const int bit = body.op(Op::bit_and, i32, site.marks, body.integer(i32, Index{1} << age));
+    return builder_.expr(body.op(Op::not_equal, boolean, bit, body.integer(i32, 0)));
+  }
+
   // [cell]: the field's one tap, after its site has been there.
   std::vector<int> visited(int field, const IndexExpr& plane) {
     std::vector<int> all;
@@ -203,9 +254,10 @@ class GpuStencil : StencilKernel {
         values.push_back(
             fetch(exchange_.source(field, fields_[field].taps[0], row * shape_.width + lane)));
       }
-      std::ranges::copy(planes_.visit(field, points, points[0], std::move(values),
-                                      planes_.owns(plane, row_ + row, column_)),
-                        std::back_inserter(all));
+      std::ranges::copy(
+          planes_.visit(field, points, points[0], std::move(values),
+                        planes_.owns(plane, row_ + row, column_), may_be_marked(field)),
+          std::back_inserter(all));
     }
     return all;
   }
@@ -265,6 +317,7 @@ class GpuStencil : StencilKernel {
   InputCopies copies_;
   IndexExpr thread_, row_, column_, time_;
   std::map<HeldPoint, int> values_;
+  std::map<int, WatchedSite> sites_;
   std::map<int, int> totals_;  // [field]: a variable
   std::map<std::pair<HeldPoint, Index>, int> fetched_;
   std::vector<int> unwritten_;

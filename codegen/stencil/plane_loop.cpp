@@ -277,19 +277,24 @@ int PlaneLoop::evaluate(int number, const Indices& point,
   return builder_.body.select(inside, value, builder_.body.literal(field.type(), {}));
 }
 
+Access PlaneLoop::mark_at(int field, Indices point) const {
+  Access mark{pipeline_.site_arrays[pipeline_.fields[field].visit->number].ends, {}, {}};
+  for (int axis = 0; axis < grid_rank; ++axis) {
+    point[axis] = point[axis] + pipeline_.window.begin[axis];
+    mark.guard.require_within(point[axis], 0, pipeline_.grid[axis]);
+  }
+  mark.index = {ChunkLayout(pipeline_.grid, builder_.device().kind).holding(point)};
+  return mark;
+}
+
 std::vector<int> PlaneLoop::visit(int field, const std::vector<Indices>& points,
-                                  const Indices& first, std::vector<int> values,
-                                  const Guard& owned) {
+                                  const Indices& first, std::vector<int> values, const Guard& owned,
+                                  const ir::Expr& may_be_marked) {
   const SiteVisit& visit = *pipeline_.fields[field].visit;
   const SiteArrays& arrays = pipeline_.site_arrays[visit.number];
   const bool reads = visit.site.kind == Site::Kind::reads;
-  Access mark{arrays.ends, {}, reads ? owned : Guard()};
-  Indices position = first;
-  for (int axis = 0; axis < grid_rank; ++axis) {
-    position[axis] = position[axis] + pipeline_.window.begin[axis];
-    mark.guard.require_within(position[axis], 0, pipeline_.grid[axis]);
-  }
-  mark.index = {ChunkLayout(pipeline_.grid, builder_.device().kind).holding(position)};
+  Access mark = mark_at(field, first);
+  if (reads) mark.guard.require(owned);
   if (mark.guard.never()) return values;
   std::vector<Access> elements;
   for (const Indices& point : points) {
@@ -299,6 +304,8 @@ std::vector<int> PlaneLoop::visit(int field, const std::vector<Indices>& points,
 
   builder_.emit(values);
   for (int& value : values) value = reads ? value : builder_.accumulator(value, true);
+  const int outside = builder_.depth();
+  if (may_be_marked) builder_.open(may_be_marked);
   const int end = builder_.body.load(mark, i32);
   builder_.open(ir::arithmetic(Op::less, ir::integer(0), builder_.expr(end)));
   if (reads) {
@@ -311,7 +318,7 @@ std::vector<int> PlaneLoop::visit(int field, const std::vector<Indices>& points,
   } else {
     inject(visit, mark, end, elements, values);
   }
-  builder_.close();
+  builder_.close(builder_.depth() - outside);
   return values;
 }
 

@@ -82,9 +82,13 @@ class PlaneLoop {
                const Guard& owned, std::vector<Store>& stores, const Guard& needed = {},
                int arrived = -1);
   Access input_at(int field, const Indices& point, const Guard& needed);
-  // What the field's site does to a run of points, whose taps are `values`. Gives them anew.
+  // Of the chunk that holds the point: positive if the field's site touches it.
+  [[nodiscard]] Access mark_at(int field, Indices point) const;
+  // What that site does to a run of points, whose taps are `values`. Gives them anew. Its mark is
+  // not loaded unless it `may_be_marked`.
   std::vector<int> visit(int field, const std::vector<Indices>& points, const Indices& first,
-                         std::vector<int> values, const Guard& owned);
+                         std::vector<int> values, const Guard& owned,
+                         const ir::Expr& may_be_marked = nullptr);
   void store_scalars(const IndexExpr& thread);
   [[nodiscard]] bool is_redirected(int buffer) const;  // it takes each result once
   [[nodiscard]] Access redirected(Access) const;
