@@ -51,10 +51,18 @@ double warpgroup_time(const Contraction& contraction, const Blocking& blocking, 
 
 // Best first.
 std::vector<Blocking> warpgroup_candidates(const Contraction& contraction, Blocking blocking,
-                                           const DeviceTraits& device) {
+                                           const Context& context) {
   constexpr Index fewest_k_tiles = 4;
+  // A factor that does not run along k takes a bulk copy for every 64 of its side.
+  constexpr double speed_with_many_copies = 0.95;
+  const DeviceTraits& device = context.device;
   std::multimap<double, Blocking> by_time;
-  for (const auto& [tile, speed] : warpgroup_tiles) {
+  for (auto [tile, speed] : warpgroup_tiles) {
+    for (const int side : {0, 1}) {
+      if (tile[side] > 128 && blocking.copies_in_bulk[side] &&
+          !runs_along_k(contraction, side, context.arrays))
+        speed *= speed_with_many_copies;
+    }
     blocking.tile = tile;
     blocking.splits = 1;
     blocking.stages = stages_that_fit(blocking, device);
@@ -92,8 +100,7 @@ std::optional<Blocking> choose_warpgroup_blocking(const Contraction& contraction
         !comes_in_vectors(contraction, side, type, context.arrays))
       return std::nullopt;
   }
-  const std::vector<Blocking> candidates =
-      warpgroup_candidates(contraction, blocking, context.device);
+  const std::vector<Blocking> candidates = warpgroup_candidates(contraction, blocking, context);
   if (candidates.empty()) return std::nullopt;
   for (std::size_t at = 0; at < std::min(candidates.size(), most_tiles_offered); ++at) {
     const Blocking& one = candidates[at];
