@@ -256,7 +256,7 @@ BOOST_AUTO_TEST_CASE(the_profile_says_when_arithmetic_binds_and_halos_stay_thin)
   Graph graph;
   const Tensor u = graph.variable("u", f32, {512, 512}), norm = graph.variable("norm", f32, {});
   Tensor heavy = smoothed(u);
-  for (int root = 0; root < 10; ++root) heavy = sqrt(heavy + u);
+  for (int root = 0; root < 40; ++root) heavy = sqrt(heavy + u);
   graph.add_program("main", {assign(norm, max(u)), assign(u, heavy + norm)});
   const auto notes_on = [&](const std::vector<int>& devices) {
     Engine engine(graph, {.devices = devices, .profile = true});
