@@ -26,6 +26,17 @@ Distribution shifted(const Distribution& layout, Index tiles) {
   return Distribution::listed(layout.shape(), std::move(boxes));
 }
 
+// The same owners, counted from the first of the tiles. A grid's empty parts may lie beyond them,
+// where a layout that follows the grid would put elements.
+Distribution seen_from(const TileRange& tiles, const Distribution& layout) {
+  if (const Grid* grid = layout ? layout.grid() : nullptr) {
+    const auto [lowest, highest] = grid->place_bounds();
+    if (lowest < tiles.first || highest >= tiles.end())
+      return shifted(Distribution::listed(layout.shape(), layout.boxes()), -tiles.first);
+  }
+  return shifted(layout, -tiles.first);
+}
+
 }  // namespace
 
 TilePartitioner::TilePartitioner(const Lowered& lowered, const Hardware& hardware)
@@ -107,9 +118,8 @@ std::vector<Phase> TilePartitioner::add_run(std::vector<Stage> stages, const Sli
     // Any tiles can compute what lies in DRAM.
     const std::optional<TileRange> used =
         plan.buffers[buffer].is_off_chip() ? tiles_under(plan.distributions[buffer]) : std::nullopt;
-    given.push_back(used && !tiles.contains(*used)
-                        ? Distribution()
-                        : shifted(plan.distributions[buffer], -tiles.first));
+    given.push_back(used && !tiles.contains(*used) ? Distribution()
+                                                   : seen_from(tiles, plan.distributions[buffer]));
   }
   Machine& machine = machine_for(tiles);
   Plan part = machine.partition({std::move(run.plan.buffers), {std::move(run.stages)}},

@@ -65,6 +65,20 @@ Graph perceptron(const Target& target, Index rows, Index layers, bool is_dealt) 
 
 }  // namespace
 
+BOOST_AUTO_TEST_CASE(a_layouts_empty_parts_may_lie_beyond_the_tiles_that_use_it) {
+  for (const Index tiles : {3, 5}) {
+    for (Index parts = tiles; parts <= 2 * tiles; ++parts) {
+      Graph graph(Target::uniform(2 * tiles));
+      const Tensor x = graph.variable("x", f32, {2, 4, tiles});
+      graph.map(x, Layout::block_cyclic({2, 4, 1}, {1, 1, parts}));
+      const Tensor y =
+          on_tiles(einsum("kji,kl->ijl", {x, graph.variable("w", f32, {2, 8})}), 0, tiles);
+      graph.add_program("main", assign(graph.variable("y", f32, y.shape()), y));
+      check_simulated(graph);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(products_read_narrow_operands_and_none_is_broadcast) {
   Graph graph(Target::uniform(4));
   Tensor x = graph.variable("x", f16, {16, 32});
