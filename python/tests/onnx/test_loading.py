@@ -235,6 +235,11 @@ def test_one_error_lists_every_unsupported_op():
     assert not tilewright.onnx.is_compatible(model)
 
 
+def test_a_window_that_its_dilation_makes_too_large_says_so():
+    model, _ = one_node("MaxPool", [normal(1, 1, 8, 5)], kernel_shape=[2, 3], dilations=[1, 3])
+    refused("MaxPool", "dilation of 3", "spans 7", "have 5", call=lambda: load(model))
+
+
 def test_a_malformed_node_is_named():
     x = normal(2, 3)
     refused("'y0' (Relu)", "novel", call=lambda: load(one_node("Relu", [x], novel=1)[0]))

@@ -94,7 +94,9 @@ def slides_over(
             outputs += 1
         if outputs < 1:
             raise tw.Error(
-                f"the window {list(kernel_shape)} is larger than the images {list(pixels)}"
+                f"the window {list(kernel_shape)} with a dilation of {slide.dilation} spans "
+                f"{slide.reach} pixels of an axis where the images {list(pixels)} and their pads "
+                f"have {room + slide.reach}; give larger images or pads"
             )
         slides.append(replace(slide, outputs=outputs))
     return slides
