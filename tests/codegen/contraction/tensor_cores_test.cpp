@@ -201,9 +201,12 @@ BOOST_AUTO_TEST_CASE(random_convolutions_on_the_model) {
 BOOST_AUTO_TEST_CASE(an_encoder_on_the_model) { check_encoder(run_on_model); }
 
 BOOST_AUTO_TEST_CASE(products_keep_their_sums_in_registers) {
-  check_assembly(
-      hopper_code(dense_layer(f16, 4096, 4096, 4096), {.all = {{"contraction", 3}}}).source,
-      "HGMMA.64x256x16");
+  for (const auto& [rows, columns] : {std::pair<Index, Index>(128, 256), {256, 128}}) {
+    const Schedule schedule{
+        .all = {{"contraction", 3}, {"tile_rows", rows}, {"tile_columns", columns}}};
+    check_assembly(hopper_code(dense_layer(f16, 4096, 4096, 4096), schedule).source,
+                   "HGMMA.64x" + text(columns) + "x16");
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

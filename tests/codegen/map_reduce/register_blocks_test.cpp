@@ -57,7 +57,8 @@ BOOST_AUTO_TEST_CASE(a_block_loads_each_element_once) {
   const Tensor u = graph.variable("u", f32, {1001, 999});
   graph.add_program("main", assign(graph.variable("v", f32, u.shape()),
                                    shift(u, {-1, 0}) + u + shift(u, {1, 0})));
-  const std::string source = hopper_code(graph, {.all = {{"register_blocks", 1}, {"unroll", 4}}}).source;
+  const std::string source =
+      hopper_code(graph, {.all = {{"register_blocks", 1}, {"unroll", 4}}}).source;
   Index loads = 0;
   for (std::size_t at = 0; (at = source.find("a0[", at + 1)) != std::string::npos;) ++loads;
   BOOST_TEST(loads == 6);
