@@ -3,7 +3,7 @@ function(add_folders target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(folder IN LISTS ARGN)
     file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    list(FILTER sources EXCLUDE REGEX "/comm/mpi/[^/]*$")  # these are a library of their own
+    list(FILTER sources EXCLUDE REGEX "/(comm/mpi|opencl/builder)/[^/]*$")  # these are targets of their own
     target_sources(${target} PRIVATE ${sources})
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
   endforeach()

@@ -5,10 +5,11 @@ include(CMakePackageConfigHelpers)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE bin_to_lib)
 set_target_properties(tilewright-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-set_target_properties(tilewright PROPERTIES INSTALL_RPATH $ORIGIN)  # for what a wheel carries
+set_target_properties(tilewright tilewright-builder PROPERTIES INSTALL_RPATH $ORIGIN)  # for what a wheel carries
 
 install(TARGETS tilewright EXPORT Tilewright)
 install(TARGETS tilewright-cli)
+install(TARGETS tilewright-builder DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(TILEWRIGHT_MPI)
   set_target_properties(tilewright-mpi PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tilewright-mpi LIBRARY NAMELINK_SKIP)

@@ -43,6 +43,14 @@ target_link_options(tilewright PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-
 # The simulator's inner loops need the vectoriser.
 set_source_files_properties(sim/exec/batch_ops.cpp sim/exec/batch_memory.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
+# The library starts this program from its own folder, to build kernels on more cores.
+set(builder tilewright-builder-${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_definitions(tilewright PRIVATE TILEWRIGHT_BUILD_HELPER="${builder}")
+add_executable(tilewright-builder runtime/opencl/builder/main.cpp)
+set_target_properties(tilewright-builder PROPERTIES OUTPUT_NAME ${builder} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_include_directories(tilewright-builder PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(tilewright-builder PRIVATE tilewright Boost::headers fmt::fmt OpenCL::OpenCL)
+
 # The library loads this one from its own folder when ranks are asked for, so it runs without MPI.
 set(MPI_CXX_SKIP_MPICXX ON)
 if(TILEWRIGHT_MPI STREQUAL IF_FOUND)

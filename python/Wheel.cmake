@@ -9,6 +9,7 @@ install(FILES ${package}/_core.pyi DESTINATION tilewright ${wheel})
 install(TARGETS tilewright tilewright-cli RUNTIME_DEPENDENCY_SET carried
         LIBRARY DESTINATION ${libraries} ${wheel} NAMELINK_SKIP
         RUNTIME DESTINATION tilewright/bin ${wheel})
+install(TARGETS tilewright-builder DESTINATION ${libraries} ${wheel})
 if(TARGET tilewright-mpi)
   install(TARGETS tilewright-mpi LIBRARY DESTINATION ${libraries} ${wheel} NAMELINK_SKIP)
 endif()

@@ -1,5 +1,6 @@
 #include "graph/base/files.hpp"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,6 +60,12 @@ std::string path_of_descriptor(int descriptor) {
 }
 
 }  // namespace
+
+std::filesystem::path library_file() {
+  Dl_info library = {};
+  invariant(dladdr(reinterpret_cast<void*>(&cause), &library) != 0);
+  return library.dli_fname;
+}
 
 std::string read_file(std::string_view op, const std::filesystem::path& path) {
   const std::unique_ptr<std::FILE, Closer> file(std::fopen(path.c_str(), "rbe"));

@@ -10,6 +10,8 @@
 
 namespace tilewright::detail {
 
+std::filesystem::path library_file();  // that holds this code
+
 // `op` names the caller in Errors.
 std::string read_file(std::string_view op, const std::filesystem::path&);
 void write_file(std::string_view op, const std::filesystem::path&, std::string_view contents);

@@ -6,15 +6,14 @@
 #include <string>
 
 #include "graph/base/error.hpp"
+#include "graph/base/files.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 // libtilewright-mpi.so.1 lies beside libtilewright.so.1.
 std::filesystem::path plugin_path() {
-  Dl_info library = {};
-  invariant(dladdr(reinterpret_cast<void*>(&plugin_path), &library) != 0);
-  std::filesystem::path path = library.dli_fname;
+  std::filesystem::path path = library_file();
   std::string name = path.filename();
   return path.replace_filename(name.insert(name.find('.'), "-mpi"));
 }

@@ -1,8 +1,5 @@
 #include "runtime/opencl/build.hpp"
 
-#include <tbb/parallel_for.h>
-#include <tbb/task_arena.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -10,12 +7,11 @@
 #include <numeric>
 #include <utility>
 
-#include "codegen/passes/ptx_extremes.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "codegen/print/hopper_lines.hpp"
 #include "codegen/print/printer.hpp"
 #include "graph/base/error.hpp"
-#include "runtime/opencl/disk_cache.hpp"
+#include "runtime/opencl/program.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -36,10 +32,6 @@ std::optional<Index> lowered_limit(const OpenClDevice& device, const BuiltProgra
     }
   }
   return limit;
-}
-
-DiskCache cache_for(const OpenClDevice& device) {
-  return has_quirk(device.traits, QuirkId::compiles_twice) ? DiskCache("") : DiskCache();
 }
 
 void check_dtypes(const OpenClDevice& device, const Module& module) {
@@ -64,87 +56,10 @@ std::string build_options(const OpenClDevice& device, const Schedule& schedule, 
   return options;
 }
 
-class BuildFailure : public Error {
- public:
-  using Error::Error;
-};
-
-void build_or_fail(const cl::Program& program, const OpenClDevice& device,
-                   const std::string& options) {
-  try {
-    program.build({device.handle}, options.c_str());
-  } catch (const cl::BuildError& error) {
-    if (error.err() != CL_BUILD_PROGRAM_FAILURE && error.err() != CL_INVALID_BINARY) throw;
-    throw BuildFailure(fmt::format(
-        "Engine: {} could not build the generated kernels; please report this, with the output "
-        "of `tilewright emit`:\n{}",
-        device.about.name,
-        program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device.handle).substr(0, 2000)));
-  }
-}
-
-// A driver's own cache may fail a build while another process, such as another rank, stores the
-// same program there. PoCL's does. The log then names no error, and the next try finds the entry.
-cl::Program from_source(const OpenClDevice& device, const std::string& source,
-                        const std::string& options) {
-  constexpr int most_tries = 4;
-  for (int tries = 1;; ++tries) {
-    cl::Program program(device.context, source);
-    try {
-      build_or_fail(program, device, options);
-      return program;
-    } catch (const BuildFailure&) {
-      const std::string log = program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device.handle);
-      if (tries == most_tries || log.find("error") != std::string::npos) throw;
-    }
-  }
-}
-
-cl::Program with_binary(const OpenClDevice& device, const std::string& binary,
-                        const std::string& options) {
-  const cl::Program program(device.context, {device.handle},
-                            cl::Program::Binaries{{binary.begin(), binary.end()}});
-  build_or_fail(program, device, options);
-  return program;
-}
-
-std::string binary_of(const cl::Program& program) {
-  const auto binary = program.getInfo<CL_PROGRAM_BINARIES>().front();
-  return {binary.begin(), binary.end()};
-}
-
-cl::Program build_program(const OpenClDevice& device, const std::string& source,
-                          const std::string& options) {
-  const bool mends_ptx = has_quirk(device.traits, QuirkId::fused_extremes);
-  const DiskCache cache = cache_for(device);
-  const std::string key =
-      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", device.about.platform, device.about.name,
-                  device.about.driver, options, mends_ptx, source);
-  if (const std::optional<std::string> binary = cache.find(key)) {
-    try {
-      return with_binary(device, *binary, options);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the source is built instead
-    }
-  }
-  cl::Program program = from_source(device, source, options);
-  if (cache.is_off() && !mends_ptx) return program;
-  std::string binary = binary_of(program);
-  const std::string as_built = binary;
-  if (mends_ptx) binary = unchain_extremes(binary).value_or(binary);
-  if (mends_ptx && ir::has_hopper_lines(binary)) {
-    if (ir::ptx_version(binary) < ir::least_hopper_ptx)
-      throw BuildFailure("Engine: the driver's PTX is too old for warpgroups");
-    binary = ir::with_hopper_lines_on(std::move(binary));
-  }
-  if (binary != as_built) program = with_binary(device, binary, options);
-  cache.put(key, binary);
-  return program;
-}
-
 // Runs of kernels, each a program with the prelude. They depend on the source alone, so that the
 // disk cache serves any number of cores.
 std::vector<cl::Program> build_in_parts(const OpenClDevice& device, const DeviceCode& code,
-                                        const std::string& options) {
+                                        const std::string& options, bool has_peers) {
   constexpr std::size_t fewest_bytes = 32 << 10, most_parts = 32;
   const std::vector<std::size_t>& lengths = code.kernel_lengths;
   const std::size_t bytes = std::reduce(lengths.begin(), lengths.end());
@@ -163,17 +78,7 @@ std::vector<cl::Program> build_in_parts(const OpenClDevice& device, const Device
     part_of_kernel.push_back(sources.size() - 1);
   }
 
-  std::vector<cl::Program> parts(sources.size());
-  const auto build_part = [&](std::size_t part) {
-    parts[part] = build_program(device, sources[part], options);
-  };
-  // OpenCL allows builds on several threads, but compilers on LLVM often crash, as Oclgrind's does.
-  if (parts.size() > 1 && device.traits.driver == Driver::nvidia) {
-    tbb::this_task_arena::isolate(
-        [&] { tbb::parallel_for(std::size_t{0}, parts.size(), build_part); });
-  } else {
-    for (std::size_t part = 0; part < parts.size(); ++part) build_part(part);
-  }
+  const std::vector<cl::Program> parts = build_programs(device, sources, options, has_peers);
   std::vector<cl::Program> programs;
   programs.reserve(lengths.size());
   for (const std::size_t part : part_of_kernel) programs.push_back(parts[part]);
@@ -226,7 +131,7 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
         built.programs.assign(built.code.kernels,
                               options.recent_programs->build(device, source, flags));
       } else {
-        built.programs = build_in_parts(device, built.code, flags);
+        built.programs = build_in_parts(device, built.code, flags, options.has_peers);
       }
     } catch (const BuildFailure&) {
       if (ir::has_hopper_lines(source)) {

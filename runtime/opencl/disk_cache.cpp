@@ -69,6 +69,11 @@ std::filesystem::path DiskCache::path_of(const std::string& key) const {
   return folder_ / digest(key);
 }
 
+bool DiskCache::may_have(const std::string& key) const {
+  std::error_code unknown;
+  return !folder_.empty() && exists(path_of(key), unknown);
+}
+
 std::optional<std::string> DiskCache::find(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
   std::string entry;

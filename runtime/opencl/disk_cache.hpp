@@ -19,6 +19,7 @@ class DiskCache {
                      std::uintmax_t most_bytes = usual_bytes)
       : folder_(std::move(folder)), most_bytes_(most_bytes) {}
 
+  [[nodiscard]] bool may_have(const std::string& key) const;  // without reading it
   [[nodiscard]] bool is_off() const { return folder_.empty(); }
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
   void put(const std::string& key, const std::string& contents) const;

@@ -11,6 +11,7 @@
 
 #include "runtime/comm/communicator.hpp"
 #include "runtime/exactness.hpp"
+#include "runtime/opencl/build_helpers.hpp"
 #include "runtime/opencl/opencl.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/mock_driver.hpp"
@@ -268,6 +269,16 @@ BOOST_AUTO_TEST_CASE(a_long_source_is_built_and_kept_in_parts) {
   BOOST_TEST(builds_needed() == 1);
   device.traits.driver = detail::Driver::pocl;
   BOOST_TEST(builds_needed() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(helper_processes_build_what_they_are_given) {
+  const ChangedVariable cache("TILEWRIGHT_CACHE", scratch / "cache");
+  const std::vector<std::string> sources{"kernel void a() {}", "kernel void b() {}", "no program"};
+  detail::BuildHelpers helpers;
+  helpers.start(device, std::span(sources).first(2), "-w");
+  BOOST_TEST(helpers.wait() == 1);
+  helpers.start(device, sources, "-w");
+  BOOST_TEST(helpers.wait() == 0);
 }
 
 BOOST_AUTO_TEST_CASE(pocl_is_left_to_its_own) {
