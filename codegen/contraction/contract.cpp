@@ -4,6 +4,8 @@
 #include <span>
 
 #include "codegen/contraction/k_tile_loader.hpp"
+#include "codegen/contraction/winograd.hpp"
+#include "codegen/lines/lines.hpp"
 #include "codegen/map_reduce/nest_kernel.hpp"
 
 namespace tilewright::detail {
@@ -141,19 +143,46 @@ bool should_pack_panels(const Contraction& contraction, const Context& context,
   return tunables.choose("pack_columns", by_default ? 1 : 0, {0, 1}) != 0;
 }
 
-}  // namespace
+void append_nest(const Nest& nest, Context& context, Launches& launches) {
+  std::ranges::move(schedule_nest(nest, context), std::back_inserter(launches));
+}
 
-std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Context& context) {
+// For nests that prepare factors. Those of constants run once.
+Launches launches_for_factors(std::span<const Nest> nests, Context& context) {
+  Launches launches;
+  for (const Nest& nest : nests) {
+    const std::size_t first = launches.size();
+    append_nest(nest, context, launches);
+    for (Launch& launch : std::span(launches).subspan(first))
+      launch.runs_once = reads_only_constants(nest, context.arrays);
+  }
+  return launches;
+}
+
+std::optional<Launches> schedule_products(const Nest& nest, Context& context, Tunables& tunables);
+
+Launches schedule_winograd(const WinogradNests& nests, Context& context, Tunables& tunables) {
+  Launches launches = launches_for_factors(nests.factors, context);
+  if (std::optional<Launches> tiled = schedule_products(nests.products, context, tunables)) {
+    std::ranges::move(*tiled, std::back_inserter(launches));
+  } else {
+    append_nest(nests.products, context, launches);
+  }
+  append_nest(nests.result, context, launches);
+  return launches;
+}
+
+std::optional<Launches> schedule_products(const Nest& nest, Context& context, Tunables& tunables) {
   std::optional<Contraction> contraction = find_contraction(nest, context.arrays);
   if (!contraction) return std::nullopt;
-  Tunables tunables = context.tunables_for(nest.written());
-  if (tunables.given("follow_tiles") == 1) return std::nullopt;
-
   const bool on_gpu = context.device.kind == DeviceKind::gpu;
   std::optional<DType> tensor_type = tensor_type_of(*contraction, context);
   const Algorithm algorithm = choose_algorithm(*contraction, tensor_type, context.device, tunables);
   if (algorithm == reduction) return std::nullopt;
   if (algorithm == tiled) tensor_type.reset();
+  if (const auto nests =
+          tensor_type ? std::nullopt : winograd_nests(*contraction, context, tunables))
+    return schedule_winograd(*nests, context, tunables);
   if (tensor_type && size_of(*tensor_type) == 1) {
     for (Factor& factor : contraction->factors)
       factor.value = unwidened(contraction->nest.body, factor.value);
@@ -171,16 +200,7 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
   if (!on_gpu && should_pack_panels(*contraction, context, tunables))
     packings.push_back(pack_panels(*contraction, *blocking, context));
 
-  std::vector<Launch> launches;
-  const auto append = [&](const Nest& other) {
-    std::ranges::move(schedule_nest(other, context), std::back_inserter(launches));
-  };
-  for (const Nest& packing : packings) {
-    const std::size_t first = launches.size();
-    append(packing);
-    for (Launch& launch : std::span(launches).subspan(first))
-      launch.runs_once = reads_only_constants(packing, context.arrays);
-  }
+  Launches launches = launches_for_factors(packings, context);
   const bool finishes_apart =
       blocking->splits > 1 || (on_gpu && epilogue_length(*contraction) > longest_epilogue);
   const int partials = finishes_apart ? context.add_scratch(contraction->type(),
@@ -190,8 +210,18 @@ std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Contex
                          ? build_warpgroup_contraction(*contraction, *blocking, partials, context)
                      : on_gpu ? build_gpu_contraction(*contraction, *blocking, partials, context)
                               : build_cpu_contraction(*contraction, *blocking, partials, context));
-  if (finishes_apart) append(finishing_nest(contraction->nest, blocking->splits, {partials}));
+  if (finishes_apart)
+    append_nest(finishing_nest(contraction->nest, blocking->splits, {partials}), context, launches);
   return launches;
+}
+
+}  // namespace
+
+std::optional<std::vector<Launch>> schedule_contraction(const Nest& nest, Context& context) {
+  if (nest.stores.empty()) return std::nullopt;
+  Tunables tunables = context.tunables_for(nest.written());
+  if (tunables.given("follow_tiles") == 1) return std::nullopt;
+  return schedule_products(nest, context, tunables);
 }
 
 }  // namespace tilewright::detail

@@ -48,6 +48,7 @@ constexpr Parameter parameters[] = {
     {"planes_per_group", 1, 65536},
     {"prefetch_planes", 0, 8},
     {"copied_planes", 0, 8},
+    {"pad_rows", 0, 1},
     {"sharing", 0, 3},
     // Contract.
     {"contraction", 0, 3},
@@ -63,6 +64,7 @@ constexpr Parameter parameters[] = {
     {"async_copies", 0, 1},
     {"bulk_copies", 0, 1},
     {"channels_last", 0, 1},
+    {"winograd", 0, 1},
     // Attention.
     {"attention", 0, 3},
     {"tile_queries", 1, 4096},
