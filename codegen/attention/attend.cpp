@@ -162,6 +162,16 @@ bool overwrites_an_input(const Attention& attention) {
   });
 }
 
+// One group must then be done with it in less time than a launch takes.
+bool can_join_its_splits(const Attention& attention, const AttentionTile& tile,
+                         const DeviceTraits& device) {
+  constexpr Index most_terms = 4096;
+  return device.kind == DeviceKind::gpu && device.compute_capability >= 70 &&
+         !tile.uses_warpgroups && attention.queries.size() <= tile.queries &&
+         !overwrites_an_input(attention) &&
+         attention.queries.size() * attention.columns.size() * tile.splits <= most_terms;
+}
+
 }  // namespace
 
 std::optional<std::vector<Launch>> schedule_attention(const AttentionStages& found,
@@ -181,7 +191,11 @@ std::optional<std::vector<Launch>> schedule_attention(const AttentionStages& fou
   if (tile->splits > 1) {
     for (int& array : tile->partials)
       array = context.add_scratch(attention.type(), tile->splits * attention.nest.volume(false));
-    last = joining_nest(attention, *tile);
+    if (can_join_its_splits(attention, *tile, context.device)) {
+      tile->arrivals = context.add_scratch(u32, attention.batch.size());
+    } else {
+      last = joining_nest(attention, *tile);
+    }
   } else if (overwrites_an_input(attention)) {
     last = through_scratch(attention.nest, context);
   }

@@ -16,7 +16,8 @@ struct AttentionTile {
   Index queries = 1, keys = 1;  // of a group, at a time
   Index splits = 1;             // groups that share a query's keys; a second kernel joins them
   std::array<int, 3> partials = {-1, -1, -1};  // the arrays for their peaks, totals and mixes
-  std::optional<DType> tensor_type = {};       // what tensor cores multiply, if they do
+  int arrivals = -1;  // an array of counts, if the last of those groups joins them instead
+  std::optional<DType> tensor_type = {};  // what tensor cores multiply, if they do
   bool uses_warpgroups = false;
 };
 

@@ -7,6 +7,7 @@
 
 #include "codegen/attention/quick_scores.hpp"
 #include "codegen/emit/combine.hpp"
+#include "codegen/map_reduce/nest_builder.hpp"
 
 namespace tilewright::detail {
 
@@ -18,7 +19,8 @@ TeamAttention::TeamAttention(const Attention& attention, const AttentionTile& ti
       builder_(context),
       softmax_(attention, builder_.body),
       type_(attention.type()),
-      share_(ceil_div(ceil_div(attention.keys.size(), tile.keys), tile.splits)) {}
+      share_(ceil_div(ceil_div(attention.keys.size(), tile.keys), tile.splits)),
+      context_(context) {}
 
 Launch TeamAttention::write() {
   const Index tiles = ceil_div(attention_.queries.size(), tile_.queries);
@@ -42,6 +44,7 @@ Launch TeamAttention::write() {
   }
   walk_keys();
   store_results();
+  if (tile_.arrivals >= 0) join_if_last();
   return builder_.finish(product(groups), team_.group_size);
 }
 
@@ -215,6 +218,33 @@ void TeamAttention::store_results() {
     }
     builder_.write(stores);
   }
+}
+
+// There is one tile of queries. The sums are joined in the same order whichever group is last.
+void TeamAttention::join_if_last() {
+  const auto zeros =
+      std::make_shared<std::vector<std::byte>>(attention_.batch.size() * size_of(u32));
+  builder_.table(tile_.arrivals, zeros);
+  for (const int array : tile_.partials)
+    builder_.kernel.arrays[builder_.pointer(array)].may_alias = true;
+  const ir::Expr count = ir::address(builder_.pointer(tile_.arrivals, true), batch_);
+  const int is_last = builder_.array({"is_last", ir::Space::local, {i32}, 1});
+  builder_.barrier({.fences_global = true});
+  builder_.store(is_last, 0,
+                 ir::call(ir::Intrinsic::arrives_last, {i32}, {count, ir::integer(tile_.splits)}),
+                 within(thread_, 1));
+  builder_.barrier({.fences_global = true});
+
+  builder_.open(ir::arithmetic(Op::less, ir::integer(0), builder_.element(is_last, 0)));
+  const Index columns = attention_.columns.size(), results = attention_.queries.size() * columns;
+  const IndexExpr wanted =
+      builder_.open_loop("turn", ceil_div(results, team_.group_size)) * team_.group_size + thread_;
+  builder_.open(ir::condition(within(wanted, results)));
+  const IndexExpr result = builder_.define("result", results, ir::index(wanted));
+  build_row(
+      joining_nest(attention_, tile_), context_,
+      attention_.point({.batch = batch_, .query = result / columns, .column = result % columns}),
+      builder_);
 }
 
 }  // namespace tilewright::detail

@@ -59,7 +59,9 @@ class TeamAttention {
   int raised(int peak, int score);
   int weight(int score, int base);
   void store_results();
+  void join_if_last();
 
+  Context context_;
   Indices rows_;                     // the team's queries, clamped
   std::vector<int> peaks_, totals_;  // [row]
 };

@@ -44,7 +44,10 @@ enum class Intrinsic {
   ptx_group_id,
   ptx_local_id,
   ptx_atomic_add,
-  ptx_prefetch,        // (address), which must exist
+  ptx_prefetch,  // (address), which must exist
+  // (the address of a u32 that starts as 0, n): true for the last of n groups to arrive, which sets
+  // it back and sees what the others have stored
+  arrives_last,
   shuffle_xor,         // (x, distance): that of another work-item of the warp
   match_byte,          // (x): a bit for each work-item of the warp with the same low byte
   sync_group,          // a barrier for local memory, which warps may reach at different places
@@ -60,6 +63,7 @@ enum class Intrinsic {
   narrow_pair,      // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
   half_arithmetic,  // (an Op that adds, subtracts or multiplies, a, b): all stored as f16
   coarse_erf,       // (f32): good enough to round to 16 bits
+  divide_in_f64,    // (a, b): of two f32, rounded once, in the same time for any values
   quick_exp2,       // (x): to 22 bits, and with no subnormal results
 
   // Hopper's. A barrier is an i64 in local memory. Its phase ends, and the next begins, when all

@@ -27,6 +27,13 @@ constexpr const char* fetch_to_l2 = R"(void fetch_to_l2(global const void* p) {
 }
 )";
 
+constexpr const char* arrives_last = R"(int arrives_last(global uint* count, int groups) {
+  int earlier;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(count), "r"(groups - 1) : "memory");
+  return earlier == groups - 1;
+}
+)";
+
 constexpr const char* shuffles = R"(uint shuffle_uint(uint x, int distance) {
   __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(distance));
   return x;
@@ -145,6 +152,16 @@ constexpr const char* coarse_erf = R"(float coarse_erf(float x) {
 }
 )";
 
+// Each correction gains 19 bits, and a quotient of two f32 is a tie or 2^-49 away from one. No f32
+// is subnormal as an f64. Zeros and infinities leave no remainder, or a NaN.
+constexpr const char* divide_in_f64 = R"(float divide_in_f64(double a, double b) {
+  double inverse;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+  const double rough = a * inverse, rest = fma(-b, rough, a), fine = fma(rest, inverse, rough);
+  return (float)(fabs(rest) > 0 ? fma(fma(-b, fine, a), inverse, fine) : rough);
+}
+)";
+
 constexpr const char* quick_exp2 = R"(float quick_exp2(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
@@ -178,6 +195,9 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
     case Intrinsic::ptx_prefetch:
       return fmt::format("{}({})", prelude.need("fetch_to_l2", [] { return fetch_to_l2; }),
                          text(0));
+    case Intrinsic::arrives_last:
+      return fmt::format("{}({}, {})", prelude.need("arrives_last", [] { return arrives_last; }),
+                         text(0), text(1));
     case Intrinsic::shuffle_xor:
       prelude.need("shuffle_uint", [] { return shuffles; });
       return fmt::format("as_{0}(shuffle_{1}(as_{1}({2}), {3}))", type_name(call.type),
@@ -217,6 +237,9 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
     }
     case Intrinsic::coarse_erf:
       return fmt::format("{}({})", prelude.need("coarse_erf", [] { return coarse_erf; }), text(0));
+    case Intrinsic::divide_in_f64:
+      return fmt::format("{}({}, {})", prelude.need("divide_in_f64", [] { return divide_in_f64; }),
+                         text(0), text(1));
     case Intrinsic::quick_exp2:
       return fmt::format("{}({})", prelude.need("quick_exp2", [] { return quick_exp2; }), text(0));
     default:

@@ -256,9 +256,29 @@ void check_long_rows(GpuRunner runner) {
   }
 }
 
+// The last group to end joins the splits, so there is one launch.
+void check_decoding(GpuRunner runner, Index count) {
+  for_each_seed(count, [&](Index seed) {
+    Dice dice(seed);
+    Heads heads = random_heads(dice);
+    heads.queries = dice.between(1, 2);
+    heads.keys = dice.between(40, 150);
+    const Schedule::Choices choices{
+        {"attention", 1}, {"tile_keys", 16}, {"key_split", dice.between(2, 7)}};
+    BOOST_TEST(
+        hopper_code(AttentionGraph(heads).graph, {.all = choices}).source.find("arrives_last") !=
+        std::string::npos);
+    check_heads(heads, DeviceKind::gpu, choices, runner);
+  });
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(tensor_cores)
+
+BOOST_AUTO_TEST_CASE(few_queries_in_one_launch, *needs_nvidia_gpu(90, 90)) {
+  check_decoding(run_on_opencl, 12);
+}
 
 BOOST_AUTO_TEST_CASE(long_rows, *needs_nvidia_gpu(90, 90)) { check_long_rows(run_on_opencl); }
 
@@ -269,6 +289,8 @@ BOOST_AUTO_TEST_CASE(random_attention, *needs_nvidia_gpu(90, 90)) {
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(nvidia_assembler)
+
+BOOST_AUTO_TEST_CASE(few_queries_in_one_launch_on_the_model) { check_decoding(run_on_model, 4); }
 
 BOOST_AUTO_TEST_CASE(random_attention_on_the_model) { check_on_tensor_cores(run_on_model, 2); }
 

@@ -48,6 +48,9 @@ bool run_simple_instruction(Group& group, const Step& step) {
     step[0] = step[1];
   } else if (name == "setp" && step.has("eq")) {
     step[0] = step[1] == step[2] ? 1 : 0;
+  } else if (name == "atom" && step.has("inc")) {
+    auto& count = *std::bit_cast<std::uint32_t*>(step[1]);
+    step[0] = std::exchange(count, count >= step[2] ? 0 : count + 1);
   } else if (name == "selp") {
     step[0] = step[3] != 0 ? step[1] : step[2];
   } else if (name == "ex2") {
@@ -55,6 +58,9 @@ bool run_simple_instruction(Group& group, const Step& step) {
   } else if ((name == "add" || name == "sub" || name == "mul") && step.has("f16")) {
     const float a = detail::f16_to_float(step[1]), b = detail::f16_to_float(step[2]);
     step[0] = detail::float_to_f16(name == "add" ? a + b : name == "sub" ? a - b : a * b);
+  } else if (name == "rcp" && step.has("f64")) {
+    constexpr Word upper_half = ~Word{0} << 32;  // all that it reads and writes
+    step[0] = std::bit_cast<Word>(1 / std::bit_cast<double>(step[1] & upper_half)) & upper_half;
   } else if (name == "rcp") {
     step[0] = std::bit_cast<std::uint32_t>(1 / real_in(step[1]));
   } else if (name == "min" && step.has("xorsign")) {
