@@ -263,7 +263,13 @@ void look_up_at_owners(Stage& stage, const Places& places, Plan& plan,
     Lookup lookup(stage, at, plan);
     const DType type = lookup.bits_type();
     const auto add_elements = [&] {
-      return add_partial(type, places.by_default(lookup.shape(), type), plan);
+      // A few go to every device, which spares a second round of messages to those that want them.
+      const bool are_few =
+          places.are_devices && product(lookup.shape()) * places.count <= 16 * small_value;
+      return add_partial(type,
+                         are_few ? Distribution::replicated(lookup.shape(), places.count)
+                                 : places.by_default(lookup.shape(), type),
+                         plan);
     };
     const Index slices = slices_to_fetch(bytes_in_reach(body[at], stage, plan.buffers), places);
     if (lookup.find_owners() && lookup.moves_less() &&

@@ -164,11 +164,14 @@ class Partitioner {
   [[nodiscard]] bool is_worth_replicating(const Stage& stage) const {
     const Index elements = product(plan_.buffers[stage.store.buffer].shape);
     if (!places_.are_devices || elements > small_value) return false;
+    // Positions are mostly wanted everywhere, and their inputs can travel with an earlier exchange.
+    const bool are_positions = plan_.buffers[stage.store.buffer].dtype == i64 && !stage.combiner;
     const auto is_everywhere = [&](const Value& value) {
       if (value.op != Op::load) return true;
       const int buffer = value.access.buffer;
       return plan_.distributions[buffer].is_replicated() ||
-             (plan_.is_partial(buffer) && stage.combiner);
+             (plan_.is_partial(buffer) && stage.combiner) ||
+             (are_positions && product(plan_.buffers[buffer].shape) <= small_value);
     };
     return elements == 1 || std::ranges::all_of(stage.body, is_everywhere);
   }
