@@ -61,7 +61,10 @@ Index sample_period(const Scene& scene) {
   for (const Monitor& monitor : scene.monitors) {
     highest = std::max(highest, std::ranges::max(monitor.frequencies));
   }
-  return static_cast<Index>(std::clamp(1 / (3 * highest * scene.time_step), 1.0, 1e6));
+  const auto period = static_cast<Index>(std::clamp(1 / (3 * highest * scene.time_step), 1.0, 1e6));
+  // The steps between samples should be whole passes of up to 4. A snapped run's sums have begun.
+  const Index passes = scene.snapped || period < 4 ? 1 : period < 12 ? 4 : 12;
+  return period / passes * passes;
 }
 
 // By 1/e in half a period.
