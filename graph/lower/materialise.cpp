@@ -57,16 +57,17 @@ class Materialiser {
   }
 
   // Limits are found from the inputs up, and costs from the results down, each given the other. In
-  // one round, a chain of layers seems endless and a limit cuts it anywhere; further rounds see
-  // where the costs have cut it.
+  // one round, a chain of layers seems endless and a limit cuts it anywhere; and a formula seems
+  // costly by parts that are stored anyway. Further rounds see where the costs have cut it.
   void decide(const std::vector<int>& roots) {
     roots_ = {roots.begin(), roots.end()};
     for (Formula& formula : formulas_) formula.stored = Stored::no;
     if (costs_.tiles) store_placed(formulas_);
     keep_within_limits();
     const bool is_deep = std::ranges::count(formulas_, Stored::too_deep, &Formula::stored) > 0;
+    const bool has_chains = std::ranges::count(formulas_, Stored::costly, &Formula::stored) > 1;
     weigh_costs(roots);
-    if (!costs_.tiles && !is_deep) return;
+    if (!costs_.tiles && !is_deep && !has_chains) return;
     constexpr int more_rounds = 2;
     for (int round = 0; round < more_rounds; ++round) {
       keep_within_limits();
