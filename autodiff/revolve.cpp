@@ -106,9 +106,11 @@ class Revolver {
       return Program{repeat(together, pass), assign(left_, left_ - together)};
     };
     // Passes in a repeat can be blocked in time.
-    const Program some = has_one_kernel_ ? if_else(left_ > 0, passes(1))
-                                         : if_else(left_ >= 12, passes(12),
-                                                   if_else(left_ >= 4, passes(4), passes(1)));
+    const Program some =
+        has_one_kernel_
+            ? if_else(left_ > 0, passes(1))
+            : if_else(left_ >= 12, passes(12),
+                      if_else(left_ >= 4, passes(4), if_else(left_ >= 2, passes(2), passes(1))));
     // Only a checkpoint that will be replayed from needs the whole state.
     const Program checkpoint{assign(top_, top_ + 1), assign(places_, scatter(places_, top_, now_)),
                              read_back_.store, aim, if_else(left_ > 1, rest_.store)};
