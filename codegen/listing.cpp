@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/driver.hpp"
+#include "codegen/padded_rows.hpp"
 #include "codegen/print/printer.hpp"
 #include "codegen/shard_module.hpp"
 #include "graph/base/error.hpp"
@@ -67,14 +68,19 @@ void list_steps(const std::vector<Step>& steps, const DeviceCode& code, const st
   }
 }
 
+DeviceCode code_of(const Plan& plan, const Graph& graph, const Schedule& schedule,
+                   const Observer& ended = {}) {
+  Module module = module_of(plan, tiles_to_follow(graph, schedule));
+  return generate(with_padded_rows(std::move(module), {}, schedule), {}, schedule, true, ended);
+}
+
 }  // namespace
 }  // namespace detail
 
 std::string opencl_source(const Graph& graph, const Schedule& schedule) {
   using namespace detail;
   const Plan plan = plan_for_one_device(dataflow_of(graph));
-  const DeviceCode code =
-      generate(module_of(plan, tiles_to_follow(graph, schedule)), {}, schedule, true);
+  const DeviceCode code = code_of(plan, graph, schedule);
   const std::string fault = unused_choice(schedule, code.decisions);
   if (!fault.empty() && !is_from_another_compiler(schedule)) fail("schedule: {}", fault);
   std::string text;
@@ -96,8 +102,7 @@ std::string printed_after(std::string_view pass, const Graph& graph, const Sched
     if (ended == pass) printed = form();
   };
   const Plan plan = plan_for_one_device(dataflow_of(graph), keep);
-  if (!printed)
-    generate(module_of(plan, tiles_to_follow(graph, schedule)), {}, schedule, true, keep);
+  if (!printed) code_of(plan, graph, schedule, keep);
   return printed.value_or("");
 }
 

@@ -8,7 +8,7 @@ namespace tilewright::detail {
 
 Index allocated_bytes(const Buffer& array) {
   constexpr Index unit = 64;
-  return std::max<Index>(ceil_div(product(array.shape) * size_of(array.dtype), unit), 1) * unit;
+  return std::max<Index>(ceil_div(array.stored_size() * size_of(array.dtype), unit), 1) * unit;
 }
 
 Index MemoryPlan::total() const { return std::reduce(bytes.begin(), bytes.end()); }

@@ -9,7 +9,7 @@ namespace tilewright::detail {
 namespace {
 
 Nest copying_nest(int from, int to, const std::vector<Buffer>& arrays) {
-  Nest nest{{product(arrays[to].shape) * parts_of(arrays[to])}, {false}, false, {}, {}, false};
+  Nest nest{{arrays[to].stored_size() * parts_of(arrays[to])}, {false}, false, {}, {}, false};
   const Indices point = loop_indices(nest.extents);
   nest.stores.push_back(
       {{to, point, {}}, nest.body.load({from, point, {}}, register_type(arrays[to].dtype))});

@@ -6,6 +6,7 @@
 #include "codegen/loop_kernel.hpp"
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/passes/gate.hpp"
+#include "codegen/side_by_side.hpp"
 #include "codegen/tiny_runs.hpp"
 
 namespace tilewright::detail {
@@ -72,6 +73,10 @@ void schedule_routines(std::vector<Tasks> routines, const Module& module, Contex
     std::vector<Launch>& launches = code.routines.emplace_back();
     for (const Task& task : with_leapfrogs_in_place(tasks, context.arrays))
       std::ranges::move(launches_for(task, context), std::back_inserter(launches));
+    // The last kernel of a loop's test also moves its gate, and must be one group.
+    if (std::ranges::count(module.while_loops, std::ssize(code.routines) - 1, &WhileLoop::test) ==
+        0)
+      launches = with_small_kernels_side_by_side(std::move(launches), context);
   }
   for (const BlockLoop& loop : module.block_loops) add_loop_kernel(loop, routines, context, code);
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "codegen/padded_rows.hpp"
 #include "codegen/shard_module.hpp"
 #include "graph/base/interrupt.hpp"
 #include "mapping/devices/places.hpp"
@@ -18,12 +19,14 @@ namespace {
 
 class SingleDevicePlan final : public DevicePlan {
  public:
+  // A plan on another's `variables` takes its `padded` rows too.
   SingleDevicePlan(const OpenClDevice& device, const cl::CommandQueue& queue,
                    const Dataflow& dataflow, const DeviceOptions& options,
-                   const std::vector<Memory>& variables)
+                   const std::vector<Memory>& variables = {}, std::optional<RowLengths> padded = {})
       : DevicePlan(plan_for_one_device(dataflow)),
-        executable_(make_executable(device, queue, module_of(plan(), options.tiles_of), options,
-                                    variables)),
+        padded_(std::move(padded)),
+        executable_(
+            make_executable(device, queue, padded_module(device, options), options, variables)),
         pacer_(queue) {
     finish_loading();
   }
@@ -52,7 +55,15 @@ class SingleDevicePlan final : public DevicePlan {
   [[nodiscard]] const Memory& memory(int buffer) const { return executable_.memory(buffer); }
   DeviceArray lend(int buffer, const Box& all) { return executable_.lend(buffer, all, all); }
 
+  [[nodiscard]] const std::optional<RowLengths>& padded() const { return padded_; }
+
  private:
+  Module padded_module(const OpenClDevice& device, const DeviceOptions& options) {
+    Module module = module_of(plan(), options.tiles_of);
+    if (!padded_) padded_ = rows_to_pad(module, device.traits, options.schedule);
+    return with_padded_rows(std::move(module), *padded_);
+  }
+
   void run_block(int block) override { repeat_block(block, 1); }
 
   void repeat_block(int block, Index times) override {
@@ -81,6 +92,7 @@ class SingleDevicePlan final : public DevicePlan {
     if (!sends) write_local(step.buffer, all, bytes.data());
   }
 
+  std::optional<RowLengths> padded_;
   Executable executable_;
   Pacer pacer_;
   const Streams* streams_ = nullptr;
@@ -93,10 +105,10 @@ class SingleDeviceExecutor final : public Executor {
       : device_(device),
         queue_(make_queue(device, options)),
         host_options_(for_host_programs(options)),
-        plan_(device, queue_, dataflow_of(graph), options, {}),
+        plan_(device, queue_, dataflow_of(graph), options),
         host_programs_(graph, ranks, [this](const Dataflow& dataflow) {
           return std::make_shared<SingleDevicePlan>(device_, queue_, dataflow, host_options_,
-                                                    memories_);
+                                                    memories_, plan_.padded());
         }) {
     for (const NodePtr& variable : dataflow_of(graph).variables) {
       const int buffer = static_cast<int>(memories_.size());

@@ -171,7 +171,10 @@ std::optional<Module> with_channels_last(const Module& module, Context& context)
   }
   if (finder.axes.empty() && finder.copies.empty()) return std::nullopt;
   Module turned = module;
-  for (const auto& [array, axis] : finder.axes) move_last(turned.arrays[array].shape, axis);
+  for (const auto& [array, axis] : finder.axes) {
+    move_last(turned.arrays[array].shape, axis);
+    turned.arrays[array].row_pitch = 0;
+  }
   for (std::size_t routine = 0; routine < module.routines.size(); ++routine) {
     std::vector<Stage>& stages = turned.routines[routine] = {};
     std::map<std::pair<int, int>, int> current;  // [array, axis]: its copy

@@ -1,8 +1,8 @@
 // The kernel's loads and stores of the module's arrays.
 #include <algorithm>
-#include <numeric>
 
 #include "codegen/emit/kernel_builder.hpp"
+#include "codegen/emit/row_ends.hpp"
 #include "graph/stage/loops.hpp"
 
 namespace tilewright::detail {
@@ -18,14 +18,10 @@ std::vector<KernelBuilder::Segment> KernelBuilder::segments_of(const std::vector
   std::vector<Segment> segments;
   for (int at = 0; at < std::ssize(accesses); ++at) {
     const Access& access = accesses[at];
-    Index alignment = widest_access / size_of(part_of(context_.arrays[access.buffer].dtype));
-    for (const auto& term : access.index[0].terms())
-      alignment = std::gcd(alignment, term.coefficient);
-    if (uses_lane(access) || has_varying_data(access) || access.index[0].is_constant())
-      alignment = 1;
-    const Index position = floor_mod(access.index[0].constant(), alignment);
-    Access first = access;
-    first.index[0] = first.index[0] - position;
+    const auto [first, alignment] = uses_lane(access) || has_varying_data(access)
+                                        ? std::pair<Access, Index>(access, 1)
+                                        : vector_around(access, context_.arrays);
+    const Index position = access.index[0].constant() - first.index[0].constant();
     Segment& block = blocks.try_emplace(first, Segment{first, alignment, {}}).first->second;
     block.members.emplace_back(position, at);
   }
@@ -75,6 +71,7 @@ void KernelBuilder::emit(std::vector<int> values) {
     loads.push_back(value);
     accesses.push_back(body[value].access);
   }
+  if (lanes_ == 1) accesses = with_shared_guards(std::move(accesses), context_.arrays);
   // A segment's address may need data, which the first of its members needs too.
   auto next = needed.begin();
   for (const Segment& segment : segments_of(accesses, false)) {
@@ -153,11 +150,17 @@ void KernelBuilder::emit_loads(const Segment& segment, const std::vector<int>& l
   const ir::Expr from = address(segment.first);
   const ir::Expr raw =
       ir::load(stored_type(dtype, varies(first) ? lanes_ : segment.length), from, condition(guard));
-  if (segment.length == 1) return bind_stored(first, dtype, raw);
+  if (segment.length == 1 && segment.members.size() == 1 && body[first].access.guard == guard)
+    return bind_stored(first, dtype, raw);
   const ir::Expr all = let("v", raw);
   for (const auto& [position, member] : segment.members) {
+    const int load = loads[member];
     const ir::Expr one = ir::extract(all, position);
-    size_of(dtype) > 2 ? bind(loads[member], one) : bind_stored(loads[member], dtype, one);
+    if (const ir::Expr own = condition(undecided(body[load].access.guard, guard))) {
+      bind(load, let("v", ir::select(own, widened(dtype, one), ir::zero({body[load].type}))));
+    } else {
+      size_of(dtype) > 2 ? bind(load, one) : bind_stored(load, dtype, one);
+    }
   }
 }
 
@@ -201,7 +204,7 @@ ir::Expr KernelBuilder::through_read_ahead(int load, const ReadAhead& ahead) {
   const ir::Expr exists = condition(access.guard);
   const ir::Expr given = index(access.index[0]);
   const IndexExpr element =
-      define("element", std::max(product(context_.arrays[access.buffer].shape), Index{2}),
+      define("element", std::max(context_.arrays[access.buffer].stored_size(), Index{2}),
              exists ? ir::select(exists, given, ir::zero(given->type)) : given);
   const ir::Expr number = ir::index(element / type.lanes);
   open(ir::arithmetic(Op::not_equal, number, ahead.number));
@@ -259,7 +262,6 @@ void KernelBuilder::emit_stores(const Segment& segment, const std::vector<Store>
 void KernelBuilder::write(const std::vector<Store>& all) {
   std::vector<int> needed;
   std::vector<Store> stores;
-  std::vector<Access> accesses;
   for (Store store : all) {
     if (store.access.guard.never()) continue;
     if (store.adds) {
@@ -272,11 +274,14 @@ void KernelBuilder::write(const std::vector<Store>& all) {
         store.value = body[store.value].operands[0];
       for_each_input(store.access, [&](int data) { needed.push_back(data); });
       stores.push_back(store);
-      accesses.push_back(store.access);
     }
     needed.push_back(store.value);
   }
   emit(std::move(needed));
+  if (lanes_ == 1) stores = with_row_ends_apart(stores, context_.arrays);
+  std::vector<Access> accesses;
+  accesses.reserve(stores.size());
+  for (const Store& store : stores) accesses.push_back(store.access);
   for (const Segment& segment : segments_of(accesses, true)) emit_stores(segment, stores);
 }
 

@@ -2,9 +2,17 @@
 #include "codegen/emit/kernel_builder.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace tilewright::detail {
+
+bool is_long_division(const Body& body, int at) {
+  if (body[at].op != Op::divide || body[at].type != f32) return false;
+  const Value& divisor = body[body[at].operands[1]];
+  int exponent = 0;
+  return divisor.op != Op::literal || std::abs(std::frexp(divisor.literal.real, &exponent)) != 0.5;
+}
 
 ir::Type stored_type(DType dtype, Index lanes) {
   return {dtype == boolean ? u8 : part_of(dtype), lanes};
@@ -46,7 +54,7 @@ int KernelBuilder::pointer(int array, bool writes) {
     const Buffer& buffer = context_.arrays[array];
     kernel.pointers.push_back(
         kernel.add(ir::Array{fmt::format("a{}", position), ir::Space::global,
-                             stored_type(buffer.dtype), product(buffer.shape) * parts_of(buffer)}));
+                             stored_type(buffer.dtype), buffer.stored_size() * parts_of(buffer)}));
   }
   if (writes) {
     launch_.written.insert(array);
@@ -58,6 +66,12 @@ int KernelBuilder::pointer(int array, bool writes) {
 int KernelBuilder::table(int array, TableBytes contents) {
   launch_.tables[array] = std::move(contents);
   return pointer(array);
+}
+
+void KernelBuilder::divide_evenly_if_free(Index divisions, double bytes) {
+  constexpr double bytes_to_a_division = 12;
+  divides_evenly_ =
+      device().has_quick_f64() && static_cast<double>(divisions) * bytes_to_a_division <= bytes;
 }
 
 void KernelBuilder::defer_faults() { has_fault_ = variable("has_fault", ir::zero({boolean})); }
@@ -239,6 +253,12 @@ void KernelBuilder::emit_value(int at) {
     }
     case Op::checked:
       return bind(at, let("v", checked(value, lanes)));
+    case Op::divide:
+      if (divides_evenly_ && is_long_division(body, at)) {
+        return bind(at, let("v", ir::call(ir::Intrinsic::divide_in_f64, {f32},
+                                          {expr(value.operands[0]), expr(value.operands[1])})));
+      }
+      [[fallthrough]];
     default:
       return bind(at, let("v", applied(value, lanes)));
   }

@@ -27,6 +27,9 @@ class KernelBuilder : public ir::Builder {
   int pointer(int array, bool writes = false);        // the kernel's array for the module's
   int table(int array, TableBytes);                   // the same, for one that holds these
   [[nodiscard]] const DeviceTraits& device() const { return context_.device; }
+  // NVIDIA's own f32 division is several times as slow for zeros and tiny numbers, such as a field
+  // holds ahead of a wave. One through f64 is not, and costs nothing where memory takes the time.
+  void divide_evenly_if_free(Index divisions, double bytes);
   // From here on faults are raised by finish(), so that no branch divides the work. It must be
   // reached.
   void defer_faults();
@@ -106,9 +109,12 @@ class KernelBuilder : public ir::Builder {
   std::uint32_t levels_ = 0;                        // of the loops that are being emitted
   std::map<std::pair<int, int>, ir::Expr> states_;  // [iterate, slot]: a variable
   std::map<int, ReadAhead> read_aheads_;            // [load]
+  bool divides_evenly_ = false;
   Index lanes_ = 1;
   int lane_ = -1;
 };
+
+bool is_long_division(const Body&, int value);  // in f32, and not by a power of two
 
 // A buffer's elements, or their complex parts, as they are in memory.
 ir::Type stored_type(DType, Index lanes = 1);

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "codegen/emit/kernel_builder.hpp"
+#include "graph/base/dtype.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -13,6 +14,20 @@ constexpr double least_exponent = -4, greatest_exponent = 16;
 
 ir::Expr real_number(ir::Type type, double value) {
   return ir::broadcast(ir::number(type.element, {.real = value}), type.lanes);
+}
+
+// One whose product with each f16 rounds to the same f16 as the quotient does.
+std::optional<float> factor_for_halves(float divisor) {
+  constexpr std::uint16_t infinity = 0x7c00;
+  thread_local std::pair<float, std::optional<float>> last{1, 1};  // a kernel asks many times
+  if (divisor == last.first) return last.second;
+  const float factor = 1 / divisor;
+  bool serves = std::isnormal(factor);
+  for (std::uint16_t bits = 0; serves && bits <= infinity; ++bits)
+    serves =
+        float_to_f16(f16_to_float(bits) * factor) == float_to_f16(f16_to_float(bits) / divisor);
+  last = {divisor, serves ? std::optional(factor) : std::nullopt};
+  return last.second;
 }
 
 }  // namespace
@@ -66,6 +81,12 @@ ir::Expr KernelBuilder::rounded(int value, DType type, Index lanes) {
   const auto [a, b, none] = body[value].operands;
   if (op == Op::erf && device().has_half_arithmetic() && lanes == 1)
     return narrowed(type, ir::call(ir::Intrinsic::coarse_erf, {f32}, {expr(a)}));
+  if (op == Op::divide && type == f16 && body[a].op == Op::round_f16 && body[b].op == Op::literal &&
+      lanes == 1 && device().kind == DeviceKind::gpu) {
+    if (const std::optional<float> factor =
+            factor_for_halves(static_cast<float>(body[b].literal.real)))
+      return narrowed(type, ir::apply(Op::multiply, {f32}, {expr(a), real_number({f32}, *factor)}));
+  }
   const ir::Expr wide = ir::broadcast(expr(value), lanes);
   if (type != f16 || lanes > 1 || (op != Op::add && op != Op::subtract && op != Op::multiply))
     return narrowed(type, wide);

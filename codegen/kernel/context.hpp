@@ -40,6 +40,12 @@ struct Context {
     arrays.push_back({"%" + std::to_string(arrays.size()), dtype, {size}, nullptr});
     return static_cast<int>(arrays.size()) - 1;
   }
+  int add_scratch_like(int array) {
+    const int scratch = add_scratch(arrays[array].dtype, 0);
+    arrays[scratch].shape = arrays[array].shape;
+    arrays[scratch].row_pitch = arrays[array].row_pitch;
+    return scratch;
+  }
 };
 
 }  // namespace tilewright::detail

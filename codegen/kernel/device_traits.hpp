@@ -69,6 +69,9 @@ struct DeviceTraits {
   [[nodiscard]] bool has_half_arithmetic() const {
     return kind == DeviceKind::gpu && compute_capability >= 86;
   }
+  [[nodiscard]] bool has_quick_f64() const {
+    return kind == DeviceKind::gpu && (compute_capability == 80 || compute_capability == 90);
+  }
   [[nodiscard]] bool has_warpgroups() const {
     return compute_capability == 90 && max_group >= 3 * ptx_warpgroup && !refuses_warpgroups;
   }

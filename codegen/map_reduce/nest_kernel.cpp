@@ -9,6 +9,7 @@
 #include "codegen/nest/align_rows.hpp"
 #include "codegen/nest/interleave.hpp"
 #include "codegen/nest/neighbourhoods.hpp"
+#include "codegen/nest/whole_runs.hpp"
 #include "codegen/scatter/scatter.hpp"
 #include "graph/base/error.hpp"
 
@@ -104,11 +105,23 @@ Launches launches_of(const Nest& nest, const RegisterBlocks& blocks, Context& co
   return launches;
 }
 
+bool has_neighbours(const Nest& nest, const Context& context) {
+  return std::ranges::any_of(neighbourhoods_of(nest, context.arrays),
+                             [](const Neighbourhood& one) { return one.loads.size() > 1; });
+}
+
 Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   KernelBuilder builder(context);
   builder.kernel.has_wide_addresses = chooses_wide_indices(nest, context, tunables);
   builder.loads_late = nest.body.size() > most_values_with_early_loads;
+  const auto is_grid = [&](int array) { return context.arrays[array].row_pitch > 0; };
+  const auto divisions = std::ranges::count_if(
+      nest.live_values(), [&](int at) { return is_long_division(nest.body, at); });
+  if (is_gpu && divisions > 0 &&
+      (has_neighbours(nest, context) || std::ranges::any_of(nest.written(), is_grid)))
+    builder.divide_evenly_if_free(divisions * product(nest.extents),
+                                  static_cast<double>(compulsory_bytes(nest, context.arrays)));
   if (const std::optional<TileWalk> walk = TileWalk::chosen(nest, context, tunables)) {
     const Index group = is_gpu ? choose_group_size(context.device, tunables, 128) : 1;
     build_row(nest, context, walk->open(builder, context, group), builder);
@@ -153,16 +166,10 @@ Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
   return launches;
 }
 
-bool has_neighbours(const Nest& nest, const Context& context) {
-  return nest.volume(true) > 1 &&
-         std::ranges::any_of(neighbourhoods_of(nest, context.arrays),
-                             [](const Neighbourhood& one) { return one.loads.size() > 1; });
-}
-
 Nest with_plain_loops(const Nest& given, const Context& context, Tunables& tunables) {
   Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
   const bool is_cpu = context.device.kind == DeviceKind::cpu;
-  if ((is_cpu || has_neighbours(nest, context)) && given.takes_choices &&
+  if ((is_cpu || (nest.volume(true) > 1 && has_neighbours(nest, context))) && given.takes_choices &&
       !tunables.given("split") && !tunables.given("inner_loop"))
     nest = unroll_short_reductions(std::move(nest));
   nest = unroll_periods(std::move(nest), is_cpu);
@@ -181,7 +188,12 @@ Launches schedule_nest(const Nest& given, Context& context) {
   Decisions unheard;
   Tunables tunables = given.takes_choices ? context.tunables_for(given.written())
                                           : Tunables(no_choices, unheard, {});
-  return launches_of(with_plain_loops(given, context, tunables), context, tunables);
+  const Nest nest = with_plain_loops(given, context, tunables);
+  const bool takes_runs =
+      context.device.kind == DeviceKind::gpu && tunables.given("follow_tiles") != 1;
+  const std::optional<Nest> whole =
+      takes_runs ? with_whole_runs(nest, context.arrays) : std::nullopt;
+  return launches_of(whole ? *whole : nest, context, tunables);
 }
 
 void build_nest_in_group(const Nest& given, Context& context, const IndexExpr& thread,

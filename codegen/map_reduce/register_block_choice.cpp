@@ -94,6 +94,19 @@ class BlockChooser {
     return std::min({floor_power(early_words / streamed_words()), affordable_points(), most});
   }
 
+  [[nodiscard]] Index loads() const {
+    Index count = 0;
+    for (const Neighbourhood& one : around_) count += std::ssize(one.loads);
+    return count;
+  }
+
+  // Several runs of vectors would leave registers for too few work-items. A larger group shares
+  // the neighbours through its cache instead.
+  [[nodiscard]] bool is_wide(Index width) const {
+    constexpr Index many_loads = 20;
+    return width > 2 && loads() >= many_loads;
+  }
+
   [[nodiscard]] Index streamed_words() const {  // that each point brings from memory
     Index words = 0;
     for (const Neighbourhood& one : around_)
@@ -122,10 +135,8 @@ class BlockChooser {
     if (product(nest_.extents) < fewest_points || nest_.extents[last_] < shortest_row ||
         transposes(nest_, context_.arrays))
       return false;
-    Index loads = 0;
-    for (const Neighbourhood& one : around_) loads += std::ssize(one.loads);
     const bool is_bound_by_loads =
-        static_cast<double>(loads) >
+        static_cast<double>(loads()) >
         context_.device.gpu.loads_per_byte * static_cast<double>(streamed_bytes());
     return usual_width() > 2 || (is_bound_by_loads && streamed_words() <= most_scalar_words);
   }
@@ -136,7 +147,7 @@ class BlockChooser {
     const Index width = blocks_.points[last_] =
         tunables_.choose_within("vector_width", usual, {usual / 2, usual * 2}, 1,
                                 std::min(floor_power(nest_.extents[last_]), most), fault);
-    Index runs = std::max<Index>(usual_points(width) / width, 1);
+    Index runs = is_wide(width) ? 1 : std::max<Index>(usual_points(width) / width, 1);
     runs = tunables_.choose_within("unroll", runs, {runs / 2, runs * 2}, 1, most / width, fault);
     grow(blocks_.points, blocks_.threads, width * runs, 1);
   }
@@ -144,15 +155,19 @@ class BlockChooser {
   // A group's work-items all wait for memory at once, so a compute unit should hold several groups.
   void choose_threads() {
     const GpuTraits& gpu = context_.device.gpu;
-    const Index group = choose_group_size(context_.device, tunables_, 4 * gpu.warp);
+    const Index group = choose_group_size(context_.device, tunables_,
+                                          (is_wide(blocks_.points[last_]) ? 8 : 4) * gpu.warp);
     for (int loop = 0; loop <= last_; ++loop)
       blocks_.blocks.push_back(ceil_div(nest_.extents[loop], blocks_.points[loop]));
     // Its rows are the longest that leave few idle, and no shorter than a cache line.
     const Index runs = blocks_.blocks[last_];
-    Index& across = blocks_.threads[last_] = std::min({2 * gpu.warp, ceil_power(runs), group});
-    while (across * blocks_.points[last_] > gpu.warp && across * 2 > gpu.warp &&
-           ceil_div(runs, across) * across * 5 > runs * 6)
-      across /= 2;
+    Index& across = blocks_.threads[last_] =
+        std::min({(is_wide(blocks_.points[last_]) ? 1 : 2) * gpu.warp, ceil_power(runs), group});
+    const auto padded = [&](Index row) { return ceil_div(runs, row) * row; };
+    for (Index row = across / 2; row * blocks_.points[last_] >= gpu.warp && row * 2 >= gpu.warp;
+         row /= 2) {
+      if (padded(row) * 21 < padded(across) * 20) across = row;
+    }
     grow(blocks_.threads, blocks_.points, group, gpu.sector_bytes);
   }
 

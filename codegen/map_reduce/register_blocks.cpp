@@ -13,6 +13,12 @@ class BlockKernel {
   BlockKernel(const Nest& nest, const RegisterBlocks& blocks, KernelBuilder& builder)
       : nest_(nest), blocks_(blocks), builder_(builder), reductions_(nest.reductions()) {
     builder.stored_arrays = nest.written();
+    std::vector<int> roots;
+    for (const int total : reductions_) roots.push_back(nest.body[total].operands[0]);
+    for (const Store& store : nest.stores) {
+      if (!store.once) roots.push_back(store.value);
+    }
+    before_totals_ = needed_values(nest.body.values(), std::move(roots));
   }
 
   Launch write(const std::vector<int>& partials) {
@@ -87,10 +93,20 @@ class BlockKernel {
     builder_.loads_late = true;
   }
 
+  // Each op is done for all points of a run before the next op. One point after another would keep
+  // every vector in registers from the first to the last.
+  void interleave(std::span<BlockPoint> run) {
+    for (const int value : before_totals_) {
+      for (BlockPoint& point : run) point.move(value);
+    }
+  }
+
   Partials write_points() {
+    const Index width = blocks_.points.back();
     std::vector<std::vector<int>> terms(reductions_.size());
     std::vector<Store> stores;
     for (Index number = 0; number < std::ssize(points_); ++number) {
+      if (number % width == 0) interleave(std::span(points_).subspan(number, width));
       auto& [move, is_owned] = points_[number];
       for (std::size_t at = 0; at < reductions_.size(); ++at) {
         const Value& total = nest_.body[reductions_[at]];
@@ -104,7 +120,7 @@ class BlockKernel {
         stores.push_back({move(store.access), move(store.value)});
         stores.back().access.guard.require(is_owned);
       }
-      if ((number + 1) % blocks_.points.back() == 0) builder_.write(std::exchange(stores, {}));
+      if ((number + 1) % width == 0) builder_.write(std::exchange(stores, {}));
     }
     builder_.write(stores);
     Partials totals;
@@ -118,7 +134,7 @@ class BlockKernel {
   const Nest& nest_;
   const RegisterBlocks& blocks_;
   KernelBuilder& builder_;
-  std::vector<int> reductions_;
+  std::vector<int> reductions_, before_totals_;
   std::vector<BlockPoint> points_;
 };
 

@@ -10,7 +10,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index points_to_a_thread = 16;
+constexpr Index points_to_a_thread = 16, most_usual_points = 8192;
 
 // The largest store of a map, which cannot be staged, or else the largest access.
 const Footprint& lead_of(const Nest& nest, const std::vector<Footprint>& footprints) {
@@ -104,7 +104,7 @@ Index Tiler::default_box_points(Index group) const {
   std::ranges::stable_partition(
       loops, [&](int loop) { return nest_.is_reduced[loop] == tiling_.reduced_is_fast; });
   const Shape row = first_points(4 * group, loops, nest_.extents);
-  const Index points = group * affordable(points_to_a_thread);
+  const Index points = std::min(group * affordable(points_to_a_thread), most_usual_points);
   const Shape box = best_box(points, nest_, footprints_);
   return cost_of_box(row, nest_, footprints_) > 1.2 * cost_of_box(box, nest_, footprints_) ? points
                                                                                            : 1;

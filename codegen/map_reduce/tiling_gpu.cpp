@@ -38,7 +38,15 @@ bool Tiler::has_brief_columns() const {
 Tiling Tiler::for_gpu() {
   const bool has_long_rows = nest_.passes() > 1 && tiling_.reduced_is_fast &&
                              nest_.volume(true) > 2048 * aligned_width(along_);
-  const Index group = choose_group_size(context_.device, tunables_, has_long_rows ? 512 : 256);
+  // Without vectors, a large copy that transposes needs more work-items to keep as much under way.
+  constexpr Index large_map = 1 << 24, short_formula = 16;
+  const bool transposes_singly = nest_.volume(true) == 1 && product(nest_.extents) >= large_map &&
+                                 size_ <= short_formula && along_ >= 0 &&
+                                 transposes(nest_, context_.arrays) && aligned_width(along_) == 1;
+  const Index group = choose_group_size(context_.device, tunables_,
+                                        transposes_singly ? 1024
+                                        : has_long_rows   ? 512
+                                                          : 256);
 
   Index box_points = 1;
   if (nest_.loops() > 1 && !nest_.in_order && nest_.passes() == 1) {

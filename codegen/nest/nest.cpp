@@ -125,8 +125,9 @@ Index parts_of(const Buffer& array) { return kind_of(array.dtype) == Kind::compl
 
 Access flattened(const Access& access, const std::vector<Buffer>& arrays, int part) {
   const Buffer& array = arrays[access.buffer];
-  return {
-      access.buffer, {flatten(access.index, array.shape) * parts_of(array) + part}, access.guard};
+  return {access.buffer,
+          {flatten(access.index, array.stored_shape()) * parts_of(array) + part},
+          access.guard};
 }
 
 Nest nest_of(const Stage& stage, const std::vector<Buffer>& arrays) {

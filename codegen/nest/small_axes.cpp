@@ -112,8 +112,7 @@ class SiteUnroller {
       return {};
     std::vector<Task> tasks;
     for (const int array : shared) {
-      const int second =
-          context_.add_scratch(context_.arrays[array].dtype, product(context_.arrays[array].shape));
+      const int second = context_.add_scratch_like(array);
       for (Store& store : nest_.stores) {
         if (store.access.buffer == array) store.access.buffer = second;
       }

@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "codegen/emit/combine.hpp"
+#include "codegen/emit/row_ends.hpp"
+#include "codegen/nest/whole_runs.hpp"
 #include "codegen/stencil/input_copies.hpp"
 #include "codegen/stencil/local_exchange.hpp"
 #include "graph/base/error.hpp"
@@ -14,11 +16,20 @@ class GpuStencil : StencilKernel {
   GpuStencil(const StencilPart& part, const StencilTile& shape,
              const std::map<int, int>& destinations, const Context& context)
       : StencilKernel(part, shape, destinations, context),
+        part_(part),
         arrays_(context.arrays),
         exchange_(part, shape, context.arrays),
         timing_(exchange_.timing),
         threads_(threads_of(shape, timing_.halo)),
-        copies_(builder_, shape_, threads_.count()) {}
+        copies_(builder_, shape_, threads_.count()) {
+    Index divisions = 0;
+    for (const Field& field : fields_) {
+      for (int at = 0; at < field.body.size(); ++at)
+        divisions += is_long_division(field.body, at) ? 1 : 0;
+    }
+    const Workload load = workload_of(part.pipeline, arrays_);
+    builder_.divide_evenly_if_free(divisions, load.read_bytes + load.written_bytes);
+  }
 
   Launch write(Context& context, std::vector<Stage>& finishers) {
     const auto checks = [](const Field& field) {
@@ -88,8 +99,9 @@ class GpuStencil : StencilKernel {
   void add_to_total(int field, const IndexExpr& plane, const std::vector<int>& results) {
     std::vector<int> terms{totals_.at(field)};
     for (Index cell = 0; cell < cells(); ++cell) {
-      terms.push_back(builder_.body.select(planes_.owns(plane, row_ + cell / shape_.width, column_),
-                                           results[cell], identity(field)));
+      const Guard is_owned =
+          planes_.owns(plane, row_ + cell / shape_.width, column_, cell % shape_.width);
+      terms.push_back(builder_.body.select(is_owned, results[cell], identity(field)));
     }
     std::ranges::rotate(terms, terms.begin() + 1);
     builder_.update(totals_.at(field),
@@ -161,16 +173,63 @@ class GpuStencil : StencilKernel {
     return needed;
   }
 
+  std::vector<Access> input_run(int field, const IndexExpr& plane, Index row) {
+    std::vector<Access> run;
+    for (Index lane = 0; lane < shape_.width; ++lane)
+      run.push_back(planes_.input_at(field, planes_.point(plane, row_ + row, column_, lane)));
+    return run;
+  }
+
+  // A vector in which a padded row ends has come whole.
+  std::vector<int> arrived_run(int field, const IndexExpr& plane, Index row) {
+    std::vector<int> values = copies_.read(field, row, time_, thread_, stored_type_of(field));
+    if (planes_.unrolls_ring()) return values;
+    const std::vector<Access> wanted = input_run(field, plane, row),
+                              copied = with_shared_guards(wanted, arrays_);
+    for (Index lane = 0; lane < shape_.width; ++lane) {
+      values[lane] =
+          builder_.body.select(undecided(wanted[lane].guard, copied[lane].guard), values[lane],
+                               builder_.body.literal(fields_[field].type(), {}));
+    }
+    return values;
+  }
+
+  // A run that passes an end of the ring comes point by point, from both ends.
+  void copy_from_ring(int field, const IndexExpr& plane, Index row, const IndexExpr& time,
+                      const Guard& needed) {
+    const Index length = planes_.ring_length();
+    const IndexExpr first = planes_.point(plane, row_ + row, column_, 0)[axis_z];
+    Guard is_within;
+    is_within.require_within(first, 0, length - shape_.width + 1);
+    std::vector<Access> straight, wrapped;
+    for (Index lane = 0; lane < shape_.width; ++lane) {
+      Indices point = planes_.point(plane, row_ + row, column_, lane);
+      straight.push_back(planes_.input_at(field, point));
+      straight.back().guard = undecided(straight.back().guard, is_within);
+      point[axis_z] = point[axis_z] % length;
+      wrapped.push_back(planes_.input_at(field, point));
+      for (Access* access : {&straight.back(), &wrapped.back()}) access->guard.require(needed);
+    }
+    copies_.start(field, row, time, thread_, stored_type_of(field), straight, is_within);
+    const ir::Expr is_straight = ir::condition(is_within);
+    if (!is_straight) return;
+    builder_.open(ir::arithmetic(Op::bit_not, is_straight));
+    copies_.start(field, row, time, thread_, stored_type_of(field), wrapped);
+    builder_.close();
+  }
+
   void copy_inputs(const IndexExpr& time) {
     for (int field = 0; field < std::ssize(fields_); ++field) {
       const IndexExpr plane = time + (timing_.start - timing_.lag[field]);
       for (Index row = 0; row < shape_.rows_each && exchange_.is_copied[field]; ++row) {
         Guard needed = loads_needed(field, row_ + row);
         needed.require_within(time, 0, shape_.planes + timing_.warm_up);
-        std::vector<Access> run;
-        for (Index lane = 0; lane < shape_.width; ++lane)
-          run.push_back(
-              planes_.input_at(field, planes_.point(plane, row_ + row, column_, lane), needed));
+        if (planes_.unrolls_ring()) {
+          copy_from_ring(field, plane, row, time, needed);
+          continue;
+        }
+        std::vector<Access> run = with_shared_guards(input_run(field, plane, row), arrays_);
+        for (Access& point : run) point.guard.require(needed);
         copies_.start(field, row, time, thread_, stored_type_of(field), run);
       }
     }
@@ -262,13 +321,19 @@ class GpuStencil : StencilKernel {
     return all;
   }
 
+  [[nodiscard]] Index gap_after(const Access& output) const {
+    const Box& window = part_.pipeline.window;
+    return part_.region.end[axis_z] < window.end[axis_z]
+               ? 0
+               : rest_of_sector(output, axis_z, window.extents()[axis_z], arrays_);
+  }
+
   void compute(int field) {
     const IndexExpr plane = time_ + (timing_.start - timing_.lag[field]);
     const std::vector<int> taps = fields_[field].visit ? visited(field, plane) : std::vector<int>();
     std::vector<int> arrived, results;
     for (Index row = 0; row < shape_.rows_each && exchange_.is_copied[field]; ++row) {
-      std::ranges::copy(copies_.read(field, row, time_, thread_, stored_type_of(field)),
-                        std::back_inserter(arrived));
+      std::ranges::copy(arrived_run(field, plane, row), std::back_inserter(arrived));
     }
     arrived.resize(cells(), -1);
     std::vector<Store> stores;
@@ -280,6 +345,13 @@ class GpuStencil : StencilKernel {
             return taps.empty() ? fetch(exchange_.source(field, tap, cell)) : taps[cell];
           },
           planes_.owns(plane, row, column_), stores, loads_needed(field, row), arrived[cell]));
+      auto store = stores.end() - std::ssize(fields_[field].outputs);
+      for (const Access& output : fields_[field].outputs) {
+        if (const Index gap = gap_after(output); gap > 0)
+          store->access =
+              planes_.output_with_gap(output, plane, row, column_, cell % shape_.width, gap);
+        ++store;
+      }
     }
     std::ranges::copy(results, std::back_inserter(unwritten_));
     if (!fields_[field].is_input) write_values();
@@ -310,6 +382,7 @@ class GpuStencil : StencilKernel {
     for (const auto& [variable, value] : moves) builder_.update(variable, value);
   }
 
+  const StencilPart& part_;
   const std::vector<Buffer>& arrays_;
   LocalExchange exchange_;
   const Timing& timing_;

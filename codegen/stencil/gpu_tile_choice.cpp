@@ -150,7 +150,19 @@ Shape even_cuts(Index extent, Index most, Index unit, std::optional<Index> wish)
   return sizes;
 }
 
+bool runs_fit(const StencilPart& part, Index width, bool may_overhang) {
+  const Index length = part.region.extents()[axis_z];
+  return (length % width == 0 && part.pipeline.window.end[axis_z] % width == 0) ||
+         (may_overhang && width <= length && runs_may_overhang(part.pipeline, part.region));
+}
+
 }  // namespace
+
+std::optional<CostedTile> cost_of_gpu_tile(const StencilPart& part, const StencilTile& shape,
+                                           const Context& context) {
+  if (!runs_fit(part, shape.width, true)) return std::nullopt;
+  return GpuTileModel(part, context, shape).cost(shape, {}, true);
+}
 
 std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWishes& wishes,
                                           const Context& context) {
@@ -162,19 +174,18 @@ std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWis
   const bool is_light =
       std::ranges::count_if(part.pipeline.fields, &Field::is_input) <= most_light_inputs &&
       workload_of(part.pipeline, context.arrays).ops <= most_light_ops;
-  const Index copied_planes =
-      context.device.has_async_copies()
-          ? wishes.copied_planes.value_or(is_light || extents[axis_x] < thin ? 2 : 0)
-          : 0;
+  const Shape& grid = part.pipeline.grid;
+  const bool is_thin = extents[axis_x] < thin || extents[axis_y] < std::min(thin, grid[axis_y]) ||
+                       extents[axis_z] < std::min(thin, grid[axis_z]);
+  const Index copied_planes = context.device.has_async_copies()
+                                  ? wishes.copied_planes.value_or(is_light || is_thin ? 2 : 0)
+                                  : 0;
+  const bool may_overhang = wishes.width || (has_padded_rows(part.pipeline, context.arrays) &&
+                                             (copied_planes > 0 || !part.pipeline.wraps[axis_z]));
   std::optional<CostedTile> best;
   for (const bool may_spill : {false, true}) {
     for (const Index width : {4, 2, 1}) {
-      const bool divides =
-          extents[axis_z] % width == 0 && part.pipeline.window.end[axis_z] % width == 0;
-      const bool may_overhang = wishes.width && width <= extents[axis_z] &&
-                                runs_may_overhang(part.pipeline, part.region) &&
-                                std::ranges::none_of(part.pipeline.fields, &Field::total);
-      if (width > wishes.width.value_or(width) || !(divides || may_overhang)) continue;
+      if (width > wishes.width.value_or(width) || !runs_fit(part, width, may_overhang)) continue;
       for (const Index rows_each : wishes.rows_each ? Shape{*wishes.rows_each} : Shape{1, 2, 4}) {
         StencilTile shape{.width = width,
                           .rows_each = extents[axis_y] == 1 ? 1 : rows_each,

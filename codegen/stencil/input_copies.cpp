@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/emit/row_ends.hpp"
+
 namespace tilewright::detail {
 
 namespace {
@@ -33,17 +35,19 @@ bool can_be_copied(const Field& input, const StencilPart& part, Index width,
   if (size_of(type) >= smallest_copy) return true;
   const Box& window = part.pipeline.window;
   Shape runs = window.extents();
-  if (runs[axis_z] % width != 0 || (part.region.begin[axis_z] - window.begin[axis_z]) % width != 0)
-    return false;
+  if ((part.region.begin[axis_z] - window.begin[axis_z]) % width != 0) return false;
+  const Index length = runs[axis_z];
   // A run to spare at each end keeps the bounds from deciding a guard.
-  runs[axis_z] = runs[axis_z] / width + 2;
+  runs[axis_z] = ceil_div(length, width) + 2;
   std::vector<Access> run;
   for (Index lane = 0; lane < width; ++lane) {
     Indices point = loop_indices(runs);
     point[axis_z] = (point[axis_z] - 1) * width + lane;
     run.push_back(rewrite(load.access, [&](const Atom& loop) { return point[loop.id]; }));
+    run.back().guard.require_within(point[axis_z], 0, length);
   }
-  return vector_length(run, type) * size_of(type) >= smallest_copy;
+  return vector_length(with_shared_guards(std::move(run), arrays), type) * size_of(type) >=
+         smallest_copy;
 }
 
 }  // namespace
@@ -55,8 +59,8 @@ std::vector<bool> copied_inputs(const StencilPart& part, const StencilTile& shap
       pipeline.wraps[axis_z] && pipeline.window.end[axis_z] % shape.width != 0;
   std::vector<bool> are_copied;
   for (const Field& field : pipeline.fields) {
-    are_copied.push_back(shape.copied_planes > 0 && !wraps_within_runs && field.is_input &&
-                         can_be_copied(field, part, shape.width, arrays));
+    are_copied.push_back(shape.copied_planes > 0 && field.is_input &&
+                         can_be_copied(field, part, wraps_within_runs ? 1 : shape.width, arrays));
   }
   return are_copied;
 }
@@ -73,12 +77,12 @@ ir::Expr InputCopies::slot(int field, Index row, const IndexExpr& time, const In
 }
 
 void InputCopies::start(int field, Index row, const IndexExpr& time, const IndexExpr& thread,
-                        DType type, const std::vector<Access>& run) {
+                        DType type, const std::vector<Access>& run, const Guard& is_wanted) {
   const Index length = vector_length(run, type);
   for (Index lane = 0; lane < shape_.width; lane += length) {
     builder_.copy_async(slot(field, row, time, thread * shape_.width + lane, type),
                         ir::address(builder_.pointer(run[lane].buffer), run[lane].index[0]),
-                        length * size_of(type), run[lane].guard);
+                        length * size_of(type), run[lane].guard, is_wanted);
   }
 }
 

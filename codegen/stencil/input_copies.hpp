@@ -17,7 +17,7 @@ class InputCopies {
 
   // Starts the copy of one of the work-item's runs, whose points have these accesses.
   void start(int field, Index row, const IndexExpr& time, const IndexExpr& thread, DType,
-             const std::vector<Access>&);
+             const std::vector<Access>&, const Guard& is_wanted = {});
   void commit();  // those of one time
   void await();   // those of the earliest time
   void await_all();

@@ -110,9 +110,6 @@ struct PipelineRequest {
 std::variant<Pipeline, Obstacle> build_pipeline(const StencilGrid&, const PipelineRequest&,
                                                 const std::vector<Buffer>&);
 
-// The conditions of a guard that `known` does not imply.
-Guard undecided(const Guard&, const Guard& known);
-
 // The guard of a value that chooses by position, or null.
 const Guard* position_test(const Field&, const Value&);
 

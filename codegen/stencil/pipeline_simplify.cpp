@@ -85,16 +85,6 @@ class Simplifier {
 
 }  // namespace
 
-Guard undecided(const Guard& guard, const Guard& known) {
-  Guard open;
-  for (const IndexExpr& condition : guard.conditions()) {
-    Guard one;
-    one.require(condition);
-    if (!known.implies(one)) open.require(condition);
-  }
-  return open;
-}
-
 const Guard* position_test(const Field& field, const Value& value) {
   if (value.op != Op::select) return nullptr;
   const Value& test = field.body[value.operands[0]];

@@ -108,6 +108,13 @@ bool runs_may_overhang(const Pipeline& pipeline, const Box& region) {
                                       std::ranges::all_of(pipeline.fields, ignores_z)));
 }
 
+bool has_padded_rows(const Pipeline& pipeline, const std::vector<Buffer>& arrays) {
+  return std::ranges::any_of(pipeline.fields, [&](const Field& field) {
+    const int array = field.body[field.result].access.buffer;
+    return field.is_input && array >= 0 && arrays[array].row_pitch > 0;
+  });
+}
+
 // A guard is tested once for many points: it holds along a whole row, column or plane.
 double cost_of(const Value& value) {
   if (value.op == Op::holds) return 0;
@@ -181,7 +188,8 @@ Indices PlaneLoop::point(const IndexExpr& plane, const IndexExpr& row, const Ind
   return point;
 }
 
-Guard PlaneLoop::owns(const IndexExpr& plane, const IndexExpr& row, const IndexExpr& column) const {
+Guard PlaneLoop::owns(const IndexExpr& plane, const IndexExpr& row, const IndexExpr& column,
+                      Index lane) const {
   const Shape extents = region_.extents();
   Guard guard;
   guard.require_within(plane, 0, shape_.planes);
@@ -189,7 +197,8 @@ Guard PlaneLoop::owns(const IndexExpr& plane, const IndexExpr& row, const IndexE
   guard.require_within(column, 0, shape_.columns);
   guard.require(IndexExpr(extents[axis_x] - 1) - corner_[axis_x] - plane);
   guard.require(IndexExpr(extents[axis_y] - 1) - corner_[axis_y] - row);
-  guard.require(IndexExpr(ceil_div(extents[axis_z], shape_.width) - 1) - corner_[axis_z] - column);
+  guard.require(IndexExpr(ceil_div(extents[axis_z] - lane, shape_.width) - 1) - corner_[axis_z] -
+                column);
   return guard;
 }
 
@@ -227,9 +236,20 @@ int PlaneLoop::wrapped_input(const Field& field, const Indices& point, int unwra
   return value;
 }
 
-Access PlaneLoop::input_at(int number, const Indices& point, const Guard& needed) {
+Access PlaneLoop::output_with_gap(const Access& output, const IndexExpr& plane,
+                                  const IndexExpr& row, const IndexExpr& column, Index lane,
+                                  Index gap) const {
+  Indices at = point(plane, row, column, lane);
+  at[axis_z] = (corner_[axis_z] + column) * shape_.width +
+               (region_.begin[axis_z] - pipeline_.window.begin[axis_z] + lane);
+  Access access = redirected(rewrite(output, [&](const Atom& loop) { return at[loop.id]; }));
+  access.guard.require(owns(plane, row, column, lane - gap));
+  return access;
+}
+
+Access PlaneLoop::input_at(int number, const Indices& point) {
   const Field& field = pipeline_.fields[number];
-  return Cloner(field.body.values(), builder_.body, point, needed,
+  return Cloner(field.body.values(), builder_.body, point, {},
                 within_window(point))(field.body[field.result].access);
 }
 
@@ -271,8 +291,8 @@ int PlaneLoop::evaluate(int number, const Indices& point,
     access.guard.require(owned);
     stores.push_back({std::move(access), value});
   }
-  if (field.is_input && unrolls_ring()) value = wrapped_input(field, point, value);
-  if (!field.is_zero_outside || (arrived >= 0 && input_at(number, point, {}).guard.implies(inside)))
+  if (field.is_input && unrolls_ring() && arrived < 0) value = wrapped_input(field, point, value);
+  if (!field.is_zero_outside || (arrived >= 0 && input_at(number, point).guard.implies(inside)))
     return value;
   return builder_.body.select(inside, value, builder_.body.literal(field.type(), {}));
 }

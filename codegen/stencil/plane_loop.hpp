@@ -51,6 +51,8 @@ struct StencilTile {
 // Whether a row's last run may pass the region's end.
 bool runs_may_overhang(const Pipeline&, const Box& region);
 
+bool has_padded_rows(const Pipeline&, const std::vector<Buffer>&);  // in some input
+
 // The work in the pipeline for each point of its window.
 struct Workload {
   double read_bytes = 0, written_bytes = 0, ops = 0;
@@ -73,15 +75,19 @@ class PlaneLoop {
   // Points are counted from the tile's first result.
   [[nodiscard]] Indices point(const IndexExpr& plane, const IndexExpr& row, const IndexExpr& column,
                               const IndexExpr& lane) const;
-  [[nodiscard]] Guard owns(const IndexExpr& plane, const IndexExpr& row,
-                           const IndexExpr& column) const;
+  [[nodiscard]] Guard owns(const IndexExpr& plane, const IndexExpr& row, const IndexExpr& column,
+                           Index lane = 0) const;
 
   // `tapped` gives the value of each tap. The field's stores, where `owned` holds, go to `stores`.
   // Its loads are made only where `needed` holds, and not if an input has `arrived`.
   int evaluate(int field, const Indices& point, const std::function<int(const Tap&)>& tapped,
                const Guard& owned, std::vector<Store>& stores, const Guard& needed = {},
                int arrived = -1);
-  Access input_at(int field, const Indices& point, const Guard& needed);
+  // A field's output at a point, for a store that goes on `gap` points past the region's end.
+  [[nodiscard]] Access output_with_gap(const Access& output, const IndexExpr& plane,
+                                       const IndexExpr& row, const IndexExpr& column, Index lane,
+                                       Index gap) const;
+  Access input_at(int field, const Indices& point);
   // Of the chunk that holds the point: positive if the field's site touches it.
   [[nodiscard]] Access mark_at(int field, Indices point) const;
   // What that site does to a run of points, whose taps are `values`. Gives them anew. Its mark is
@@ -92,12 +98,13 @@ class PlaneLoop {
   void store_scalars(const IndexExpr& thread);
   [[nodiscard]] bool is_redirected(int buffer) const;  // it takes each result once
   [[nodiscard]] Access redirected(Access) const;
-
- private:
   // Runs that do not divide a periodic z go on past its ends, and the inputs wrap instead.
   [[nodiscard]] bool unrolls_ring() const {
     return pipeline_.wraps[axis_z] && pipeline_.window.end[axis_z] % shape_.width != 0;
   }
+  [[nodiscard]] Index ring_length() const { return pipeline_.window.end[axis_z]; }
+
+ private:
   int wrapped_input(const Field&, const Indices& point, int unwrapped);
   [[nodiscard]] std::map<int, Guard> within_window(const Indices& point) const;
   void inject(const SiteVisit&, const Access& mark, int end, const std::vector<Access>& elements,

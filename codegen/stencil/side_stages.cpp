@@ -55,13 +55,6 @@ class SideStageBuilder {
  private:
   using Role = SparseStep::Role;
 
-  int scratch_like(int array) {
-    const Buffer like = context_.arrays[array];
-    const int scratch = context_.add_scratch(like.dtype, 0);
-    context_.arrays[scratch].shape = like.shape;
-    return scratch;
-  }
-
   [[nodiscard]] Stage copy(int from, int to) const {
     const Buffer& array = context_.arrays[from];
     const Indices all = loop_indices(array.shape);
@@ -161,7 +154,7 @@ class SideStageBuilder {
                                    [&](Body&, Cloner& move) { return move(value); }));
         }
       } else if (!is_last_step || !site.is_at_end) {
-        of_step.push_back(scratch_like(site.array));
+        of_step.push_back(context_.add_scratch_like(site.array));
         redirect(stage, {{site.array, of_step[0]}});
       }
     }
@@ -170,7 +163,8 @@ class SideStageBuilder {
 
   // Each write goes to an array of its own, since the stages behind read it later.
   void add_version(int array, Stage stage) {
-    const int before = stage.store.buffer, version = versions_[array] = scratch_like(array);
+    const int before = stage.store.buffer,
+              version = versions_[array] = context_.add_scratch_like(array);
     const Shape& shape = context_.arrays[array].shape;
     const Shape parallel(stage.extents.begin(), stage.extents.begin() + stage.parallel);
     if (parallel == shape && stage.store == Access{before, loop_indices(shape), {}} &&

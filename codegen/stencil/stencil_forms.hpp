@@ -39,6 +39,8 @@ class StencilKernel {
 
 // None when no tile fits the device.
 std::optional<CostedTile> choose_gpu_tile(const StencilPart&, const TileWishes&, const Context&);
+// Of that tile, with the best number of planes.
+std::optional<CostedTile> cost_of_gpu_tile(const StencilPart&, const StencilTile&, const Context&);
 // Each work-item leaves its part of every total in a scratch array; `finishers` combine them.
 Launch build_gpu_stencil(const StencilPart&, const StencilTile&,
                          const std::map<int, int>& destinations, Context&,

@@ -1,14 +1,17 @@
 #include "codegen/stencil/stencil_plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
+#include "codegen/stencil/opposite_layers.hpp"
 #include "codegen/stencil/sharing.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 constexpr Index sector_points = 8;  // points of z that two kernels should not share
+constexpr double rim_bytes = 3e7;  // what a GPU moves in the time that a thin kernel needs to start
 
 std::size_t arrays_used(const Pipeline& pipeline) {
   std::set<int> read;
@@ -28,7 +31,38 @@ std::size_t arrays_used(const Pipeline& pipeline) {
          std::ranges::count_if(pipeline.fields, &Field::total);
 }
 
+// The request for one region, whose window holds just its halo.
+PipelineRequest around(PipelineRequest request, const Box& region, const Reach& halo) {
+  const Shape grid = request.window.end;
+  request.region = region;
+  for (int axis = 0; axis < grid_rank; ++axis) {
+    request.window.begin[axis] = std::max<Index>(region.begin[axis] + halo.low[axis], 0);
+    request.window.end[axis] = std::min(region.end[axis] + halo.high[axis], grid[axis]);
+  }
+  // Whole runs of z lie inside the window or outside it.
+  request.window.begin[axis_z] = floor_div(request.window.begin[axis_z], 4) * 4;
+  request.window.end[axis_z] = std::min(ceil_div(request.window.end[axis_z], 4) * 4, grid[axis_z]);
+  return request;
+}
+
+// The part of a layer that lies straight across from the interior.
+Box face_of(Box layer, const Box& interior) {
+  for (int axis = 0; axis < grid_rank; ++axis) {
+    if (layer.begin[axis] >= interior.end[axis] || layer.end[axis] <= interior.begin[axis])
+      continue;
+    layer.begin[axis] = std::max(layer.begin[axis], interior.begin[axis]);
+    layer.end[axis] = std::min(layer.end[axis], interior.end[axis]);
+  }
+  return layer;
+}
+
 }  // namespace
+
+double cost_of(std::span<const PlannedPart> parts) {
+  double cost = 0;
+  for (const PlannedPart& part : parts) cost += part.cost;
+  return cost;
+}
 
 StencilPlanner::StencilPlanner(const StencilGrid& stencil, PipelineRequest request,
                                const Pipeline& once, const Wanted& wanted, const TileWishes& wishes,
@@ -134,28 +168,39 @@ std::optional<StencilPlan> StencilPlanner::cut(StencilPlan plan,
     request.may_rename = false;
     plan.whole = *pipeline(request, plan.sharing);
   }
-  for (const Box& region : regions) {
-    request.region = region;
-    for (int axis = 0; axis < grid_rank; ++axis) {
-      request.window.begin[axis] = std::max<Index>(region.begin[axis] + halo.low[axis], 0);
-      request.window.end[axis] = std::min(region.end[axis] + halo.high[axis], stencil_.grid[axis]);
-    }
-    // Whole runs of z lie inside the window or outside it.
-    request.window.begin[axis_z] = floor_div(request.window.begin[axis_z], 4) * 4;
-    request.window.end[axis_z] =
-        std::min(ceil_div(request.window.end[axis_z], 4) * 4, stencil_.grid[axis_z]);
+  const auto add = [&](std::vector<PlannedPart>& parts, const Box& region) {
     std::optional<Pipeline> local =
-        regions.size() == 1 ? plan.whole : pipeline(request, plan.sharing);
+        regions.size() == 1 ? plan.whole : pipeline(around(request, region, halo), plan.sharing);
     if (!local || local->fields.empty() || local->wraps != request.wraps ||
         arrays_used(*local) > most_kernel_arrays)
-      return std::nullopt;
-    if (!plan.parts.empty()) local->scalar_outputs.clear();  // one kernel stores them
+      return false;
     StencilPart part{std::move(*local), region};
     const auto tile = (is_gpu() ? choose_gpu_tile : choose_cpu_tile)(part, wishes_, context_);
-    if (!tile) return std::nullopt;
-    plan.cost += tile->cost / static_cast<double>(steps);
-    plan.parts.push_back({std::move(part), tile->shape, early && early->contains(region)});
+    if (tile)
+      parts.push_back({std::move(part), tile->shape, tile->cost, early && early->contains(region)});
+    return tile.has_value();
+  };
+  for (const Box& region : regions) {
+    std::vector<PlannedPart> whole, apart;
+    if (!add(whole, region)) return std::nullopt;
+    // Where layers meet, the fields of both take registers. A long face does better without them.
+    const Box face = early || !is_gpu() ? region : face_of(region, regions.back());
+    std::vector<Box> pieces = subtract(region, face);
+    const double starts = rim_bytes * static_cast<double>(pieces.size());
+    pieces.push_back(face);
+    const bool is_apart =
+        starts > 0 && cost_of(whole) > 2 * starts &&
+        std::ranges::all_of(pieces, [&](const Box& piece) { return add(apart, piece); }) &&
+        cost_of(apart) + starts < cost_of(whole);
+    if (is_apart) plan.cost += starts / static_cast<double>(steps);
+    std::ranges::move(is_apart ? apart : whole, std::back_inserter(plan.parts));
   }
+  if (!early && is_gpu() && context_.device.has_ptx())
+    join_opposite_layers(plan.parts, wishes_, context_);
+  plan.cost += cost_of(plan.parts) / static_cast<double>(steps);
+  // One kernel stores them.
+  for (PlannedPart& later : plan.parts | std::views::drop(1))
+    later.part.pipeline.scalar_outputs.clear();
   return plan;
 }
 

@@ -8,8 +8,12 @@ namespace tilewright::detail {
 struct PlannedPart {
   StencilPart part;
   StencilTile shape;
-  bool is_early = false;  // as a Launch is
+  double cost = 0;             // of a pass
+  bool is_early = false;       // as a Launch is
+  bool shares_launch = false;  // with the part before it
 };
+
+double cost_of(std::span<const PlannedPart>);
 
 struct StencilPlan {
   Index steps = 1, sharing = 0;

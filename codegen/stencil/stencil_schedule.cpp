@@ -7,6 +7,7 @@
 
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/nest/fuse.hpp"
+#include "codegen/passes/bundle.hpp"
 #include "codegen/stencil/sharing.hpp"
 #include "codegen/stencil/sparse.hpp"
 #include "codegen/stencil/stencil_plan.hpp"
@@ -90,22 +91,26 @@ StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
   for (const int array : results) {
     if (plan.whole.renamed.contains(array) || !stencil.written.contains(array)) continue;
     if (!stencil.placements.contains(array) && !stencil.scalars.contains(array)) continue;
-    const Buffer first = context.arrays[array];
-    destinations[array] =
-        read.contains(array) ? context.add_scratch(first.dtype, product(first.shape)) : array;
+    destinations[array] = read.contains(array) ? context.add_scratch_like(array) : array;
   }
   StencilLaunches pass{plan.steps, launches_of(side.before, context), {}};
   std::vector<Launch>& launches = pass.launches;
-  for (auto& [part, shape, is_early] : plan.parts) {
+  std::vector<std::vector<Launch>> bundles;
+  for (auto& [part, shape, cost, is_early, shares_launch] : plan.parts) {
+    if (!shares_launch) bundles.emplace_back();
     part.pipeline.site_arrays = side.arrays;
-    launches.push_back(context.device.kind == DeviceKind::gpu
-                           ? build_gpu_stencil(part, shape, destinations, context, pass.finishers)
-                           : build_cpu_stencil(part, shape, destinations, context));
-    launches.back().is_early = is_early;
+    Launch& launch = bundles.back().emplace_back(
+        context.device.kind == DeviceKind::gpu
+            ? build_gpu_stencil(part, shape, destinations, context, pass.finishers)
+            : build_cpu_stencil(part, shape, destinations, context));
+    launch.is_early = is_early;
     const Workload load = workload_of(part.pipeline, context.arrays);
-    launches.back().bytes = std::llround((load.read_bytes + load.written_bytes) *
-                                         static_cast<double>(part.region.volume()));
+    launch.bytes = std::llround((load.read_bytes + load.written_bytes) *
+                                static_cast<double>(part.region.volume()));
   }
+  for (std::vector<Launch>& bundle : bundles)
+    std::ranges::move(as_one_launch(std::move(bundle), context.device),
+                      std::back_inserter(launches));
   for (const auto& [array, second] : destinations) {
     if (second != array) launches.push_back(Launch::swap(second, array));
   }
@@ -143,10 +148,11 @@ class StencilScheduler {
     if (const auto* obstacle = std::get_if<Obstacle>(&chosen)) return *obstacle;
     StencilPlan& plan = std::get<StencilPlan>(chosen);
     context_.has_second_buffers = true;
-    if (repeats_ && context_.device.kind == DeviceKind::gpu && stencil_.grid[axis_z] % 2 != 0) {
+    if (repeats_ && context_.device.kind == DeviceKind::gpu && stencil_.grid[axis_z] % 2 != 0 &&
+        !has_padded_rows(once_, context_.arrays)) {
       context_.notes.push_back(
-          fmt::format("The stencil on '{}' loads no vectors: its rows are {} long. Make the last "
-                      "axis a multiple of 4.",
+          fmt::format("The stencil on '{}' loads no vectors: its rows are {} long, and not padded. "
+                      "Make the last axis a multiple of 4.",
                       tunables_.name(), stencil_.grid[axis_z]));
     }
     const SideStages side =

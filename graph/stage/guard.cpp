@@ -106,6 +106,16 @@ Guard Guard::rewrite(const std::function<IndexExpr(const Atom&)>& replacement) c
   return guard;
 }
 
+Guard undecided(const Guard& guard, const Guard& known) {
+  Guard open;
+  for (const IndexExpr& condition : guard.conditions()) {
+    Guard one;
+    one.require(condition);
+    if (!known.implies(one)) open.require(condition);
+  }
+  return open;
+}
+
 std::string text(const Guard& guard) {
   if (guard.always()) return "true";
   std::string all;

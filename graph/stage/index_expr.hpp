@@ -97,6 +97,9 @@ class Guard {
   std::vector<IndexExpr> conditions_;
 };
 
+// The conditions of a guard that `known` does not imply.
+Guard undecided(const Guard&, const Guard& known);
+
 std::string text(const IndexExpr&);  // loops are i0, i1, ...; values are v0, v1, ...
 std::string text(const Guard&);
 

@@ -28,8 +28,15 @@ struct Buffer {
   NodePtr storage;             // its variable or constant; null for a temporary
   Annotation annotation = {};  // of the formula that a temporary holds
   Residence memory = Residence::tiles;
+  Index row_pitch = 0;  // elements from one row's start to the next's, if a device pads the rows
 
   [[nodiscard]] bool is_off_chip() const { return memory != Residence::tiles; }
+  [[nodiscard]] Shape stored_shape() const {
+    Shape stored = shape;
+    if (row_pitch > 0) stored.back() = row_pitch;
+    return stored;
+  }
+  [[nodiscard]] Index stored_size() const { return product(stored_shape()); }
 };
 
 // Where the guard fails the index may lie outside the buffer: a load gives 0, a store does nothing.

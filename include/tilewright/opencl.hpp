@@ -19,8 +19,8 @@ struct DeviceArray {
   Shape strides;
 };
 
-// This rank's boxes of the variable: on one device, all of it, row-major. Between the engine's
-// calls you may read and write them, for as long as the engine lives. Not collective.
+// This rank's boxes of the variable: on one device, all of it, perhaps with padded rows. Between
+// the engine's calls you may read and write them, for as long as the engine lives. Not collective.
 [[nodiscard]] std::vector<DeviceArray> device_arrays(Engine&, const Tensor& variable);
 
 }  // namespace tilewright

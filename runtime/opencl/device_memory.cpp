@@ -83,7 +83,8 @@ void for_each_region(const Buffer& array, const Box& box, Copy copy) {
   Shape pitches{1};
   Index pitch = extents[0];
   Index start = 0;
-  for (std::size_t axis = box.rank(); axis-- > 0; pitch *= array.shape[axis]) {
+  const Shape stored = array.stored_shape();
+  for (std::size_t axis = box.rank(); axis-- > 0; pitch *= stored[axis]) {
     const Index extent = box.end[axis] - box.begin[axis];
     start += box.begin[axis] * pitch;
     if (extents.back() * pitches.back() == pitch) {
@@ -167,10 +168,9 @@ void Executable::allocate(const Module& module, Index boxes, const std::vector<M
 DeviceArray Executable::lend(int array, const Box& owned, const Box& held) {
   Allocation& memory = *memory_[array];
   memory.home = static_cast<const cl::Buffer&>(memory);
-  DeviceArray lent{memory(),
-                   {},
-                   offset_of(held.extents(), relative_to(owned, held).begin),
-                   row_major_strides(held.extents())};
+  const Shape stored = build_.code.arrays[array].stored_shape();
+  DeviceArray lent{
+      memory(), {}, offset_of(stored, relative_to(owned, held).begin), row_major_strides(stored)};
   for (std::size_t axis = 0; axis < owned.rank(); ++axis)
     lent.box.push_back({owned.begin[axis], owned.end[axis]});
   return lent;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "codegen/nest/nest.hpp"
 #include "graph/base/dtype.hpp"
 
 namespace tilewright::detail {
@@ -25,8 +26,11 @@ std::set<int> arrays_of(const std::vector<Stage>& routine) {
   return arrays;
 }
 
-Index numbers_in(const Buffer& array) {
-  return product(array.shape) * size_of(array.dtype) / size_of(part_of(array.dtype));
+Index numbers_in(const Buffer& array) { return array.stored_size() * parts_of(array); }
+
+// What lies between padded rows differs from one candidate to the next.
+bool is_in_gap(const Buffer& array, Index number) {
+  return array.row_pitch > 0 && number / parts_of(array) % array.row_pitch >= array.shape.back();
 }
 
 }  // namespace
@@ -125,6 +129,8 @@ TuningHarness::Samples TuningHarness::results_of(Executable& executable) {
       queue_.enqueueReadBuffer(*memory_[array], CL_TRUE, first * size_of(dtype), bytes.size(),
                                bytes.data());
       for (std::size_t at = 0; at < bytes.size(); at += size_of(dtype)) {
+        if (is_in_gap(module_.arrays[array], first + static_cast<Index>(at) / size_of(dtype)))
+          continue;
         const Scalar value = load_scalar(dtype, &bytes[at]);
         numbers.push_back(kind_of(dtype) == Kind::real ? value.real
                                                        : static_cast<double>(value.integer));

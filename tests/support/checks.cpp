@@ -121,4 +121,11 @@ std::string contents(const std::filesystem::path& path) {
   return text(std::ifstream(path, std::ios::binary).rdbuf());
 }
 
+Index occurrences(const std::string& text, const std::string& part) {
+  Index count = 0;
+  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
+    ++count;
+  return count;
+}
+
 }  // namespace tilewright::testing

@@ -83,4 +83,6 @@ class ChangedVariable {
 
 std::string contents(const std::filesystem::path&);
 
+Index occurrences(const std::string& text, const std::string& part);
+
 }  // namespace tilewright::testing

@@ -54,6 +54,7 @@ std::string vary(Schedule& schedule, Index seed) {
   if (dice.one_in(2)) pick("join_loops", {0, 1, 1});
   if (dice.one_in(2)) pick("register_blocks", {1});
   if (dice.one_in(2)) pick("copied_planes", {0, 1, 3});
+  if (dice.one_in(2)) pick("pad_rows", {1});
   return choices;
 }
 

@@ -25,7 +25,7 @@ RandomInputs spread_halves(Index step) {
 void check_halves(GpuRunner runner, Index step) {
   RandomInputs exact = spread_halves(step);
   const Tensor x = exact.graph.find("x"), y = exact.graph.find("y");
-  exact.finish(stack({x + y, x - y, x * y, x * y + x, (x + 0.1) * 3,
+  exact.finish(stack({x + y, x - y, x * y, x * y + x, (x + 0.1) * 3, -x * 1.5 / 1.414, (x - 1) / 6,
                       cast(cast(x, f32) * 1.0001 + cast(y, f32), f16)}));
   BOOST_TEST(hopper_code(exact.graph).source.find("mul.rn.f16") != std::string::npos);
   exact.check(runner, {});

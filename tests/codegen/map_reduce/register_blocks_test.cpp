@@ -22,9 +22,7 @@ Tensor sum_around(Dice& dice, const Tensor& u) {
   return total;
 }
 
-Index launches_of(const Graph& graph) {
-  return std::ranges::count(hopper_code(graph).routines[0], false, &detail::Launch::is_swap);
-}
+Index nests_of(const Graph& graph) { return occurrences(printed_after("fuse", graph), "nest "); }
 
 }  // namespace
 
@@ -59,9 +57,7 @@ BOOST_AUTO_TEST_CASE(a_block_loads_each_element_once) {
                                    shift(u, {-1, 0}) + u + shift(u, {1, 0})));
   const std::string source =
       hopper_code(graph, {.all = {{"register_blocks", 1}, {"unroll", 4}}}).source;
-  Index loads = 0;
-  for (std::size_t at = 0; (at = source.find("a0[", at + 1)) != std::string::npos;) ++loads;
-  BOOST_TEST(loads == 6);
+  BOOST_TEST(occurrences(source, "a0[") == 6);
 }
 
 BOOST_AUTO_TEST_CASE(transposes_whose_rows_start_within_a_sector) {
@@ -83,7 +79,7 @@ BOOST_AUTO_TEST_CASE(staggered_grids_of_one_volume_are_not_fused_crosswise) {
                                      pad(u * u, {{3, 3}, {0, 0}, {0, 0}}, Boundary::periodic())},
                                     {graph.variable("z", f32, {96, 96, 102}),
                                      pad(u * u, {{0, 0}, {0, 0}, {3, 3}}, Boundary::periodic())}}));
-  BOOST_TEST(launches_of(graph) == 2);
+  BOOST_TEST(nests_of(graph) == 2);
 }
 
 BOOST_AUTO_TEST_CASE(long_formulas_are_fused_only_if_they_share_their_work) {
@@ -92,13 +88,13 @@ BOOST_AUTO_TEST_CASE(long_formulas_are_fused_only_if_they_share_their_work) {
     for (int depth = 0; depth < 20; ++depth) value = x + 1 / value;
     return value;
   };
-  for (const auto& [start, launches] : {std::pair(1, 1), {2, 2}}) {
+  for (const auto& [start, nests] : {std::pair(1, 1), {2, 2}}) {
     Graph graph;
     const Tensor x = graph.variable("x", f32, {1 << 20});
     graph.add_program("main",
                       {assign(graph.variable("y", f32, x.shape()), fraction(x, 1)),
                        assign(graph.variable("z", f32, x.shape()), fraction(x, start) * 2)});
-    BOOST_TEST(launches_of(graph) == launches);
+    BOOST_TEST(nests_of(graph) == nests);
   }
 }
 

@@ -35,13 +35,6 @@ std::string ptx_kernel(const std::string& body) {
          "\n  st.global.u32 [%out], %x;\n  ret;\n}\n";
 }
 
-Index occurrences(const std::string& text, const std::string& part) {
-  Index count = 0;
-  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
-    ++count;
-  return count;
-}
-
 Index operands_hidden_in(const std::string& body) {
   return occurrences(detail::unchain_extremes(ptx_kernel(body)).value_or(""), "xor.");
 }

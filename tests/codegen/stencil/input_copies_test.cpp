@@ -1,5 +1,7 @@
-// Stencils whose inputs come by asynchronous copies.
+// Stencils on NVIDIA's GPUs: inputs that come by asynchronous copies, and layers in one launch.
 #include <boost/test/unit_test.hpp>
+
+#include <algorithm>
 
 #include "tests/support/model/modelled_gpu.hpp"
 #include "tests/support/nvidia.hpp"
@@ -27,14 +29,41 @@ void check_copied_inputs(GpuRunner runner, Index seed) {
   const Schedule schedule{.all = {{"steps_per_pass", 1},
                                   {"copied_planes", planes},
                                   {"vector_width", dice.pick({1, 2, 4, 4})},
+                                  {"pad_rows", seed % 2},
                                   {"patch_rows", 3},
                                   {"planes_per_group", dice.between(1, 5)}}};
   BOOST_TEST(random.check(runner, schedule).took("copied_planes", planes));
 }
 
+// Each of four layers has a field of its own.
+void check_opposite_layers(GpuRunner runner, Index seed) {
+  RandomInputs random(seed);
+  Dice& dice = random.dice;
+  const Shape cells{dice.between(30, 36), dice.between(12, 15), dice.between(40, 47)};
+  const Tensor u = random.input(f32, cells), v = random.input(f32, cells);
+  std::vector<Program> steps{assign(v, v + shift(u, {1, 0, 0}) - shift(u, {0, -1, 1}))};
+  for (const int axis : {1, 2}) {
+    for (const Index first : {Index{0}, cells[axis] - 2}) {
+      std::vector<Range> box{{0, cells[0]}, {0, cells[1]}, {0, cells[2]}};
+      box[axis] = {first, first + 2};
+      const Tensor layer = v.slice(box), memory = random.input(f32, layer.shape());
+      steps.push_back({assign(memory, memory - u.slice(box)), assign(layer, layer + memory)});
+    }
+  }
+  random.graph.add_program("main", {sequence(steps), assign(u, u - shift(v, {-1, 0, -1}))});
+  const Schedule schedule{.all = {{"steps_per_pass", 1}, {"pad_rows", seed % 2}}};
+  const std::vector<detail::Launch> launches = hopper_code(random.graph, schedule, 2).routines[0];
+  BOOST_TEST(std::ranges::count(launches, false, &detail::Launch::is_swap) < 5);
+  random.check(runner, schedule);
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(nvidia_compiler)
+
+BOOST_AUTO_TEST_CASE(opposite_layers, *needs_nvidia_gpu(80)) {
+  for_each_seed(4, [](Index seed) { check_opposite_layers(run_on_opencl, seed); });
+}
 
 BOOST_AUTO_TEST_CASE(copied_inputs, *needs_nvidia_gpu(80)) {
   for_each_seed(12, [](Index seed) { check_copied_inputs(run_on_opencl, seed); });
@@ -43,6 +72,10 @@ BOOST_AUTO_TEST_CASE(copied_inputs, *needs_nvidia_gpu(80)) {
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_AUTO_TEST_SUITE(nvidia_assembler)
+
+BOOST_AUTO_TEST_CASE(opposite_layers_on_the_model) {
+  for_each_seed(2, [](Index seed) { check_opposite_layers(run_on_model, seed); });
+}
 
 BOOST_AUTO_TEST_CASE(copied_inputs_on_the_model) {
   for_each_seed(6, [](Index seed) { check_copied_inputs(run_on_model, seed); });

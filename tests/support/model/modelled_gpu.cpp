@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "codegen/driver.hpp"
+#include "codegen/padded_rows.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "codegen/print/hopper_lines.hpp"
 #include "codegen/print/printer.hpp"
@@ -147,7 +148,13 @@ std::string host_source(const detail::DeviceCode& code) {
 using Bytes = std::unique_ptr<std::byte, decltype(&std::free)>;
 
 Index bytes_in(const detail::Buffer& array) {
-  return size_of(array.shape) * detail::size_of(array.dtype);
+  return array.stored_size() * detail::size_of(array.dtype);
+}
+
+Index offset_of(Index element, const detail::Buffer& array) {
+  if (array.row_pitch > 0)
+    element += element / array.shape.back() * (array.row_pitch - array.shape.back());
+  return element * detail::size_of(array.dtype);
 }
 
 void run_launches(const detail::DeviceCode& code, std::vector<Bytes>& memory) {
@@ -166,6 +173,7 @@ void run_launches(const detail::DeviceCode& code, std::vector<Bytes>& memory) {
       std::swap(memory[launch.arrays[0]], memory[launch.arrays[1]]);
       continue;
     }
+    for (const auto& [array, table] : launch.tables) std::ranges::copy(*table, memory[array].get());
     ptx::Grid grid{launch.groups, launch.kernel.group_size, {}};
     std::vector<void*> pointers;
     for (const int array : launch.arrays) {
@@ -228,7 +236,8 @@ detail::DeviceCode hopper_code(const Graph& graph, const Schedule& schedule, Ind
   using namespace detail;
   const DeviceTraits hopper = with_unreported_memory(
       {.driver = Driver::nvidia, .compute_capability = 90, .compute_units = compute_units});
-  return generate(module_of(plan_for_one_device(dataflow_of(graph))), hopper, schedule, true);
+  Module work = module_of(plan_for_one_device(dataflow_of(graph)));
+  return generate(with_padded_rows(std::move(work), hopper, schedule), hopper, schedule, true);
 }
 
 Arrays run_on_reference(const Graph& graph, const Arrays& inputs) {
@@ -254,7 +263,8 @@ GpuRun run_on_model(const Graph& graph, const Schedule& schedule, const Arrays& 
     std::fill_n(at, bytes, std::byte{0xff});
     if (!inputs.contains(array.name)) continue;
     const DType part = detail::part_of(array.dtype);
-    for (const Value& value : inputs.at(array.name)) {
+    for (Index element = 0; const Value& value : inputs.at(array.name)) {
+      at = memory.back().get() + offset_of(element++, array);
       for (const long double number : {value.re, value.im}) {
         detail::store_scalar({static_cast<Index>(number), static_cast<double>(number)}, part, at);
         at += detail::size_of(part);
@@ -268,13 +278,14 @@ GpuRun run_on_model(const Graph& graph, const Schedule& schedule, const Arrays& 
   for (std::size_t array = 0; array < memory.size(); ++array) {
     if (!inputs.contains(code.arrays[array].name)) continue;
     const DType dtype = code.arrays[array].dtype, part = detail::part_of(dtype);
-    const std::byte* at = memory[array].get();
+    const std::byte* at = nullptr;
     const auto next = [&]() -> long double {
       const detail::Scalar number = detail::load_scalar(part, at);
       at += detail::size_of(part);
       return kind_of(part) == Kind::real ? number.real : static_cast<long double>(number.integer);
     };
-    for (Value& value : run.arrays[code.arrays[array].name]) {
+    for (Index element = 0; Value & value : run.arrays[code.arrays[array].name]) {
+      at = memory[array].get() + offset_of(element++, code.arrays[array]);
       value.re = next();
       value.im = part == dtype ? 0 : next();
     }

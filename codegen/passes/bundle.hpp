@@ -1,0 +1,12 @@
+// Several kernels as one, whose groups each run the code of one of them.
+#pragma once
+
+#include "codegen/kernel/device_traits.hpp"
+#include "codegen/kernel/launch.hpp"
+
+namespace tilewright::detail {
+
+// They must need nothing of each other. They stay apart if they do not fit one kernel.
+std::vector<Launch> as_one_launch(std::vector<Launch>, const DeviceTraits&);
+
+}  // namespace tilewright::detail
