@@ -42,8 +42,12 @@ void on_all_cores(DeviceCode& code, const std::function<void(ir::Kernel&)>& pass
 
 // Numbers the kernels, and prints them as they are now.
 std::string print(DeviceCode& code, bool exact) {
+  std::map<const ir::Kernel*, ir::PrintedKernel> printed;
+  code.for_each_kernel([&](const Launch& launch) { printed[&launch.kernel]; });
+  on_all_cores(code, [&](const ir::Kernel& kernel) { printed.at(&kernel) = kernel; });
   ir::ProgramPrinter printer;
-  code.for_each_kernel([&](Launch& launch) { launch.number = printer.add(launch.kernel); });
+  code.for_each_kernel(
+      [&](Launch& launch) { launch.number = printer.add(std::move(printed.at(&launch.kernel))); });
   code.kernels = printer.kernels();
   code.kernel_lengths = printer.lengths();
   return printer.text(exact);

@@ -117,10 +117,14 @@ class KernelPrinter {
 
 }  // namespace
 
-int ProgramPrinter::add(const Kernel& kernel) {
-  const auto [entry, is_new] = numbers_.try_emplace(
-      {KernelPrinter(kernel, prelude_).definition(), kernel.group_size}, kernels());
+PrintedKernel::PrintedKernel(const Kernel& kernel)
+    : definition(KernelPrinter(kernel, prelude).definition()), group_size(kernel.group_size) {}
+
+int ProgramPrinter::add(PrintedKernel kernel) {
+  const auto [entry, is_new] =
+      numbers_.try_emplace({std::move(kernel.definition), kernel.group_size}, kernels());
   if (is_new) {
+    prelude_.include(kernel.prelude);
     const std::size_t start = kernels_.size();
     kernels_ += fmt::format("\n__attribute__((reqd_work_group_size({}, 1, 1)))\nkernel void {}{}",
                             kernel.group_size, kernel_name(entry->second), entry->first.first);

@@ -8,9 +8,19 @@
 
 namespace tilewright::detail::ir {
 
+// Kernels may be printed on several threads.
+struct PrintedKernel {
+  PrintedKernel() = default;
+  PrintedKernel(const Kernel&);
+
+  Prelude prelude;
+  std::string definition;
+  Index group_size = 1;
+};
+
 class ProgramPrinter {
  public:
-  int add(const Kernel&);  // returns its number; kernels with the same text share one
+  int add(PrintedKernel);  // returns its number; kernels with the same text share one
   [[nodiscard]] int kernels() const { return static_cast<int>(numbers_.size()); }
   [[nodiscard]] std::string text(bool exact) const;
   // Of each kernel's part of that text. They follow one another, after a prelude.

@@ -53,12 +53,21 @@ std::string cast_text(Type from, Type to, const std::string& operand) {
 }  // namespace
 
 std::string Prelude::need(std::string name, const std::function<std::string()>& definition) {
-  if (std::ranges::count(names_, name) == 0) {
-    const std::string own = definition();  // which may add what it needs first
-    text_ += "\n" + own;
-    names_.push_back(name);
+  if (std::ranges::count(helpers_, name, &Helper::name) == 0) {
+    std::string own = definition();  // which may add what it needs first
+    helpers_.push_back({name, std::move(own)});
   }
   return name;
+}
+
+void Prelude::include(const Prelude& other) {
+  for (const Helper& helper : other.helpers_) need(helper.name, [&] { return helper.definition; });
+}
+
+std::string Prelude::text() const {
+  std::string all;
+  for (const Helper& helper : helpers_) all += "\n" + helper.definition;
+  return all;
 }
 
 std::string lane_suffix(Index lanes) { return lanes > 1 ? std::to_string(lanes) : ""; }

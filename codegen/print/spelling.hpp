@@ -10,11 +10,14 @@ class Prelude {
  public:
   // `definition` is called only if the name is new. Returns the name.
   std::string need(std::string name, const std::function<std::string()>& definition);
-  [[nodiscard]] const std::string& text() const { return text_; }
+  void include(const Prelude&);
+  [[nodiscard]] std::string text() const;
 
  private:
-  std::vector<std::string> names_;
-  std::string text_;
+  struct Helper {
+    std::string name, definition;
+  };
+  std::vector<Helper> helpers_;
 };
 
 std::string lane_suffix(Index lanes);
