@@ -17,13 +17,11 @@ struct SuitePart {
   Cases (*cases)();
 };
 constexpr SuitePart suite_parts[] = {
-    {"core", core_cases},        {"memory", memory_cases},
-    {"memory", latency_cases},   {"memory", random_cases},
-    {"stencil", stencil_cases},  {"stencil", maxwell_cases},
-    {"contract", matmul_cases},  {"contract", convolution_cases},
-    {"lines", loop_cases},       {"lines", order_cases},
-    {"lines", fourier_cases},    {"gradients", gradient_cases},
-    {"solvers", solver_cases},   {"spellings", spelling_cases},
+    {"core", core_cases},        {"memory", memory_cases},          {"memory", latency_cases},
+    {"memory", random_cases},    {"stencil", stencil_cases},        {"stencil", maxwell_cases},
+    {"contract", matmul_cases},  {"contract", convolution_cases},   {"lines", loop_cases},
+    {"lines", order_cases},      {"lines", fourier_cases},          {"gradients", gradient_cases},
+    {"solvers", solver_cases},   {"spellings", spelling_cases},     {"extents", extent_cases},
     {"networks", network_cases}, {"networks", layer_product_cases},
 };
 

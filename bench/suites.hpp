@@ -25,6 +25,7 @@ Cases fourier_cases();
 Cases gradient_cases();
 Cases solver_cases();
 Cases spelling_cases();
+Cases extent_cases();
 Cases network_cases();
 Cases layer_product_cases();
 

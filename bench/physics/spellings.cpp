@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "bench/harness/timing.hpp"
-#include "bench/physics/grids.hpp"
+#include "bench/physics/heat.hpp"
 #include "bench/suites.hpp"
 
 namespace bench {
@@ -47,23 +47,6 @@ std::function<Twins(Trial&)> pointwise(Function natural, Function twin) {
 }
 
 // ---- Heat ---------------------------------------------------------------------------------------
-
-Tensor heated(const Tensor& u, Boundary boundary, const Tensor& rate = 0.1, int first_axis = 0) {
-  const auto at = [&](int axis, Index by) { return beside(u, axis, by, boundary); };
-  return u + rate * (ring_of(u.ndim(), at, 1, first_axis) - 2 * (u.ndim() - first_axis) * u);
-}
-
-Tensor interior(const Tensor& u, int axis = 0, Index by = 0) {
-  Shape origin(u.ndim(), 1), extents = u.shape();
-  origin[axis] += by;
-  for (Index& extent : extents) extent -= 2;
-  return window(u, origin, extents);
-}
-
-Tensor heated_interior(const Tensor& u) {
-  const auto at = [&](int axis, Index by) { return interior(u, axis, by); };
-  return interior(u) + 0.1 * (ring_of(3, at) - 6 * interior(u));
-}
 
 Twins loops(const Program& natural, const Program& twin, const std::optional<Tensor>& result = {}) {
   return {tw::repeat(12, natural), tw::repeat(12, twin), result};

@@ -71,7 +71,7 @@ void KernelBuilder::emit(std::vector<int> values) {
     loads.push_back(value);
     accesses.push_back(body[value].access);
   }
-  if (lanes_ == 1) accesses = with_shared_guards(std::move(accesses), context_.arrays);
+  if (joins_row_ends) accesses = with_shared_guards(std::move(accesses), context_.arrays);
   // A segment's address may need data, which the first of its members needs too.
   auto next = needed.begin();
   for (const Segment& segment : segments_of(accesses, false)) {
@@ -278,7 +278,7 @@ void KernelBuilder::write(const std::vector<Store>& all) {
     needed.push_back(store.value);
   }
   emit(std::move(needed));
-  if (lanes_ == 1) stores = with_row_ends_apart(stores, context_.arrays);
+  if (joins_row_ends) stores = with_row_ends_apart(stores, context_.arrays);
   std::vector<Access> accesses;
   accesses.reserve(stores.size());
   for (const Store& store : stores) accesses.push_back(store.access);

@@ -18,7 +18,9 @@ class KernelBuilder : public ir::Builder {
   Index cached_bytes = 0;       // unless it trails another load of its array by so many or fewer
   std::set<int> stored_arrays;  // no load of these is widened, as others may be storing next to it
   bool loads_late = false;      // each just before its first use, rather than all at the start
-  Index loops_in_kernel = 1;    // how many points run an iterate, which hints at how long each is
+  bool joins_row_ends =
+      false;  // see row_ends.hpp; each vector that is stored must be one work-item's
+  Index loops_in_kernel = 1;  // how many points run an iterate, which hints at how long each is
 
   // From here on, values that depend on the result are explicit vectors. An access must be affine
   // in it. Without lanes, neighbouring aligned accesses become vector ones instead.

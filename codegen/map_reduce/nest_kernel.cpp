@@ -110,10 +110,11 @@ bool has_neighbours(const Nest& nest, const Context& context) {
                              [](const Neighbourhood& one) { return one.loads.size() > 1; });
 }
 
-Launches launches_of(const Nest& nest, Context& context, Tunables& tunables) {
+Launches launches_of(const Nest& nest, bool has_whole_runs, Context& context, Tunables& tunables) {
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   KernelBuilder builder(context);
   builder.kernel.has_wide_addresses = chooses_wide_indices(nest, context, tunables);
+  builder.joins_row_ends = has_whole_runs;
   builder.loads_late = nest.body.size() > most_values_with_early_loads;
   const auto is_grid = [&](int array) { return context.arrays[array].row_pitch > 0; };
   const auto divisions = std::ranges::count_if(
@@ -193,7 +194,7 @@ Launches schedule_nest(const Nest& given, Context& context) {
       context.device.kind == DeviceKind::gpu && tunables.given("follow_tiles") != 1;
   const std::optional<Nest> whole =
       takes_runs ? with_whole_runs(nest, context.arrays) : std::nullopt;
-  return launches_of(whole ? *whole : nest, context, tunables);
+  return launches_of(whole ? *whole : nest, whole.has_value(), context, tunables);
 }
 
 void build_nest_in_group(const Nest& given, Context& context, const IndexExpr& thread,

@@ -91,11 +91,14 @@ class GpuTileModel {
         real(threads.count() * shape.rows_each) / real(shape.rows * shape.columns);
 
     // Halos mostly hit the cache. Short rows waste sectors, the more so if they split cache lines,
-    // and few loads in flight waste time.
+    // though less for a light stencil that copies ahead. Few loads in flight waste time.
     const Index row_bytes = shape.columns * shape.width * point_bytes_;
     const bool splits_lines =
         row_bytes % gpu.line_bytes != 0 && row_bytes < extents_[axis_z] * point_bytes_;
-    const double wasted = (splits_lines ? 40 : 16) / real(row_bytes);
+    const double wasted = (!splits_lines               ? 16
+                           : shape.unrolled_planes > 0 ? 28
+                                                       : 40) /
+                          real(row_bytes);
     const double in_flight =
         load_.read_bytes *
         real(planes_in_flight_ * together * threads.count() * shape.rows_each * shape.width);

@@ -65,50 +65,98 @@ std::vector<bool> copied_inputs(const StencilPart& part, const StencilTile& shap
   return are_copied;
 }
 
-ir::Expr InputCopies::slot(int field, Index row, const IndexExpr& time, const IndexExpr& element,
-                           DType type) {
-  const int array = builder_.array({fmt::format("arrived_{}", name_of(type)), ir::Space::local,
-                                    stored_type(type), 0, widest_access});
-  const Index plane = group_size_ * shape_.width;
-  Index& size = builder_.kernel.arrays[array].size;
-  const auto [ring, is_new] = rings_.try_emplace({field, row}, size);
-  if (is_new) size += shape_.copied_planes * plane;
-  return ir::address(array, time % shape_.copied_planes * plane + element + ring->second);
+DType InputCopies::type_of(int field) const {
+  const Field& input = item_.part.pipeline.fields[field];
+  return arrays_[input.body[input.result].access.buffer].dtype;
 }
 
-void InputCopies::start(int field, Index row, const IndexExpr& time, const IndexExpr& thread,
-                        DType type, const std::vector<Access>& run, const Guard& is_wanted) {
-  const Index length = vector_length(run, type);
-  for (Index lane = 0; lane < shape_.width; lane += length) {
-    builder_.copy_async(slot(field, row, time, thread * shape_.width + lane, type),
-                        ir::address(builder_.pointer(run[lane].buffer), run[lane].index[0]),
-                        length * size_of(type), run[lane].guard, is_wanted);
+std::vector<Access> InputCopies::run_of(int field, Index row, const IndexExpr& time) {
+  std::vector<Access> run;
+  for (Index lane = 0; lane < item_.shape.width; ++lane)
+    run.push_back(
+        item_.planes.input_at(field, item_.point(item_.plane_of(field, time), row, lane)));
+  return run;
+}
+
+ir::Expr InputCopies::slot(int field, Index row, const IndexExpr& time, Index lane) {
+  const DType type = type_of(field);
+  const int array = item_.builder.array({fmt::format("arrived_{}", name_of(type)), ir::Space::local,
+                                         stored_type(type), 0, widest_access});
+  const Index width = item_.shape.width, plane = item_.threads.count() * width,
+              planes = item_.shape.copied_planes;
+  Index& size = item_.builder.kernel.arrays[array].size;
+  const auto [ring, is_new] = rings_.try_emplace({field, row}, size);
+  if (is_new) size += planes * plane;
+  return ir::address(array, time % planes * plane + item_.thread * width + (lane + ring->second));
+}
+
+void InputCopies::copy(int field, Index row, const IndexExpr& time, std::vector<Access> run,
+                       const Guard& needed, const Guard& is_wanted) {
+  for (Access& point : run) point.guard.require(needed);
+  const Index length = vector_length(run, type_of(field));
+  for (Index lane = 0; lane < item_.shape.width; lane += length) {
+    const ir::Expr to = slot(field, row, time, lane);
+    item_.builder.copy_async(
+        to, ir::address(item_.builder.pointer(run[lane].buffer), run[lane].index[0]),
+        length * size_of(type_of(field)), run[lane].guard, is_wanted);
   }
 }
 
+void InputCopies::start(int field, Index row, const IndexExpr& time, const Guard& needed) {
+  std::vector<Access> run = run_of(field, row, time);
+  if (!item_.planes.unrolls_ring())
+    return copy(field, row, time, with_shared_guards(std::move(run), arrays_), needed);
+
+  // A run that passes an end of the ring comes point by point, from both ends.
+  const IndexExpr plane = item_.plane_of(field, time);
+  const Index length = item_.part.pipeline.window.end[axis_z];
+  Guard is_within;
+  is_within.require_within(item_.point(plane, row, 0)[axis_z], 0, length - item_.shape.width + 1);
+  for (Access& point : run) point.guard = undecided(point.guard, is_within);
+  copy(field, row, time, run, needed, is_within);
+  if (is_within.always()) return;
+  for (Index lane = 0; lane < item_.shape.width; ++lane) {
+    Indices point = item_.point(plane, row, lane);
+    point[axis_z] = point[axis_z] % length;
+    run[lane] = item_.planes.input_at(field, point);
+  }
+  item_.builder.open(ir::arithmetic(Op::bit_not, ir::holds(is_within)));
+  copy(field, row, time, std::move(run), needed);
+  item_.builder.close();
+}
+
 void InputCopies::commit() {
-  if (!rings_.empty()) builder_.perform(ir::Intrinsic::commit_copies);
+  if (!rings_.empty()) item_.builder.perform(ir::Intrinsic::commit_copies);
 }
 
 void InputCopies::await() {
   if (!rings_.empty())
-    builder_.perform(ir::Intrinsic::await_copies, {ir::integer(shape_.copied_planes - 1)});
+    item_.builder.perform(ir::Intrinsic::await_copies,
+                          {ir::integer(item_.shape.copied_planes - 1)});
 }
 
 void InputCopies::await_all() {
-  if (!rings_.empty()) builder_.perform(ir::Intrinsic::await_copies);
+  if (!rings_.empty()) item_.builder.perform(ir::Intrinsic::await_copies);
 }
 
-std::vector<int> InputCopies::read(int field, Index row, const IndexExpr& time,
-                                   const IndexExpr& thread, DType type) {
-  const Index length = std::min(shape_.width, widest_access / size_of(type));
+std::vector<int> InputCopies::read(int field, Index row, const IndexExpr& time) {
+  KernelBuilder& builder = item_.builder;
+  const DType type = type_of(field);
+  const Index width = item_.shape.width, length = std::min(width, widest_access / size_of(type));
   std::vector<int> values;
-  for (Index lane = 0; lane < shape_.width; lane += length) {
+  for (Index lane = 0; lane < width; lane += length) {
     const ir::Expr all =
-        builder_.let("v", ir::load(stored_type(type, length),
-                                   slot(field, row, time, thread * shape_.width + lane, type)));
+        builder.let("v", ir::load(stored_type(type, length), slot(field, row, time, lane)));
     for (Index at = 0; at < length; ++at)
-      values.push_back(builder_.constant(widened(type, length == 1 ? all : ir::extract(all, at))));
+      values.push_back(builder.constant(widened(type, ir::extract(all, at))));
+  }
+  if (item_.planes.unrolls_ring()) return values;
+  // A vector in which a padded row ends has come whole.
+  const std::vector<Access> wanted = run_of(field, row, time),
+                            copied = with_shared_guards(wanted, arrays_);
+  for (Index lane = 0; lane < width; ++lane) {
+    values[lane] = builder.body.select(undecided(wanted[lane].guard, copied[lane].guard),
+                                       values[lane], builder.body.literal(register_type(type), {}));
   }
   return values;
 }

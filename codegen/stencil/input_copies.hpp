@@ -3,7 +3,7 @@
 // plane ahead, and the assembler may move it next to its use.
 #pragma once
 
-#include "codegen/stencil/stencil_forms.hpp"
+#include "codegen/stencil/stencil_item.hpp"
 
 namespace tilewright::detail {
 
@@ -12,24 +12,25 @@ std::vector<bool> copied_inputs(const StencilPart&, const StencilTile&, const st
 
 class InputCopies {
  public:
-  InputCopies(KernelBuilder& builder, const StencilTile& shape, Index group_size)
-      : builder_(builder), shape_(shape), group_size_(group_size) {}
+  InputCopies(const StencilItem& item, const std::vector<Buffer>& arrays)
+      : item_(item), arrays_(arrays) {}
 
-  // Starts the copy of one of the work-item's runs, whose points have these accesses.
-  void start(int field, Index row, const IndexExpr& time, const IndexExpr& thread, DType,
-             const std::vector<Access>&, const Guard& is_wanted = {});
+  // Starts the copy of one of the work-item's runs. It gets zeros unless it is `needed`.
+  void start(int field, Index row, const IndexExpr& time, const Guard& needed);
   void commit();  // those of one time
   void await();   // those of the earliest time
   void await_all();
-  std::vector<int> read(int field, Index row, const IndexExpr& time, const IndexExpr& thread,
-                        DType);
+  std::vector<int> read(int field, Index row, const IndexExpr& time);
 
  private:
-  ir::Expr slot(int field, Index row, const IndexExpr& time, const IndexExpr& element, DType);
+  [[nodiscard]] DType type_of(int field) const;  // in memory
+  std::vector<Access> run_of(int field, Index row, const IndexExpr& time);
+  ir::Expr slot(int field, Index row, const IndexExpr& time, Index lane);
+  void copy(int field, Index row, const IndexExpr& time, std::vector<Access> run,
+            const Guard& needed, const Guard& is_wanted = {});
 
-  KernelBuilder& builder_;
-  const StencilTile& shape_;
-  Index group_size_;
+  const StencilItem& item_;
+  const std::vector<Buffer>& arrays_;
   std::map<std::pair<int, Index>, Index> rings_;  // [field, row]: its start in its type's array
 };
 

@@ -365,8 +365,7 @@ class PipelineBuilder {
     const int source = *sources.begin();
     const bool can_take =
         sources.size() == 1 && source != array && request_.results.contains(source) &&
-        arrays_[source].dtype == arrays_[array].dtype &&
-        arrays_[source].shape == arrays_[array].shape &&
+        arrays_[source].is_laid_out_as(arrays_[array]) &&
         stencil_.placements.at(source).box == stencil_.placements.at(array).box &&
         stencil_.placements.at(source).axes == stencil_.placements.at(array).axes &&
         std::ranges::none_of(pipeline_.renamed, [&](const auto& other) {

@@ -25,6 +25,8 @@ struct Tap {
 // Stretches of z, each with a mark that says whether a site touches it.
 class ChunkLayout {
  public:
+  static constexpr Index length = 32;  // no run of a work-item lies in two
+
   ChunkLayout(Shape grid, DeviceKind form) : counts_(std::move(grid)), form_(form) {
     counts_[axis_z] = ceil_div(counts_[axis_z], length);
   }
@@ -40,7 +42,6 @@ class ChunkLayout {
   }
 
  private:
-  static constexpr Index length = 32;  // no run of a work-item lies in two
   Shape counts_;
   DeviceKind form_;
 };

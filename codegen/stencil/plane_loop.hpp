@@ -102,7 +102,6 @@ class PlaneLoop {
   [[nodiscard]] bool unrolls_ring() const {
     return pipeline_.wraps[axis_z] && pipeline_.window.end[axis_z] % shape_.width != 0;
   }
-  [[nodiscard]] Index ring_length() const { return pipeline_.window.end[axis_z]; }
 
  private:
   int wrapped_input(const Field&, const Indices& point, int unwrapped);

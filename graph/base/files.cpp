@@ -19,6 +19,14 @@ namespace {
 
 std::string cause() { return std::generic_category().message(errno); }
 
+// Found when the library is loaded, since its name may be relative to the working folder.
+const std::filesystem::path own_file = []() noexcept {
+  Dl_info library = {};
+  std::error_code unknown;
+  const bool is_found = dladdr(reinterpret_cast<void*>(&cause), &library) != 0;
+  return is_found ? std::filesystem::absolute(library.dli_fname, unknown) : std::filesystem::path();
+}();
+
 struct Closer {
   void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
 };
@@ -61,11 +69,7 @@ std::string path_of_descriptor(int descriptor) {
 
 }  // namespace
 
-std::filesystem::path library_file() {
-  Dl_info library = {};
-  invariant(dladdr(reinterpret_cast<void*>(&cause), &library) != 0);
-  return library.dli_fname;
-}
+std::filesystem::path library_file() { return own_file; }
 
 std::string read_file(std::string_view op, const std::filesystem::path& path) {
   const std::unique_ptr<std::FILE, Closer> file(std::fopen(path.c_str(), "rbe"));

@@ -71,7 +71,7 @@ std::optional<int> copied_array(const Stage& stage, const std::vector<Buffer>& a
       return std::nullopt;
     }
   }
-  if (arrays[from].shape != to.shape || arrays[from].dtype != to.dtype) return std::nullopt;
+  if (!arrays[from].is_laid_out_as(to)) return std::nullopt;
   return from;
 }
 

@@ -36,6 +36,9 @@ struct Buffer {
     if (row_pitch > 0) stored.back() = row_pitch;
     return stored;
   }
+  [[nodiscard]] bool is_laid_out_as(const Buffer& other) const {
+    return dtype == other.dtype && shape == other.shape && stored_shape() == other.stored_shape();
+  }
   [[nodiscard]] Index stored_size() const { return product(stored_shape()); }
 };
 

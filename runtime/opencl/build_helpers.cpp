@@ -7,16 +7,17 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <csignal>
+#include <thread>
 
 #include "graph/base/files.hpp"
+#include "graph/base/interrupt.hpp"
 
 namespace tilewright::detail {
 
 BuildHelpers::~BuildHelpers() {
-  for (const pid_t helper : running_) ::kill(helper, SIGTERM);
-  wait();
+  for (const pid_t helper : running_) ::kill(helper, SIGKILL);
+  for (const pid_t helper : running_) ::waitpid(helper, nullptr, 0);
 }
 
 void BuildHelpers::start(const OpenClDevice& device, std::span<const std::string> sources,
@@ -40,13 +41,18 @@ void BuildHelpers::start(const OpenClDevice& device, std::span<const std::string
   ::close(file);
 }
 
-int BuildHelpers::wait() {
+int BuildHelpers::wait(std::chrono::steady_clock::duration patience) {
+  const auto end = std::chrono::steady_clock::now() + patience;
   int successes = 0;
-  for (; !running_.empty(); running_.pop_back()) {
-    int status = -1;
-    while (::waitpid(running_.back(), &status, 0) < 0 && errno == EINTR) {
-    }
-    successes += status == 0 ? 1 : 0;
+  while (!running_.empty() && std::chrono::steady_clock::now() < end) {
+    check_interrupt();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    std::erase_if(running_, [&](pid_t helper) {
+      int status = -1;
+      if (::waitpid(helper, &status, WNOHANG) == 0) return false;
+      successes += status == 0 ? 1 : 0;
+      return true;
+    });
   }
   return successes;
 }

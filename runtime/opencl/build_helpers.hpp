@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <span>
 
 #include "runtime/opencl/opencl.hpp"
@@ -18,7 +19,8 @@ class BuildHelpers {
   ~BuildHelpers();  // ends those that still run
 
   void start(const OpenClDevice&, std::span<const std::string> sources, const std::string& options);
-  int wait();  // for all; gives how many have built all of their sources
+  // For all, but no longer than that. Gives how many have built all of their sources.
+  int wait(std::chrono::steady_clock::duration patience);
 
  private:
   std::vector<pid_t> running_;

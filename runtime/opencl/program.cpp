@@ -90,7 +90,7 @@ void fill_cache_with_helpers(const OpenClDevice& device, const std::vector<std::
   BuildHelpers helpers;
   for (Index share = 1; share < processes; ++share) helpers.start(device, shares[share], options);
   for (const std::string& source : shares[0]) build_program(device, source, options);
-  helpers.wait();
+  helpers.wait(std::chrono::minutes(2));
 }
 
 }  // namespace

@@ -72,6 +72,19 @@ BOOST_AUTO_TEST_CASE(other_work_keeps_dense_rows) {
   BOOST_TEST(pitch_of(graph, "x") == 0);
 }
 
+// A temporary whose channels have been moved last is dense, so it is copied and not swapped in.
+BOOST_AUTO_TEST_CASE(a_dense_array_never_takes_a_padded_one_s_place) {
+  RandomInputs random(1);
+  const Tensor x = random.input(f32, {1, 8, 4, 4}), w = random.input(f32, {264, 8, 1, 1});
+  const Tensor hidden = maximum(conv2d(x, w), 0),
+               y = conv2d(hidden, random.input(f32, {8, 264, 3, 3}));
+  random.graph.add_program(
+      "main", assign({{random.input(f32, y.shape()), y},
+                      {random.input(f32, {1, 4, 4, 264}), hidden.permute({0, 2, 3, 1})}}));
+  random.check(run_on_opencl,
+               {.form = DeviceKind::gpu, .all = {{"pad_rows", 1}, {"channels_last", 1}}});
+}
+
 BOOST_AUTO_TEST_CASE(the_host_sees_no_gaps) {
   Graph graph;
   const Tensor u = graph.variable("u", i32, {2, 3, 5});

@@ -131,6 +131,17 @@ BOOST_AUTO_TEST_CASE(sources_and_receivers) {
          assign(time, time + 1)});
 }
 
+// Tiles that hold neither point, even in their halos, take a loop that does not look for them.
+BOOST_AUTO_TEST_CASE(one_source_and_one_receiver_among_many_tiles) {
+  const Tensor u = field({13, 11, 70}), traces = field({7, 1}), time = numbers({}, 0, 0);
+  const Tensors source{numbers({1}, 3, 4), numbers({1}, 2, 3), numbers({1}, 64, 69)};
+  const Tensors receiver{numbers({1}, 7, 8), numbers({1}, 5, 6), numbers({1}, 62, 65)};
+  check({assign(u, smoothed(u)), assign(u, scatter_add(u, source, take(field({7}), time))),
+         assign(traces, scatter(traces, time, take(u, receiver))), assign(time, time + 1)});
+  const Schedule small{.all = {{"steps_per_pass", 3}, {"patch_rows", 3}, {"planes_per_group", 4}}};
+  BOOST_TEST(occurrences(opencl_source(trial.graph(), small), "is_touched") > 0);
+}
+
 BOOST_AUTO_TEST_CASE(a_batch_with_one_table_of_materials) {
   const Tensor u = field({3, 6, 5, 20});
   // Beyond the grid the index would be -1.

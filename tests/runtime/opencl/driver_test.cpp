@@ -276,9 +276,9 @@ BOOST_AUTO_TEST_CASE(helper_processes_build_what_they_are_given) {
   const std::vector<std::string> sources{"kernel void a() {}", "kernel void b() {}", "no program"};
   detail::BuildHelpers helpers;
   helpers.start(device, std::span(sources).first(2), "-w");
-  BOOST_TEST(helpers.wait() == 1);
+  BOOST_TEST(helpers.wait(std::chrono::minutes(1)) == 1);
   helpers.start(device, sources, "-w");
-  BOOST_TEST(helpers.wait() == 0);
+  BOOST_TEST(helpers.wait(std::chrono::minutes(1)) == 0);
 }
 
 BOOST_AUTO_TEST_CASE(pocl_is_left_to_its_own) {
