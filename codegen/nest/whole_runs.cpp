@@ -38,11 +38,12 @@ Index rest_of_sector(const Access& access, int loop, Index extent,
   if (access.buffer < 0 || arrays[access.buffer].row_pitch == 0 || !access.index[0].is_affine())
     return 0;
   const Buffer& array = arrays[access.buffer];
-  const Index length = array.shape.back(), sector = GpuTraits().sector_bytes / size_of(array.dtype);
+  const Index length = array.shape.back(),
+              per_sector = GpuTraits().sector_bytes / size_of(array.dtype);
   const IndexExpr last =
       access.index[0] / parts_of(array) - IndexExpr::loop(loop, extent) + (extent - 1);
   if (last.uses_loop(loop) || last % array.row_pitch != length - 1) return 0;
-  return std::min(floor_mod(-length, sector), array.row_pitch - length);
+  return std::min(floor_mod(-length, per_sector), array.row_pitch - length);
 }
 
 std::optional<Nest> with_whole_runs(const Nest& nest, const std::vector<Buffer>& arrays) {
