@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/stencil/stencil_grid.hpp"
+#include "codegen/stencil/pipeline/stencil_grid.hpp"
 
 namespace tilewright::detail {
 namespace {

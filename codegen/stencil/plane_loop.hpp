@@ -8,7 +8,7 @@
 #pragma once
 
 #include "codegen/emit/kernel_builder.hpp"
-#include "codegen/stencil/pipeline.hpp"
+#include "codegen/stencil/pipeline/pipeline.hpp"
 
 namespace tilewright::detail {
 

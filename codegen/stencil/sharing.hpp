@@ -1,7 +1,7 @@
 // Rearranges a pipeline so that it does less work for the same bits.
 #pragma once
 
-#include "codegen/stencil/pipeline.hpp"
+#include "codegen/stencil/pipeline/pipeline.hpp"
 
 namespace tilewright::detail {
 

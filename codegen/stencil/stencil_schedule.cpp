@@ -8,8 +8,8 @@
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/nest/fuse.hpp"
 #include "codegen/passes/bundle.hpp"
+#include "codegen/stencil/pipeline/sparse.hpp"
 #include "codegen/stencil/sharing.hpp"
-#include "codegen/stencil/sparse.hpp"
 #include "codegen/stencil/stencil_plan.hpp"
 
 namespace tilewright::detail {

@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "codegen/kernel/context.hpp"
-#include "codegen/stencil/stencil_grid.hpp"
+#include "codegen/stencil/pipeline/stencil_grid.hpp"
 
 namespace tilewright::detail {
 

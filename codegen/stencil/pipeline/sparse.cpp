@@ -1,5 +1,5 @@
 // Which stages of a step are sources and receivers.
-#include "codegen/stencil/sparse.hpp"
+#include "codegen/stencil/pipeline/sparse.hpp"
 
 #include <algorithm>
 

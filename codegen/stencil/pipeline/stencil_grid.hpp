@@ -5,7 +5,7 @@
 #include <set>
 #include <variant>
 
-#include "codegen/stencil/obstacle.hpp"
+#include "codegen/stencil/pipeline/obstacle.hpp"
 
 namespace tilewright::detail {
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "codegen/kernel/context.hpp"
-#include "codegen/stencil/pipeline.hpp"
+#include "codegen/stencil/pipeline/pipeline.hpp"
 
 namespace tilewright::detail {
 

@@ -1,4 +1,4 @@
-#include "codegen/stencil/stencil_grid.hpp"
+#include "codegen/stencil/pipeline/stencil_grid.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "codegen/stencil/obstacle.hpp"
+#include "codegen/stencil/pipeline/obstacle.hpp"
 
 #include <fmt/format.h>
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include <tilewright/schedule.hpp>
-#include "codegen/stencil/stencil_grid.hpp"
+#include "codegen/stencil/pipeline/stencil_grid.hpp"
 #include "graph/stage/body.hpp"
 
 namespace tilewright::detail {

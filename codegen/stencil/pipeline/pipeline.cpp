@@ -1,4 +1,4 @@
-#include "codegen/stencil/pipeline.hpp"
+#include "codegen/stencil/pipeline/pipeline.hpp"
 
 #include <algorithm>
 #include <limits>

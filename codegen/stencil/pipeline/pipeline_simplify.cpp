@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "codegen/stencil/pipeline.hpp"
+#include "codegen/stencil/pipeline/pipeline.hpp"
 #include "graph/stage/cloner.hpp"
 
 namespace tilewright::detail {

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "codegen/nest/nest.hpp"
-#include "codegen/stencil/sparse.hpp"
+#include "codegen/stencil/pipeline/sparse.hpp"
 #include "graph/stage/local_stage.hpp"
 
 namespace tilewright::detail {
