@@ -70,6 +70,10 @@ class Grouper {
       }
       const int obstacle = std::get<Obstacle>(outcome).stage;
       if (obstacle >= 0) group(routine, begin, begin + obstacle, tasks);
+      if (std::get<Obstacle>(outcome).may_lead) {
+        begin += obstacle;
+        continue;
+      }
       const std::size_t next = obstacle < 0 ? end : begin + obstacle + 1;
       for (begin = obstacle < 0 ? begin : next - 1; begin < next; ++begin)
         fuse(routine, begin, tasks);

@@ -31,6 +31,7 @@ enum class Cause : std::uint8_t {
 struct Obstacle {
   int stage;  // its position in the run, or -1 for the run as a whole
   Cause cause = Cause::none;
+  bool may_lead = false;  // the stage only waits for earlier ones, and can begin another pass
 };
 
 // For the profile: the formula at fault, and what would keep the blocking.

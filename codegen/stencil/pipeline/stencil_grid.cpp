@@ -103,7 +103,8 @@ class GridBuilder {
                                 std::ranges::any_of(loads_of(stage), [&](const Access* load) {
                                   return totals.contains(load->buffer);
                                 });
-      if (uses_a_total) return Obstacle{placed.origin, Cause::reduction};
+      if (uses_a_total)
+        return Obstacle{placed.origin, Cause::reduction, product(stage.extents) > 1};
       if (!can_block(stage, with_totals)) {
         return Obstacle{placed.origin, stage.combiner          ? Cause::reduction
                                        : has_loops(stage.body) ? Cause::loop

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "tests/support/checks.hpp"
+#include "tests/support/model/modelled_gpu.hpp"
 #include "tests/support/trial.hpp"
 
 using namespace tilewright;
@@ -276,6 +277,10 @@ BOOST_AUTO_TEST_CASE(the_profile_says_when_arithmetic_binds_and_halos_stay_thin)
   };
   BOOST_TEST(notes_on({0}).find("'u' is bound by arithmetic") != std::string::npos);
   BOOST_TEST(notes_on({0, 0}).find("at every step: the step reduces") != std::string::npos);
+  // On a GPU a pass may take the maximum too, so the stencil that reads it must begin another.
+  BOOST_TEST(std::ranges::any_of(hopper_code(graph).notes, [](const std::string& note) {
+    return note.find("'u' is bound by arithmetic") != std::string::npos;
+  }));
 }
 
 BOOST_AUTO_TEST_CASE(the_profile_says_why_not) {
