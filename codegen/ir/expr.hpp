@@ -43,6 +43,7 @@ enum class Intrinsic {
   // The rest are NVIDIA's.
   ptx_group_id,
   ptx_local_id,
+  ptx_move,  // (an integer): the same, by an instruction that only the assembler sees through
   ptx_atomic_add,
   ptx_prefetch,  // (address), which must exist
   // (the address of a u32 that starts as 0, n): true for the last of n groups to arrive, which sets

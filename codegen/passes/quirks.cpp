@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 namespace tilewright::detail {
 namespace ir {
@@ -76,6 +77,35 @@ void hide_compared_zeros(Kernel& kernel) {
   });
 }
 
+// Hides each result that the optimiser may take for the lesser or greater of two unknown integers.
+void hide_integer_extremes(Kernel& kernel) {
+  const auto is_integer = [](Type type) {
+    return type.lanes == 1 && kind_of(type.element) == Kind::integer && size_of(type.element) >= 4;
+  };
+  std::set<int> orderings;  // variables that come from ordering two integers
+  const auto orders = [&](const Expr& expr) {
+    bool found = false;
+    for_each_node(expr, [&](const ExprNode& node) {
+      found |= (node.is(Op::less) || node.is(Op::less_equal)) && is_integer(node.operands[0]->type);
+      found |= node.as<Use>() && orderings.contains(node.as<Use>()->variable);
+    });
+    return found;
+  };
+  for_each_stmt(kernel.body, [&](const Stmt& stmt) {
+    const Let* let = stmt.as<Let>();
+    if (let && std::ranges::any_of(stmt.operands, orders)) orderings.insert(let->variable);
+  });
+  rewrite(kernel.body, [&](const Expr& expr) -> Expr {
+    const bool chooses = expr->is(Op::minimum) || expr->is(Op::maximum) ||
+                         (expr->is(Op::select) && orders(expr->operands[0]));
+    if (!chooses || !is_integer(expr->type) ||
+        std::ranges::any_of(std::span(expr->operands).last(2), &ExprNode::as<Number>)) {
+      return nullptr;
+    }
+    return call(Intrinsic::ptx_move, expr->type, {expr});
+  });
+}
+
 void hide_arguments_of_functions(Kernel& kernel) {
   rewrite(kernel.body, [](const Expr& expr) -> Expr {
     const auto* applied = expr->as<Apply>();
@@ -121,6 +151,10 @@ constexpr Quirk all_quirks[] = {
      "Two integer minima or maxima are fused into one instruction that loses a negation",
      nullptr,  // unchain_extremes mends the PTX
      "nvidia_compiler/extremes_of_negated_integers", 90},
+    {QuirkId::inverted_extremes, Driver::nvidia, "580, and NVVM 13.0",
+     "The optimiser never returns from an integer extreme of another and a complement, such as "
+     "max(~a, max(b + 2, -c))",
+     ir::hide_integer_extremes, "driver_quirks/extremes_of_complements"},
     {QuirkId::merged_addresses, Driver::nvidia, "580",
      "An int index that comes from a size_t is worked out in the upper half of 64 bits, and two "
      "that differ by a constant may then be taken for one",

@@ -9,6 +9,7 @@ namespace tilewright::detail {
 
 enum class QuirkId {
   fused_extremes,
+  inverted_extremes,
   merged_addresses,
   narrowed_remainders,
   signed_widening,

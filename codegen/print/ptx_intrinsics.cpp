@@ -17,6 +17,19 @@ std::string special_register(std::string_view name, Prelude& prelude) {
   }) + "()";
 }
 
+std::string mover(Type type, Prelude& prelude) {
+  return prelude.need("moved_" + type_name(type), [&] {
+    const Index bits = 8 * size_of(type.element);
+    return fmt::format(R"({0} moved_{0}({0} x) {{
+  {0} y;
+  asm("mov.b{1} %0, %1;" : "={2}"(y) : "{2}"(x));
+  return y;
+}}
+)",
+                       type_name(type), bits, bits == 64 ? 'l' : 'r');
+  });
+}
+
 constexpr const char* reduce_float = R"(void reduce_float(global float* p, float x) {
   asm volatile("red.global.add.f32 [%0], %1;" : : "l"(p), "f"(x) : "memory");
 }
@@ -189,6 +202,8 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
       return special_register("ctaid", prelude);
     case Intrinsic::ptx_local_id:
       return special_register("tid", prelude);
+    case Intrinsic::ptx_move:
+      return fmt::format("{}({})", mover(call.type, prelude), text(0));
     case Intrinsic::ptx_atomic_add:
       return fmt::format("{}({}, {})", prelude.need("reduce_float", [] { return reduce_float; }),
                          text(0), text(1));

@@ -1,11 +1,13 @@
 #include "tests/support/nvidia.hpp"
 
 #include <fmt/format.h>
+#include <boost/algorithm/string.hpp>
 #include <boost/test/unit_test.hpp>
 
 #include <algorithm>
 #include <cstdlib>
 #include <iostream>
+#include <regex>
 
 #include "codegen/print/hopper_lines.hpp"
 #include "runtime/opencl/opencl.hpp"
@@ -45,6 +47,19 @@ std::string ptx_of(const std::string& source) {
       "-march=sm_90 -Xclang -target-feature -Xclang +ptx85 -Xclang -mlink-builtin-bitcode "
       "-Xclang /usr/lib/clc/nvptx64--nvidiacl.bc in -o out",
       source);
+}
+
+bool optimiser_returns(const std::string& source) {
+  std::string cuda = "#define restrict __restrict__\n";
+  for (const char* type : {"int", "uint", "long", "ulong"})
+    cuda += fmt::format("#define as_{0}(x) (({0})(x))\n", type);
+  cuda += std::regex_replace(source, std::regex(R"(\n(u?int|u?long) )"), "\n__device__ $1 ");
+  boost::erase_all(cuda, "global ");
+  boost::replace_all(cuda, "kernel void", "__global__ void");
+  const std::string status =
+      output_of("timeout 20 nvcc -w -x cu -ptx -arch compute_90 in -o ptx; echo $? >out", cuda);
+  BOOST_TEST_REQUIRE((status == "0\n" || status == "124\n"));
+  return status == "0\n";
 }
 
 void check_assembly(const std::string& source, const std::string& instruction) {
@@ -87,6 +102,27 @@ void expect_negated_extremes(Batch& batch) {
     batch.expect(larger(larger(-abs(a), -abs(b)), c), each([](int p, int q, int r, int) {
                    return std::max({-std::abs(p), -std::abs(q), r});
                  }));
+  }
+}
+
+void expect_extremes_of_complements(Batch& batch) {
+  constexpr Index n = 101;
+  const auto larger = [](const Tensor& a, const Tensor& b) { return where(~(a > b), b, a); };
+  Dice dice(11);
+  for (const DType type : {i32, i64}) {
+    const Values values = dice.small_integers(type, 3 * n);
+    Values most, middle;
+    for (Index at = 0; at < n; ++at) {
+      const double p = -1 - values[at].re, q = values[n + at].re + 2, r = 0 - values[2 * n + at].re;
+      most.emplace_back(std::max({p, q, r}));
+      middle.emplace_back(std::max(p, std::min(q, r)));
+    }
+    // The optimiser leaves alone what several formulas share, so each has its own input.
+    const auto input = [&] { return batch.input(type, {3, n}, values); };
+    const Tensor x = input(), y = input(), z = input();
+    batch.expect(maximum(~x[0], maximum(x[1] + 2, -x[2])), most);
+    batch.expect(larger(-(y[0] + 1), larger(y[1] + 2, -y[2])), most);
+    batch.expect(larger(~z[0], minimum(z[1] + 2, -z[2])), middle);
   }
 }
 

@@ -17,10 +17,15 @@ boost::unit_test::precondition needs_nvidia_gpu(int compute_capability = 0, int 
 std::string output_of(const std::string& command,
                       const std::string& input);  // files `in` and `out`
 std::string ptx_of(const std::string& source);
+// Whether NVIDIA's own optimiser gets through the source, which must be plain enough to pass as
+// CUDA: scalar integers, and no barriers.
+bool optimiser_returns(const std::string& source);
 // The source must assemble for sm_90a with that instruction, no spills and no serialised wgmma.
 void check_assembly(const std::string& source, const std::string& instruction);
 
 // Nested minima and maxima of negated integers, in the ways that people spell them.
 void expect_negated_extremes(Batch&);
+// Likewise, of a complement and of sums with constants.
+void expect_extremes_of_complements(Batch&);
 
 }  // namespace tilewright::testing

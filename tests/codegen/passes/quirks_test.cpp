@@ -9,6 +9,7 @@
 #include "codegen/shard_module.hpp"
 #include "mapping/devices/places.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/nvidia.hpp"
 
 using namespace tilewright;
 using namespace tilewright::testing;
@@ -70,6 +71,14 @@ BOOST_AUTO_TEST_CASE(a_choice_keeps_the_sign_of_a_zero) {
   BOOST_TEST(source.find("< zero") != std::string::npos);
 }
 
+BOOST_AUTO_TEST_CASE(extremes_of_complements) {
+  Batch batch;
+  expect_extremes_of_complements(batch);
+  batch.check({Backend::reference, Backend::opencl});
+  BOOST_TEST(source_for(detail::Driver::nvidia, batch.graph, {}).find("moved_") !=
+             std::string::npos);
+}
+
 BOOST_AUTO_TEST_CASE(a_gated_kernel_with_barriers_ends_with_one) {
   Graph graph;
   const Tensor x = graph.variable("x", i32, {32, 4, 5}), y = graph.variable("y", i32, {5, 4, 32});
@@ -104,6 +113,18 @@ BOOST_AUTO_TEST_CASE(a_lone_item_s_loops_come_after_a_branch_on_its_number) {
     BOOST_TEST(source.find("if (0 < get_local_id(0)) return;", at) < source.find("for (", at));
   }
   BOOST_TEST(kernels >= 3);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(nvidia_assembler)
+
+BOOST_AUTO_TEST_CASE(the_optimiser_returns_from_extremes_of_complements) {
+  Batch batch;
+  expect_extremes_of_complements(batch);
+  batch.check({Backend::reference});
+  BOOST_TEST(optimiser_returns(
+      source_for(detail::Driver::nvidia, batch.graph, {.all = {{"vector_width", 1}}})));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -88,7 +88,7 @@ std::string call_of_model(const std::string& statement) {
                            kind == 'f'   ? "as_float"
                            : kind == 'd' ? "as_double"
                                          : "",
-                           kind == 'd' ? "ulong" : "uint", number);
+                           kind == 'd' || kind == 'l' ? "ulong" : "uint", number);
     }
     at = end;
   }
