@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "codegen/kernel/device_traits.hpp"
+
 namespace tilewright::detail {
 namespace {
 
-constexpr double sector = 32;         // bytes that memory moves at once
+constexpr auto sector = static_cast<double>(GpuTraits().sector_bytes);
 constexpr double stretch_waste = 48;  // bytes
 
 Index step_along(const IndexExpr& index, int loop) {
