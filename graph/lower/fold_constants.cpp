@@ -28,6 +28,12 @@ bool can_run_ahead(const Node& node) {
          !node.as<Iterate>() && !node.as<Scan>() && !(said && (said->tiles || said->layout));
 }
 
+bool only_selects(const Node& node) {
+  const auto* each = node.as<Elementwise>();
+  return is_reindexing(node) || node.as<Concat>() ||
+         (each && (each->op == Op::real || each->op == Op::imag));
+}
+
 std::unordered_map<const Node*, ConstantWork> constant_work(
     const std::vector<NodePtr>& order, const std::function<bool(const Node&)>& stays) {
   std::unordered_map<const Node*, ConstantWork> works;
@@ -37,7 +43,7 @@ std::unordered_map<const Node*, ConstantWork> constant_work(
         (node->as<Constant>() && stays(*node)))
       continue;
     ConstantWork work{node->as<Constant>() ? node->size() * size_of(node->dtype) : 0,
-                      !node->inputs.empty() && !is_reindexing(*node) && !node->as<Concat>()};
+                      !node->inputs.empty() && !only_selects(*node)};
     for (const NodePtr& input : node->inputs) {
       const ConstantWork& below = works.at(input.get());
       work = {std::max(work.largest_constant, below.largest_constant),
@@ -46,16 +52,6 @@ std::unordered_map<const Node*, ConstantWork> constant_work(
     works[node.get()] = work;
   }
   return works;
-}
-
-// Nothing if an index is out of range, which is for a run to report.
-NodePtr evaluated(const NodePtr& formula) {
-  try {
-    return make_node("constant", Constant{std::move(evaluate({formula}, {}).front())},
-                     formula->dtype, formula->shape);
-  } catch (const Error&) {
-    return nullptr;
-  }
 }
 
 // [node]: what takes its place, for those that change.
@@ -72,9 +68,7 @@ std::unordered_map<const Node*, NodePtr> replacements(
     const auto work = works.find(node.get());
     if (work != works.end() && work->second.computes && !is_reindexing(*node) && node->size() > 0 &&
         node->size() * size_of(node->dtype) <= work->second.largest_constant) {
-      NodePtr& constant = known[node->serial];
-      if (!constant) constant = evaluated(node);
-      if (constant) changed[node.get()] = constant;
+      if (const NodePtr constant = known.of(node)) changed[node.get()] = constant;
     }
     if (changed.contains(node.get())) continue;
     for (const NodePtr& input : node->inputs) needed.insert(input.get());
@@ -96,6 +90,20 @@ std::unordered_map<const Node*, NodePtr> replacements(
 }
 
 }  // namespace
+
+NodePtr FoldedConstants::of(const NodePtr& formula) {
+  NodePtr& known = by_serial_[formula->serial];
+  if (known) return known;
+  try {
+    known = make_node("constant", Constant{std::move(evaluate({formula}, {}).front())},
+                      formula->dtype, formula->shape);
+  } catch (const Error&) {
+    return nullptr;
+  }
+  const std::vector<std::byte>& bytes = known->as<Constant>()->bytes;
+  const std::string_view value(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return known = by_value_.try_emplace({known->dtype, known->shape, value}, known).first->second;
+}
 
 StatementPtr fold_constants(const StatementPtr& program, FoldedConstants& known,
                             const std::function<bool(const Node&)>& stays) {

@@ -1,6 +1,8 @@
 // Work on constants alone is done when a program is added, and not in every run.
+#include <boost/algorithm/string.hpp>
 #include <boost/test/unit_test.hpp>
 
+#include <complex>
 #include <cstdint>
 #include <string>
 
@@ -24,6 +26,27 @@ BOOST_AUTO_TEST_CASE(programs_share_one_folded_constant) {
     engine.run();
     check_tensor(engine, x, {10 + 60 + 1, 20 + 80 + 1});
   });
+}
+
+BOOST_AUTO_TEST_CASE(what_is_written_many_times_is_stored_once) {
+  using Complex = std::complex<float>;
+  const Tensor factors = constant<Complex>({2}, {{1, 2}, {3, -1}});
+  for (const bool conjugates : {false, true}) {
+    Graph graph(Target::uniform(4));
+    const Tensor x = graph.variable("x", c64, {2});
+    const auto factor = [&] { return conjugates ? conj(factors) : factors; };
+    graph.add_program("main", {assign(x, 1), assign(x, x * factor()), assign(x, x * factor())});
+    graph.add_program("other", assign(x, x * factor()));
+    std::vector<std::string> constants;  // the factors, and their negated imaginary parts
+    const std::string plan = plan_text(graph);
+    BOOST_TEST(boost::find_all(constants, plan, "\n  %constant").size() == (conjugates ? 2U : 1U));
+    const float sign = conjugates ? -1 : 1;
+    on_each(all_backends(), graph, [&](Engine& engine) {
+      engine.run();
+      BOOST_TEST(engine.read<Complex>(x) ==
+                 std::vector({Complex(-3, 4 * sign), Complex(8, -6 * sign)}));
+    });
+  }
 }
 
 BOOST_AUTO_TEST_CASE(what_would_grow_or_is_mapped_or_may_fault_is_left) {
