@@ -22,8 +22,9 @@ void read_ids_in_32_bits(Kernel& kernel) {
   });
 }
 
-// A multiple of the divisor makes the dividend too large for 16 bits.
-void raise_dividends(Kernel& kernel) {
+// A multiple of the divisor makes the dividend too large for 16 bits. The result is hidden, so that
+// the optimiser takes none of its constants into an address.
+void hide_divisions(Kernel& kernel) {
   rewrite(kernel.body, [](const Expr& expr) -> Expr {
     const auto* step = expr->as<Arithmetic>();
     if (!step || (step->op != Op::divide && step->op != Op::remainder)) return nullptr;
@@ -32,8 +33,8 @@ void raise_dividends(Kernel& kernel) {
     const Index multiple = ceil_div(1 << 16, divisor);
     const Expr raised = arithmetic(Op::add, expr->operands[0], number(u32, {multiple * divisor}));
     const Expr result = arithmetic(step->op, raised, expr->operands[1]);
-    return step->op == Op::divide ? arithmetic(Op::subtract, result, number(u32, {multiple}))
-                                  : result;
+    const Expr lowered = arithmetic(Op::subtract, result, number(u32, {multiple}));
+    return call(Intrinsic::ptx_move, {u32}, {step->op == Op::divide ? lowered : result});
   });
 }
 
@@ -159,9 +160,10 @@ constexpr Quirk all_quirks[] = {
      "An int index that comes from a size_t is worked out in the upper half of 64 bits, and two "
      "that differ by a constant may then be taken for one",
      ir::read_ids_in_32_bits, "nvidia_compiler/many_stores_at_fixed_distances"},
-    {QuirkId::narrowed_remainders, Driver::nvidia, "580",
-     "A small dividend is divided in 8 or 16 bits, in which a loop's addresses then wrap",
-     ir::raise_dividends, "nvidia_compiler/addresses_from_small_remainders"},
+    {QuirkId::wrapped_addresses, Driver::nvidia, "580, and NVVM 13.0",
+     "A loop's addresses that come from a division wrap: in 8 or 16 bits if the dividend is small, "
+     "and in 32 if its constant times a stride passes 2^31",
+     ir::hide_divisions, "nvidia_compiler/addresses_from_remainders"},
     {QuirkId::signed_widening, Driver::nvidia, "580",
      "Converting a vector of uint to long extends its sign", ir::mask_widened_vectors,
      "arithmetic/negated_extremes_unsigned_widening_and_fmod_in_both_forms"},

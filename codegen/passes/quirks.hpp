@@ -11,7 +11,7 @@ enum class QuirkId {
   fused_extremes,
   inverted_extremes,
   merged_addresses,
-  narrowed_remainders,
+  wrapped_addresses,
   signed_widening,
   zeros_in_extremes,
   vector_optimiser,

@@ -50,17 +50,16 @@ Operand ExprPrinter::operand(const Expr& expr) {
   const auto* address = expr->as<Address>();
   if (!address) return {bound(expr, prefix)};
   const Array& array = kernel_.arrays[address->array];
-  Operand all{array.name, "", array.name, "", array.type};
-  std::string wide;
+  Operand all{array.name, "(size_t)" + array.name, array.name, "", array.type};
   for (const Expr& part : expr->operands) {
     const auto [plain, precedence] = print(part);
     const std::string term = precedence < prefix ? "(" + plain + ")" : plain;
     all.element += expr->operands.size() == 1 ? plain : (all.element.empty() ? "" : " + ") + term;
-    wide.append(wide.empty() ? "(long)" : " + (long)").append(term);
-    if (!is_zero(part)) all.text.append(" + ").append(term);
+    if (is_zero(part)) continue;
+    all.text.append(" + ").append(term);
+    // Each part is scaled alone, so that those which a loop does not change stay out of it.
+    all.integer += fmt::format(" + (long){} * {}", term, size_of(array.type.element));
   }
-  all.integer =
-      fmt::format("(size_t){} + ({}) * {}L", array.name, wide, size_of(array.type.element));
   return all;
 }
 

@@ -49,17 +49,22 @@ std::string ptx_of(const std::string& source) {
       source);
 }
 
-bool optimiser_returns(const std::string& source) {
-  std::string cuda = "#define restrict __restrict__\n";
+std::optional<std::string> optimised_ptx_of(const std::string& source) {
+  std::string cuda = R"(
+#define restrict __restrict__
+#define get_group_id(axis) blockIdx.x
+#define get_local_id(axis) threadIdx.x
+#define barrier(fence) __syncthreads()
+)";
   for (const char* type : {"int", "uint", "long", "ulong"})
     cuda += fmt::format("#define as_{0}(x) (({0})(x))\n", type);
   cuda += std::regex_replace(source, std::regex(R"(\n(u?int|u?long) )"), "\n__device__ $1 ");
   boost::erase_all(cuda, "global ");
+  boost::replace_all(cuda, "  local ", "  __shared__ ");
   boost::replace_all(cuda, "kernel void", "__global__ void");
-  const std::string status =
-      output_of("timeout 20 nvcc -w -x cu -ptx -arch compute_90 in -o ptx; echo $? >out", cuda);
-  BOOST_TEST_REQUIRE((status == "0\n" || status == "124\n"));
-  return status == "0\n";
+  const std::string ptx = output_of(
+      ": >out; timeout 20 nvcc -w -x cu -ptx -arch compute_90 in -o out || test $? = 124", cuda);
+  return ptx.empty() ? std::nullopt : std::optional(ptx);
 }
 
 void check_assembly(const std::string& source, const std::string& instruction) {

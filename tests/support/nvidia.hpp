@@ -3,6 +3,7 @@
 
 #include <boost/test/tree/decorator.hpp>
 
+#include <optional>
 #include <string>
 
 #include "tests/support/checks.hpp"
@@ -17,9 +18,9 @@ boost::unit_test::precondition needs_nvidia_gpu(int compute_capability = 0, int 
 std::string output_of(const std::string& command,
                       const std::string& input);  // files `in` and `out`
 std::string ptx_of(const std::string& source);
-// Whether NVIDIA's own optimiser gets through the source, which must be plain enough to pass as
-// CUDA: scalar integers, and no barriers.
-bool optimiser_returns(const std::string& source);
+// By NVIDIA's own optimiser, or nothing if that hangs. The source must be plain enough to pass as
+// CUDA: no vectors, and no intrinsics but barriers.
+std::optional<std::string> optimised_ptx_of(const std::string& source);
 // The source must assemble for sm_90a with that instruction, no spills and no serialised wgmma.
 void check_assembly(const std::string& source, const std::string& instruction);
 

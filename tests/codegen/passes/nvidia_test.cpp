@@ -39,7 +39,7 @@ BOOST_AUTO_TEST_CASE(many_stores_at_fixed_distances) {
 }
 
 // The optimiser may take the remainder of this stream's row in 8 bits, where the address wraps.
-BOOST_AUTO_TEST_CASE(addresses_from_small_remainders) {
+BOOST_AUTO_TEST_CASE(addresses_from_remainders) {
   Graph graph;
   const Shape shape{6, 3, 8};
   const Tensor a = graph.variable("a", f32, shape), b = graph.variable("b", f32, shape);

@@ -5,10 +5,13 @@
 #include <boost/test/tree/visitor.hpp>
 #include <boost/test/unit_test.hpp>
 
+#include <regex>
+
 #include "codegen/driver.hpp"
 #include "codegen/shard_module.hpp"
 #include "mapping/devices/places.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/dice.hpp"
 #include "tests/support/nvidia.hpp"
 
 using namespace tilewright;
@@ -19,6 +22,16 @@ namespace {
 std::string source_for(detail::Driver driver, const Graph& graph, const Schedule& schedule) {
   const detail::Module work = module_of(plan_for_one_device(detail::dataflow_of(graph)));
   return generate(work, {.driver = driver}, schedule, true).source;
+}
+
+Graph drifting_components(const Shape& shape) {
+  Graph graph;
+  const Tensor f = graph.variable("f", f32, shape);
+  Tensors moved;
+  for (Index part = 0; part < shape[0]; ++part)
+    moved.push_back(shift(f[part], {1 - part % 3, 1, 1}, Boundary::periodic()));
+  graph.add_program("main", repeat(2, assign(f, stack(moved))));
+  return graph;
 }
 
 struct TestNames : boost::unit_test::test_tree_visitor {
@@ -123,8 +136,25 @@ BOOST_AUTO_TEST_CASE(the_optimiser_returns_from_extremes_of_complements) {
   Batch batch;
   expect_extremes_of_complements(batch);
   batch.check({Backend::reference});
-  BOOST_TEST(optimiser_returns(
-      source_for(detail::Driver::nvidia, batch.graph, {.all = {{"vector_width", 1}}})));
+  const Schedule scalars{.all = {{"vector_width", 1}}};
+  BOOST_TEST(
+      optimised_ptx_of(source_for(detail::Driver::nvidia, batch.graph, scalars)).has_value());
+}
+
+// An offset that has wrapped is about 2^32 elements long.
+BOOST_AUTO_TEST_CASE(offsets_in_large_periodic_grids_do_not_wrap) {
+  const std::regex offset(R"(add.s64\s+%\w+, %\w+, -?(\d+);)");
+  Dice dice(3);
+  for (int trial = 0; trial < 4; ++trial) {
+    const Shape shape{9, dice.between(500, 600), dice.between(500, 600), dice.between(500, 600)};
+    const std::string source = source_for(detail::Driver::nvidia, drifting_components(shape),
+                                          {.all = {{"vector_width", 1}, {"steps_per_pass", 2}}});
+    const std::string ptx = optimised_ptx_of(source).value_or("");
+    BOOST_TEST(ptx.find("bar.sync") != std::string::npos);
+    for (std::sregex_iterator at(ptx.begin(), ptx.end(), offset), end; at != end; ++at)
+      BOOST_TEST(std::stoll((*at)[1]) < 4 * detail::product(shape), detail::text(shape)
+                                                                        << ": " << at->str());
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
