@@ -167,13 +167,21 @@ Launches launches_of(const Nest& nest, bool has_whole_runs, Context& context, Tu
   return launches;
 }
 
+bool computes(const Nest& nest) {
+  return std::ranges::any_of(nest.live_values(), [&](int at) {
+    const Op op = nest.body[at].op;
+    return op != Op::load && op != Op::literal && op != Op::holds && op != Op::select;
+  });
+}
+
 Nest with_plain_loops(const Nest& given, const Context& context, Tunables& tunables) {
   Nest nest = reindexed(given, given.extents, given.is_reduced, loop_indices(given.extents));
   const bool is_cpu = context.device.kind == DeviceKind::cpu;
   if ((is_cpu || (nest.volume(true) > 1 && has_neighbours(nest, context))) && given.takes_choices &&
       !tunables.given("split") && !tunables.given("inner_loop"))
     nest = unroll_short_reductions(std::move(nest));
-  nest = unroll_periods(std::move(nest), is_cpu);
+  // Points that only copy have nothing to share, and on a GPU their stores would split sectors.
+  if (is_cpu || computes(nest)) nest = unroll_periods(std::move(nest), is_cpu);
   nest = merge_loops(std::move(nest), false);
   if (nest.loops() < 2 || tunables.choose("merge_loops", 1) != 0)
     nest = merge_loops(std::move(nest));
