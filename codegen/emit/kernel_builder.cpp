@@ -14,6 +14,11 @@ bool is_long_division(const Body& body, int at) {
   return divisor.op != Op::literal || std::abs(std::frexp(divisor.literal.real, &exponent)) != 0.5;
 }
 
+bool is_even_division_free(const DeviceTraits& device, Index divisions, double bytes) {
+  constexpr double bytes_to_a_division = 12;
+  return device.has_quick_f64() && static_cast<double>(divisions) * bytes_to_a_division <= bytes;
+}
+
 ir::Type stored_type(DType dtype, Index lanes) {
   return {dtype == boolean ? u8 : part_of(dtype), lanes};
 }
@@ -69,9 +74,7 @@ int KernelBuilder::table(int array, TableBytes contents) {
 }
 
 void KernelBuilder::divide_evenly_if_free(Index divisions, double bytes) {
-  constexpr double bytes_to_a_division = 12;
-  divides_evenly_ =
-      device().has_quick_f64() && static_cast<double>(divisions) * bytes_to_a_division <= bytes;
+  divides_evenly_ = is_even_division_free(device(), divisions, bytes);
 }
 
 void KernelBuilder::defer_faults() { has_fault_ = variable("has_fault", ir::zero({boolean})); }

@@ -117,6 +117,7 @@ class KernelBuilder : public ir::Builder {
 };
 
 bool is_long_division(const Body&, int value);  // in f32, and not by a power of two
+bool is_even_division_free(const DeviceTraits&, Index divisions, double bytes);
 
 // A buffer's elements, or their complex parts, as they are in memory.
 ir::Type stored_type(DType, Index lanes = 1);

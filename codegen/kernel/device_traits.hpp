@@ -61,6 +61,7 @@ struct DeviceTraits {
   Index vector_bytes = 32;                                // of a CPU's registers
   GpuTraits gpu = {};
   bool refuses_warpgroups = false;  // its driver has failed to build their instructions
+  Index unforeseen_registers = 0;   // that its compiler gives a stencil beyond the model's count
 
   [[nodiscard]] bool has_ptx() const { return driver == Driver::nvidia; }  // as inline assembly
   [[nodiscard]] bool has_async_copies() const {

@@ -29,6 +29,7 @@ struct Launch {
   bool is_gated = false;   // see gate.hpp
   bool is_early = false;   // it reads no halo, and may run while those of its pass travel
   bool runs_once = false;  // it packs constants, so what it writes is kept and serves every run
+  bool must_not_spill = false;  // its loads would drive spilled registers out of the cache
   std::map<int, TableBytes> tables = {};  // the contents of scratch arrays that never change
   Index bytes = 0;                        // that it must move; 0 if that is all of its arrays
   Index groups = 1;

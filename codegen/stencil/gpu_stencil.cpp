@@ -21,13 +21,8 @@ class GpuStencil : StencilKernel {
         item_{builder_, planes_, part, shape_, timing_, threads_of(shape, timing_.halo)},
         copies_(item_, context.arrays),
         marks_(item_) {
-    Index divisions = 0;
-    for (const Field& field : fields_) {
-      for (int at = 0; at < field.body.size(); ++at)
-        divisions += is_long_division(field.body, at) ? 1 : 0;
-    }
     const Workload load = workload_of(part.pipeline, arrays_);
-    builder_.divide_evenly_if_free(divisions, load.read_bytes + load.written_bytes);
+    builder_.divide_evenly_if_free(load.divisions, load.read_bytes + load.written_bytes);
   }
 
   Launch write(Context& context, std::vector<Stage>& finishers) {
@@ -63,7 +58,9 @@ class GpuStencil : StencilKernel {
     copies_.await_all();
     for (const auto& [field, sum] : totals_)
       finishers.push_back(store_total(fields_[field], sum, context));
-    return builder_.finish(planes_.groups(), item_.threads.count());
+    Launch launch = builder_.finish(planes_.groups(), item_.threads.count());
+    launch.must_not_spill = shape_.copied_planes == 0 && context.device.has_ptx();
+    return launch;
   }
 
  private:

@@ -49,6 +49,15 @@ class GpuTileModel {
     }
     const Index cells = block.rows_each * block.width;
     registers_ = ceil_div(held * cells * 11 / 10 + cells + fixed_words(part.pipeline) + 24, 8) * 8;
+    if (block.copied_planes == 0) registers_ += device_.unforeseen_registers;
+    // A division or root that may branch to a slow path holds registers, and lets no other point's
+    // arithmetic fill its waits.
+    const double bytes = load_.read_bytes + load_.written_bytes;
+    if (load_.has_slow_paths ||
+        (load_.divisions > 0 && !is_even_division_free(device_, load_.divisions, bytes))) {
+      spare_registers_ = 40;
+      idle_warps_ = 3;
+    }
     constexpr double overhead = 8;  // for each field's guards and addresses
     const auto fields = static_cast<double>(part.pipeline.fields.size());
     instructions_ = load_.ops + static_cast<double>(held) +
@@ -72,10 +81,16 @@ class GpuTileModel {
                         copied_bytes_ * threads.count();
     const GpuTraits& gpu = device_.gpu;
     const Index warps = ceil_div(threads.count(), gpu.warp);
-    const Index warps_with_registers =
-        registers_ > gpu.most_registers ? 0 : gpu.registers_per_lane / registers_ * gpu.schedulers;
+    const auto groups_with = [&](Index registers) {
+      return gpu.registers_per_lane / registers * gpu.schedulers / warps;
+    };
+    // The assembler gives up spare registers only for a group that would not fit otherwise.
+    const Index with_registers = registers_ > gpu.most_registers
+                                     ? 0
+                                     : std::max(groups_with(registers_ + spare_registers_),
+                                                std::min<Index>(groups_with(registers_), 1));
     const Index resident =
-        std::min({warps_with_registers / warps, gpu.most_warps / warps,
+        std::min({with_registers, gpu.most_warps / warps,
                   device_.usable_local_bytes() / std::max<Index>(local, 1), gpu.most_groups});
     if (threads.count() > device_.max_group || local > device_.usable_local_bytes() ||
         (resident == 0 && !may_spill)) {
@@ -109,7 +124,7 @@ class GpuTileModel {
                  load_.read_bytes * computed * gpu.bytes_in_flight / std::max(in_flight, 1.0));
     const double arithmetic =
         instructions_ * computed / gpu.instructions_per_byte *
-        (1 + real(gpu.schedulers) / real(together * warps)) *
+        (1 + real(idle_warps_ * gpu.schedulers) / real(together * warps)) *
         (resident == 0 ? real(warps * registers_) / real(gpu.most_registers + 1) : 1);
     const double each = std::cbrt(std::pow(memory, 3) + std::pow(arithmetic, 3));
 
@@ -138,6 +153,8 @@ class GpuTileModel {
   Shape extents_;
   Index registers_ = 0, local_bytes_ = 0, point_bytes_ = 4;
   Index copied_bytes_ = 0, planes_in_flight_ = 1;  // of a work-item
+  Index spare_registers_ = 0;
+  Index idle_warps_ = 1;  // of a scheduler, that halve its rate
   double instructions_ = 0;
 };
 
@@ -159,30 +176,11 @@ bool runs_fit(const StencilPart& part, Index width, bool may_overhang) {
          (may_overhang && width <= length && runs_may_overhang(part.pipeline, part.region));
 }
 
-}  // namespace
-
-std::optional<CostedTile> cost_of_gpu_tile(const StencilPart& part, const StencilTile& shape,
-                                           const Context& context) {
-  if (!runs_fit(part, shape.width, true)) return std::nullopt;
-  return GpuTileModel(part, context, shape).cost(shape, {}, true);
-}
-
-std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWishes& wishes,
-                                          const Context& context) {
+// Copies leave registers free, so in a light stencil two planes to a turn can halve the moves among
+// them.
+std::optional<CostedTile> best_tile(const StencilPart& part, const TileWishes& wishes,
+                                    Index copied_planes, bool is_light, const Context& context) {
   const Shape extents = part.region.extents();
-  // The copies of many inputs would fill local memory, but a thin layer cannot hide its loads
-  // otherwise. Copies leave registers free, so two planes to a turn can halve the moves among them.
-  constexpr Index most_light_inputs = 4, thin = 32;
-  constexpr double most_light_ops = 1000;
-  const bool is_light =
-      std::ranges::count_if(part.pipeline.fields, &Field::is_input) <= most_light_inputs &&
-      workload_of(part.pipeline, context.arrays).ops <= most_light_ops;
-  const Shape& grid = part.pipeline.grid;
-  const bool is_thin = extents[axis_x] < thin || extents[axis_y] < std::min(thin, grid[axis_y]) ||
-                       extents[axis_z] < std::min(thin, grid[axis_z]);
-  const Index copied_planes = context.device.has_async_copies()
-                                  ? wishes.copied_planes.value_or(is_light || is_thin ? 2 : 0)
-                                  : 0;
   const bool may_overhang = wishes.width || (has_padded_rows(part.pipeline, context.arrays) &&
                                              (copied_planes > 0 || !part.pipeline.wraps[axis_z]));
   std::optional<CostedTile> best;
@@ -210,6 +208,39 @@ std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWis
     if (best) break;
   }
   return best;
+}
+
+}  // namespace
+
+std::optional<CostedTile> cost_of_gpu_tile(const StencilPart& part, const StencilTile& shape,
+                                           const Context& context) {
+  if (!runs_fit(part, shape.width, true)) return std::nullopt;
+  return GpuTileModel(part, context, shape).cost(shape, {}, true);
+}
+
+std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWishes& wishes,
+                                          const Context& context) {
+  constexpr Index most_light_inputs = 4, thin = 32;
+  constexpr double most_light_ops = 1000;
+  const bool is_light =
+      std::ranges::count_if(part.pipeline.fields, &Field::is_input) <= most_light_inputs &&
+      workload_of(part.pipeline, context.arrays).ops <= most_light_ops;
+  const auto copying = [&](Index planes) {
+    return best_tile(part, wishes, planes, is_light, context);
+  };
+  if (!context.device.has_async_copies()) return copying(0);
+  if (wishes.copied_planes) return copying(*wishes.copied_planes);
+
+  // The copies of many inputs would fill local memory, but a thin layer cannot hide its loads
+  // otherwise. A 2-D grid has no halo rows, so it may have the room.
+  const Shape extents = part.region.extents();
+  const Shape& grid = part.pipeline.grid;
+  const bool is_thin = extents[axis_x] < thin || extents[axis_y] < std::min(thin, grid[axis_y]) ||
+                       extents[axis_z] < std::min(thin, grid[axis_z]);
+  if (is_light || is_thin) return copying(2);
+  const std::optional<CostedTile> plain = copying(0);
+  const std::optional<CostedTile> copied = grid[axis_y] == 1 ? copying(2) : std::nullopt;
+  return copied && (!plain || copied->cost < plain->cost) ? copied : plain;
 }
 
 }  // namespace tilewright::detail

@@ -138,7 +138,11 @@ Workload workload_of(const Pipeline& pipeline, const std::vector<Buffer>& arrays
       if (value.op == Op::load)
         (field.is_beside ? load.shared_bytes : load.read_bytes) += bytes(value.access);
       load.ops += cost_of(value);
+      if (value.op == Op::sqrt || (value.op == Op::divide && value.type == f64))
+        load.has_slow_paths = true;
     }
+    for (int at = 0; at < field.body.size(); ++at)
+      load.divisions += is_long_division(field.body, at) ? 1 : 0;
     if (field.is_zero_outside && !field.is_input) ++load.ops;
     for (const Access& output : field.outputs) load.written_bytes += bytes(output);
   }

@@ -56,7 +56,9 @@ bool has_padded_rows(const Pipeline&, const std::vector<Buffer>&);  // in some i
 // The work in the pipeline for each point of its window.
 struct Workload {
   double read_bytes = 0, written_bytes = 0, ops = 0;
-  double shared_bytes = 0;  // that are read besides, when another tile has just read them
+  double shared_bytes = 0;      // that are read besides, when another tile has just read them
+  Index divisions = 0;          // that are long, in f32
+  bool has_slow_paths = false;  // a root, or a division in f64
 };
 double cost_of(const Value&);  // in ops
 Workload workload_of(const Pipeline&, const std::vector<Buffer>&);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -32,6 +33,19 @@ std::optional<Index> lowered_limit(const OpenClDevice& device, const BuiltProgra
     }
   }
   return limit;
+}
+
+// Over the kernels that cannot afford any.
+Index spilled_bytes(const OpenClDevice& device, BuiltProgram& built) {
+  std::map<int, cl_ulong> of_kernel;
+  built.code.for_each_kernel([&](const Launch& launch) {
+    if (!launch.must_not_spill) return;
+    of_kernel[launch.number] =
+        built.kernel(launch.number).getWorkGroupInfo<CL_KERNEL_PRIVATE_MEM_SIZE>(device.handle);
+  });
+  Index bytes = 0;
+  for (const auto& [number, spilled] : of_kernel) bytes += static_cast<Index>(spilled);
+  return bytes;
 }
 
 void check_dtypes(const OpenClDevice& device, const Module& module) {
@@ -85,6 +99,41 @@ std::vector<cl::Program> build_in_parts(const OpenClDevice& device, const Device
   return programs;
 }
 
+// Lowers the traits until the driver builds the kernels, and can launch them.
+BuiltProgram build_what_runs(const OpenClDevice& device, const Module& module,
+                             const DeviceOptions& options, DeviceTraits& traits) {
+  const std::string flags = build_options(device, options.schedule, options.exact);
+  while (true) {
+    BuiltProgram built{generate(module, traits, options.schedule, options.exact), {}};
+    const std::string& source = built.code.source;
+    if (traits.refuses_warpgroups) {
+      built.code.notes.emplace_back(
+          "Tensor cores run through mma.sync: the driver could not build Hopper's wgmma.");
+    }
+    if (built.code.kernels == 0) return built;
+    if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(source.c_str(), stderr);
+    try {
+      if (options.recent_programs) {
+        built.programs.assign(built.code.kernels,
+                              options.recent_programs->build(device, source, flags));
+      } else {
+        built.programs = build_in_parts(device, built.code, flags, options.has_peers);
+      }
+    } catch (const BuildFailure&) {
+      if (ir::has_hopper_lines(source)) {
+        traits.refuses_warpgroups = true;
+      } else if (std::exchange(traits.unreported_local_bytes, 0) == 0) {
+        throw;
+      }
+      continue;
+    }
+    const std::optional<Index> limit = lowered_limit(device, built);
+    if (!limit) return built;
+    invariant(*limit < traits.max_group);
+    traits.max_group = *limit;
+  }
+}
+
 }  // namespace
 
 cl::Kernel BuiltProgram::kernel(int number) const {
@@ -116,36 +165,18 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
   check_dtypes(device, module);
   DeviceTraits traits = device.traits;
   traits.spare_bytes /= options.boxes;
-  const std::string flags = build_options(device, options.schedule, options.exact);
-  while (true) {
-    BuiltProgram built{generate(module, traits, options.schedule, options.exact), {}};
-    const std::string& source = built.code.source;
-    if (traits.refuses_warpgroups) {
-      built.code.notes.emplace_back(
-          "Tensor cores run through mma.sync: the driver could not build Hopper's wgmma.");
-    }
-    if (built.code.kernels == 0) return built;
-    if (std::getenv("TILEWRIGHT_DEBUG")) std::fputs(source.c_str(), stderr);
-    try {
-      if (options.recent_programs) {
-        built.programs.assign(built.code.kernels,
-                              options.recent_programs->build(device, source, flags));
-      } else {
-        built.programs = build_in_parts(device, built.code, flags, options.has_peers);
-      }
-    } catch (const BuildFailure&) {
-      if (ir::has_hopper_lines(source)) {
-        traits.refuses_warpgroups = true;
-      } else if (std::exchange(traits.unreported_local_bytes, 0) == 0) {
-        throw;
-      }
-      continue;
-    }
-    const std::optional<Index> limit = lowered_limit(device, built);
-    if (!limit) return built;
-    invariant(*limit < traits.max_group);
-    traits.max_group = *limit;
+  BuiltProgram best = build_what_runs(device, module, options, traits);
+  constexpr Index more_registers = 24;
+  for (Index spilled = spilled_bytes(device, best); spilled > 0;) {
+    traits.unforeseen_registers += more_registers;
+    BuiltProgram other = build_what_runs(device, module, options, traits);
+    const Index before = std::exchange(spilled, spilled_bytes(device, other));
+    if (spilled >= before) break;
+    best = std::move(other);
+    best.code.notes.emplace_back(
+        "A stencil has smaller tiles than planned: the driver spilled the registers of the first.");
   }
+  return best;
 }
 
 }  // namespace tilewright::detail

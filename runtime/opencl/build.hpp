@@ -15,8 +15,9 @@ struct BuiltProgram {
 
   [[nodiscard]] cl::Kernel kernel(int number) const;
 };
-// Generates again for smaller groups when a kernel's own limit is under what it asks for; and when
-// the driver refuses a program, without warpgroups and then for the local memory that it reports.
+// Generates again for smaller groups when a kernel's own limit is under what it asks for; when
+// the driver refuses a program, without warpgroups and then for the local memory that it reports;
+// and for smaller tiles when a stencil spills its registers.
 BuiltProgram build(const OpenClDevice&, const Module&, const DeviceOptions&);
 
 // Built programs by their source, for one engine's host programs.

@@ -1,0 +1,86 @@
+// The tiles of stencils that fill a GPU's registers.
+#include <boost/test/unit_test.hpp>
+
+#include "codegen/passes/quirks.hpp"
+#include "codegen/shard_module.hpp"
+#include "runtime/opencl/build.hpp"
+#include "tests/support/model/modelled_gpu.hpp"
+#include "tests/support/nvidia.hpp"
+
+using namespace tilewright;
+using namespace tilewright::detail;
+using namespace tilewright::testing;
+
+namespace {
+
+// Populations that drift through periodic walls, and relax to what depends on them all.
+Graph lattice(Index populations, const Shape& cells) {
+  Graph graph;
+  const auto velocity = [](Index q) { return Shape{q % 3 - 1, q / 3 % 3 - 1, q / 9 - 1}; };
+  Tensors f, pulled, flow(cells.size(), 0);
+  Tensor density = 0;
+  for (Index q = 0; q < populations; ++q) {
+    Shape by = velocity(q);
+    by.resize(cells.size());
+    f.push_back(graph.variable("f" + std::to_string(q), f32, cells));
+    pulled.push_back(shift(f.back(), by, Boundary::periodic()));
+    density = density + pulled.back();
+    for (std::size_t axis = 0; axis < cells.size(); ++axis)
+      flow[axis] = by[axis] == 0 ? flow[axis] : flow[axis] + by[axis] * pulled.back();
+  }
+  std::vector<std::pair<Tensor, Tensor>> updates;
+  for (Index q = 0; q < populations; ++q) {
+    Tensor along = 1;
+    for (std::size_t axis = 0; axis < cells.size(); ++axis)
+      along = velocity(q)[axis] == 0 ? along : along + velocity(q)[axis] * (flow[axis] / density);
+    updates.emplace_back(f[q], pulled[q] + 1.2 * (density * along * along - pulled[q]));
+  }
+  graph.add_program("main", repeat(24, assign(updates)));
+  return graph;
+}
+
+Module module_for(const Graph& graph) { return module_of(plan_for_one_device(dataflow_of(graph))); }
+
+const Launch& blocked_pass(const DeviceCode& code) {
+  BOOST_TEST_REQUIRE(code.blocked.size() == 1U);
+  return code.routines[code.blocked.begin()->second.routine].front();
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(gpu_tiles)
+
+BOOST_AUTO_TEST_CASE(a_group_shrinks_when_the_driver_takes_more_registers) {
+  const Module module = module_for(lattice(19, {259, 269, 231}));
+  DeviceTraits hopper =
+      with_unreported_memory({.driver = Driver::nvidia, .compute_capability = 90});
+  const Schedule schedule{.all = {{"steps_per_pass", 2}, {"vector_width", 1}, {"unroll", 1}}};
+  const DeviceCode planned = generate(module, hopper, schedule, true);
+  hopper.unforeseen_registers = 48;
+  const DeviceCode again = generate(module, hopper, schedule, true);
+  BOOST_TEST(blocked_pass(planned).must_not_spill);
+  BOOST_TEST(blocked_pass(again).kernel.group_size < blocked_pass(planned).kernel.group_size);
+}
+
+BOOST_AUTO_TEST_CASE(many_inputs_are_copied_ahead_only_on_a_plane) {
+  const auto copies = [](const Graph& graph) {
+    return hopper_code(graph).source.find("cp.async") != std::string::npos;
+  };
+  BOOST_TEST(copies(lattice(9, {4096, 4096})));
+  BOOST_TEST(!copies(lattice(19, {256, 256, 256})));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(nvidia_compiler)
+
+BOOST_AUTO_TEST_CASE(heavy_stencils_keep_their_registers, *needs_nvidia_gpu()) {
+  const OpenClDevice& device = open_device(best_devices().front());
+  for (const Index populations : {20, 21}) {
+    const BuiltProgram built = build(device, module_for(lattice(populations, {259, 269, 231})), {});
+    const cl::Kernel kernel = built.kernel(blocked_pass(built.code).number);
+    BOOST_TEST(kernel.getWorkGroupInfo<CL_KERNEL_PRIVATE_MEM_SIZE>(device.handle) == 0U);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
