@@ -59,7 +59,9 @@ class GpuStencil : StencilKernel {
     for (const auto& [field, sum] : totals_)
       finishers.push_back(store_total(fields_[field], sum, context));
     Launch launch = builder_.finish(planes_.groups(), item_.threads.count());
-    launch.must_not_spill = shape_.copied_planes == 0 && context.device.has_ptx();
+    // The loop that visits rare sites takes more registers than the other, and seldom runs.
+    launch.must_not_spill =
+        shape_.copied_planes == 0 && context.device.has_ptx() && !marks_.are_rare();
     return launch;
   }
 

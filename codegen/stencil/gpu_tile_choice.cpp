@@ -49,7 +49,9 @@ class GpuTileModel {
     }
     const Index cells = block.rows_each * block.width;
     registers_ = ceil_div(held * cells * 11 / 10 + cells + fixed_words(part.pipeline) + 24, 8) * 8;
-    if (block.copied_planes == 0) registers_ += device_.unforeseen_registers;
+    // Without copies a spill is costly, so each division's temporaries count too.
+    if (block.copied_planes == 0)
+      registers_ += ceil_div(4 * load_.divisions, 8) * 8 + device_.unforeseen_registers;
     // A division or root that may branch to a slow path holds registers, and lets no other point's
     // arithmetic fill its waits.
     const double bytes = load_.read_bytes + load_.written_bytes;

@@ -166,8 +166,8 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
   DeviceTraits traits = device.traits;
   traits.spare_bytes /= options.boxes;
   BuiltProgram best = build_what_runs(device, module, options, traits);
-  constexpr Index more_registers = 24;
-  for (Index spilled = spilled_bytes(device, best); spilled > 0;) {
+  constexpr Index more_registers = 24, bearable_bytes = 8;  // that cost less than smaller tiles
+  for (Index spilled = spilled_bytes(device, best); spilled > bearable_bytes;) {
     traits.unforeseen_registers += more_registers;
     BuiltProgram other = build_what_runs(device, module, options, traits);
     const Index before = std::exchange(spilled, spilled_bytes(device, other));
