@@ -50,8 +50,11 @@ class Programs {
     const DType other = formulas_.dtype();
     const DType dtype =
         kind_of(other) <= kind_of(view.dtype()) && dice_.one_in(4) ? other : view.dtype();
-    return formulas_.formula(Shape(shape.begin() + dropped, shape.end()), dtype,
-                             dice_.pick({0, 1, 2, 2, 3, 3}));
+    const Tensor value = formulas_.formula(Shape(shape.begin() + dropped, shape.end()), dtype,
+                                           dice_.pick({0, 1, 2, 2, 3, 3}));
+    // A constant that does not fit is refused without a cast.
+    return detail::node_of("assign", value)->as<detail::Constant>() ? cast(value, view.dtype())
+                                                                    : value;
   }
 
   // Two variables, or two parts of one, that are often each other's source.
