@@ -10,6 +10,20 @@
 #include "codegen/map_reduce/nest_builder.hpp"
 
 namespace tilewright::detail {
+namespace {
+
+// Under a mask, tiles take unequal times, and the long ones of the last head must not start last.
+// So heads go side by side, as many as have room in the cache for their keys and values.
+Index heads_in_a_band(const Attention& attention, const DeviceTraits& device) {
+  if (attention.is_masked < 0) return 1;
+  const Index bytes = attention.keys.size() * (attention.depth.size() + attention.columns.size()) *
+                      size_of(attention.type());
+  Index band = std::clamp<Index>(device.gpu.cache_bytes / bytes, 1, attention.batch.size());
+  while (attention.batch.size() % band != 0) --band;
+  return band;
+}
+
+}  // namespace
 
 TeamAttention::TeamAttention(const Attention& attention, const AttentionTile& tile,
                              const AttentionTeam& team, const Context& context)
@@ -24,10 +38,11 @@ TeamAttention::TeamAttention(const Attention& attention, const AttentionTile& ti
 
 Launch TeamAttention::write() {
   const Index tiles = ceil_div(attention_.queries.size(), tile_.queries);
-  const Shape groups = {attention_.batch.size(), tile_.splits, tiles};
+  const Index band = heads_in_a_band(attention_, builder_.device());
+  const Shape groups = {attention_.batch.size() / band, tile_.splits, tiles, band};
   const Indices digits = unflatten(builder_.group(product(groups)), groups);
   thread_ = builder_.thread(team_.group_size);
-  batch_ = builder_.define("batch", digits[0]);
+  batch_ = builder_.define("batch", digits[0] * band + digits[3]);
   split_ = builder_.define("split", digits[1]);
   // Under a causal mask the last queries take longest, so they start first.
   query_tile_ = builder_.define("tile", IndexExpr(tiles - 1) - digits[2]);
