@@ -1,9 +1,9 @@
 #include "runtime/opencl/disk_cache.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <tuple>
@@ -47,6 +47,13 @@ void make_private_folders(const std::filesystem::path& folder) {
   if (folder == users_cache_folder()) ::chmod(folder.c_str(), 0700);
 }
 
+// To the hour, since writing to the disk would slow every start.
+void mark_as_used(const std::filesystem::path& entry) {
+  const auto now = std::filesystem::file_time_type::clock::now();
+  std::error_code gone;
+  if (last_write_time(entry, gone) < now - std::chrono::hours(1)) last_write_time(entry, now, gone);
+}
+
 bool is_named_as_entry(const std::string& name) {
   return name.size() == digest("").size() &&
          name.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -88,7 +95,7 @@ std::optional<std::string> DiskCache::find(const std::string& key) const {
   std::string contents = entry.substr(start);
   if (!std::string_view(entry).substr(expected.size()).starts_with(digest(contents)))
     return std::nullopt;
-  ::utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, 0);  // used just now
+  mark_as_used(path_of(key));
   return contents;
 }
 

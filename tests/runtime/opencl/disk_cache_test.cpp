@@ -27,7 +27,7 @@ BOOST_AUTO_TEST_CASE(the_longest_unused_go_first_and_other_files_stay) {
     cache.put(text(key), std::string(20'000, 'k'));
     for (const fs::directory_entry& file : fs::directory_iterator(scratch / "")) {
       bytes += file.file_size();
-      fs::last_write_time(file, file.last_write_time() - std::chrono::minutes(1));
+      fs::last_write_time(file, file.last_write_time() - std::chrono::hours(2));
     }
     BOOST_TEST(bytes <= most_bytes);
     BOOST_TEST(cache.find("0").has_value());
