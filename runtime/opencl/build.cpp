@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
-#include <map>
 #include <memory>
 #include <numeric>
 #include <utility>
@@ -35,17 +34,15 @@ std::optional<Index> lowered_limit(const OpenClDevice& device, const BuiltProgra
   return limit;
 }
 
-// Over the kernels that cannot afford any.
-Index spilled_bytes(const OpenClDevice& device, BuiltProgram& built) {
-  std::map<int, cl_ulong> of_kernel;
+// The most that any kernel spills, of those that must not.
+cl_ulong spilled_bytes(const OpenClDevice& device, BuiltProgram& built) {
+  cl_ulong most = 0;
   built.code.for_each_kernel([&](const Launch& launch) {
     if (!launch.must_not_spill) return;
-    of_kernel[launch.number] =
-        built.kernel(launch.number).getWorkGroupInfo<CL_KERNEL_PRIVATE_MEM_SIZE>(device.handle);
+    const cl::Kernel kernel = built.kernel(launch.number);
+    most = std::max(most, kernel.getWorkGroupInfo<CL_KERNEL_PRIVATE_MEM_SIZE>(device.handle));
   });
-  Index bytes = 0;
-  for (const auto& [number, spilled] : of_kernel) bytes += static_cast<Index>(spilled);
-  return bytes;
+  return most;
 }
 
 void check_dtypes(const OpenClDevice& device, const Module& module) {
@@ -166,11 +163,12 @@ BuiltProgram build(const OpenClDevice& device, const Module& module, const Devic
   DeviceTraits traits = device.traits;
   traits.spare_bytes /= options.boxes;
   BuiltProgram best = build_what_runs(device, module, options, traits);
-  constexpr Index more_registers = 24, bearable_bytes = 8;  // that cost less than smaller tiles
-  for (Index spilled = spilled_bytes(device, best); spilled > bearable_bytes;) {
+  constexpr Index more_registers = 24;
+  constexpr cl_ulong bearable_bytes = 8;  // that cost less than smaller tiles
+  for (cl_ulong spilled = spilled_bytes(device, best); spilled > bearable_bytes;) {
     traits.unforeseen_registers += more_registers;
     BuiltProgram other = build_what_runs(device, module, options, traits);
-    const Index before = std::exchange(spilled, spilled_bytes(device, other));
+    const cl_ulong before = std::exchange(spilled, spilled_bytes(device, other));
     if (spilled >= before) break;
     best = std::move(other);
     best.code.notes.emplace_back(
