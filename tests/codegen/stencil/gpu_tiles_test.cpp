@@ -1,7 +1,6 @@
 // The tiles of stencils that fill a GPU's registers.
 #include <boost/test/unit_test.hpp>
 
-#include "codegen/passes/quirks.hpp"
 #include "codegen/shard_module.hpp"
 #include "runtime/opencl/build.hpp"
 #include "tests/support/model/modelled_gpu.hpp"
@@ -46,8 +45,7 @@ BOOST_AUTO_TEST_SUITE(gpu_tiles)
 
 BOOST_AUTO_TEST_CASE(a_group_shrinks_when_the_driver_takes_more_registers) {
   const Module module = module_for(coupled_fields(5, {359, 369, 331}));
-  DeviceTraits hopper =
-      with_unreported_memory({.driver = Driver::nvidia, .compute_capability = 90});
+  DeviceTraits hopper = hopper_traits();
   const Schedule schedule{.all = {{"steps_per_pass", 4}, {"vector_width", 1}, {"unroll", 1}}};
   const DeviceCode planned = generate(module, hopper, schedule, true);
   hopper.unforeseen_registers = 48;

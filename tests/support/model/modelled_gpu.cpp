@@ -232,10 +232,14 @@ void for_each_seed(Index count, const std::function<void(Index)>& check) {
   }
 }
 
+detail::DeviceTraits hopper_traits(Index compute_units) {
+  return detail::with_unreported_memory(
+      {.driver = detail::Driver::nvidia, .compute_capability = 90, .compute_units = compute_units});
+}
+
 detail::DeviceCode hopper_code(const Graph& graph, const Schedule& schedule, Index compute_units) {
   using namespace detail;
-  const DeviceTraits hopper = with_unreported_memory(
-      {.driver = Driver::nvidia, .compute_capability = 90, .compute_units = compute_units});
+  const DeviceTraits hopper = hopper_traits(compute_units);
   Module work = module_of(plan_for_one_device(dataflow_of(graph)));
   return generate(with_padded_rows(std::move(work), hopper, schedule), hopper, schedule, true);
 }

@@ -45,5 +45,6 @@ struct RandomInputs {
 void for_each_seed(Index count, const std::function<void(Index)>&);
 
 detail::DeviceCode hopper_code(const Graph&, const Schedule& = {}, Index compute_units = 132);
+detail::DeviceTraits hopper_traits(Index compute_units = 132);
 
 }  // namespace tilewright::testing
