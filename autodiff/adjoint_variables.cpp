@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "autodiff/footprint.hpp"
 #include "graph/lower/formulas.hpp"
 #include "graph/node/strips.hpp"
 #include "graph/node/substitute.hpp"
@@ -40,6 +41,22 @@ NodePtr sparsely_read(const NodePtr& node) {
   const NodePtr variable = viewed_variable(node->as<Take>() ? node->inputs[0] : node);
   return variable && (node->as<Take>() || node->size() * 4 <= variable->size()) ? variable
                                                                                 : nullptr;
+}
+
+// Adds a cotangent that is zero outside the boxes, as that of an absorbing layer is. False if they
+// are too large to be worth it.
+bool add_within(const std::vector<Box>& boxes, const Tensor& total, const Tensor& more,
+                Pairs& pairs) {
+  Index elements = 0;
+  for (const Box& box : boxes) elements += box.volume();
+  if (elements * 2 > total.size()) return false;
+  for (const Box& box : boxes) {
+    std::vector<Range> ranges;
+    for (std::size_t axis = 0; axis < box.rank(); ++axis)
+      ranges.push_back({box.begin[axis], box.end[axis]});
+    pairs.emplace_back(total.slice(ranges), total.slice(ranges) + more.slice(ranges));
+  }
+  return true;
 }
 
 }  // namespace
@@ -174,8 +191,14 @@ Program AdjointVariables::transpose(const Statement& statement) const {
   for (const NodePtr& variable : whole) {
     if (is_active(variable)) dense.try_emplace(variable, 0);
   }
-  for (const auto& [variable, cotangent] : dense)
-    at_once.emplace_back(of_.at(variable), cleared(variable, destinations) + cotangent);
+  std::vector<NodePtr> values;
+  for (const auto& [value, seed] : seeds) values.push_back(value);
+  auto footprints = footprints_of(values);
+  for (const auto& [variable, cotangent] : dense) {
+    const Tensor& total = of_.at(variable);
+    if (written.contains(variable) || !add_within(footprints[variable], total, cotangent, at_once))
+      at_once.emplace_back(total, cleared(variable, destinations) + cotangent);
+  }
   steps.push_back(assign(at_once));
   return sequence(steps);
 }

@@ -105,4 +105,10 @@ Program sliced_pass(const Program& body, Variables& live) {
   }
 }
 
+Variables read_at_start(const Program& program) {
+  Variables live = written_by(program);
+  sliced(program, live);
+  return live;
+}
+
 }  // namespace tilewright::detail

@@ -31,5 +31,7 @@ Variables without(Variables, const Variables& removed);
 Program sliced(const Program&, Variables& live);
 // The same for the body of a loop, of which a further pass may follow.
 Program sliced_pass(const Program&, Variables& live);
+// The variables whose values at its start matter to what the program writes.
+Variables read_at_start(const Program&);
 
 }  // namespace tilewright::detail

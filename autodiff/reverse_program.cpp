@@ -20,6 +20,23 @@ using Turns = std::vector<Turn>;
 
 bool does_nothing(const Program& program) { return flatten(Internals::node(program)).empty(); }
 
+Index elements_in(const auto& nodes) {
+  Index total = 0;
+  for (const NodePtr& node : nodes) total += node->size();
+  return total;
+}
+
+// The views that a turn must save. `awaited` holds the variables whose present values the way back
+// will want.
+std::vector<NodePtr> views_to_save(const Turn& turn, Variables& awaited) {
+  add_all(awaited, turn.read_back);
+  std::vector<NodePtr> views = turn.overwritten;
+  std::erase_if(views,
+                [&](const NodePtr& view) { return common(variables_in({view}), awaited).empty(); });
+  for (const NodePtr& view : turn.overwritten) awaited.erase(view);
+  return views;
+}
+
 class Reverser {
  public:
   // Only the first run of a program does all of it. A later one does what the way back needs.
@@ -69,16 +86,45 @@ class Reverser {
     return turn;
   }
 
+  // A pass's way back can start from the state before it, and run again what it needs of the pass.
+  // Or it starts from the state after it, and every run of the pass saves what it overwrites too
+  // early. A staggered scheme, such as Yee's, needs no half step that way.
+  [[nodiscard]] bool should_start_after(const Program& body) const {
+    const auto is_nested = [](const Statement* step) { return !step->children.empty(); };
+    if (std::ranges::any_of(flatten(Internals::node(body)), is_nested)) return false;
+    constexpr Index copies = 2, runs = 3;  // for each pass, of its state and of the pass itself
+    const auto cost_to_keep = [&](Variables read_back) {
+      Index moved = copies * elements_in(common(read_back, written_by(body)));
+      const Program replay = sliced_pass(body, read_back);
+      for (const Statement* step : flatten(Internals::node(replay)))
+        moved += runs * elements_in(destinations_of(*step));
+      return moved;
+    };
+    Variables needed, unused, awaited;
+    Index run_again = 0, saved = 0;
+    for (const Turn& turn : Reverser(given_, false).plan(body, needed))
+      run_again += elements_in(turn.overwritten);
+    for (const Turn& turn : Reverser(given_, true).plan(body, unused))
+      saved += elements_in(views_to_save(turn, awaited));
+    return (runs + copies) * saved + cost_to_keep(awaited) < run_again + cost_to_keep(needed);
+  }
+
   Turn plan_loop(const Statement& step, Variables& live) const {
-    const Program body = program_of(step.children[0]);
+    Program body = program_of(step.children[0]);
+    LoopToReverse loop{
+        .times = step.times, .condition = step.tensor, .starts_after = should_start_after(body)};
     Variables needed;
-    const Reversal pass = Reverser(given_, false).reverse(body, needed);
+    const Reversal pass = Reverser(given_, loop.starts_after).reverse(body, needed);
     Turn turn{.is_loop = true};
     if (does_nothing(pass.back) || (step.kind == Form::repeat && step.times == 0)) {
       turn.programs.forth = way_there(step, live);
     } else {
-      LoopToReverse loop{
-          .times = step.times, .condition = step.tensor, .pass_back = {pass.forth, pass.back}};
+      loop.pass_back = {pass.forth, pass.back};
+      if (loop.starts_after) {
+        body = pass.forth;
+        loop.pass_back = pass.back;
+        needed = common(read_at_start(pass.back), variables_in(body));
+      }
       loop.read_back = needed;
       loop.replay = sliced_pass(body, needed);
       loop.state = common(needed, written_by(body));
@@ -94,8 +140,7 @@ class Reverser {
     return turn;
   }
 
-  // First to last, since what must be saved depends on what was read earlier. `awaited` holds the
-  // variables whose present values the way back will want.
+  // First to last, since what must be saved depends on what was read earlier.
   Reversal assemble(const Turns& turns, Variables& awaited) const {
     std::vector<Program> forth, back;
     for (const Turn& turn : turns) {
@@ -109,14 +154,11 @@ class Reverser {
   }
 
   Reversal with_saves(const Turn& turn, Variables& awaited) const {
-    add_all(awaited, turn.read_back);
     std::vector<std::pair<Tensor, Tensor>> saves, restores;
-    for (const NodePtr& view : turn.overwritten) {
-      if (common(variables_in({view}), awaited).empty()) continue;
+    for (const NodePtr& view : views_to_save(turn, awaited)) {
       saves.emplace_back(given_.new_variable(view->dtype, view->shape), tensor_of(view));
       restores.emplace_back(saves.back().second, saves.back().first);
     }
-    for (const NodePtr& view : turn.overwritten) awaited.erase(view);
     const auto& [forth, back] = turn.programs;
     if (saves.empty()) return turn.programs;
     return {{assign(saves), forth},

@@ -76,15 +76,19 @@ class Revolver {
     const Program count = assign(top_, top_ + 1);
     const Program back =
         repeat(loop_.times, {assign(top_, top_ - 1), read_back_.restore, loop_.pass_back});
-    return {{assign(top_, 0), repeat(loop_.times, {read_back_.store, loop_.pass, count})}, back};
+    const Program recorded = loop_.starts_after ? Program{loop_.pass, read_back_.store}
+                                                : Program{read_back_.store, loop_.pass};
+    return {{assign(top_, 0), repeat(loop_.times, {recorded, count})}, back};
   }
 
   [[nodiscard]] Reversal binomial() const {
-    const Program start{assign({{now_, 0}, {top_, 0}, {end_, loop_.times}, {places_, 0}}),
+    // The states from this one on are visited, one for each pass.
+    const Index first = loop_.starts_after ? 1 : 0;
+    const Program start{assign({{now_, 0}, {top_, 0}, {end_, loop_.times + first}, {places_, 0}}),
                         read_back_.store, rest_.store};
     // The state after the last pass is visited first, for what follows the loop.
-    const Program with_checkpoints{assign(end_, end_ + 1), advance(loop_.pass),
-                                   assign(end_, end_ - 1)};
+    const Program with_checkpoints{assign(end_, loop_.times + 1), advance(loop_.pass),
+                                   assign(end_, loop_.times + first)};
     const Program there = loop_.condition   ? while_loop(tensor_of(loop_.condition),
                                                          {loop_.pass, assign(end_, end_ + 1)})
                           : has_one_kernel_ ? repeat(loop_.times, loop_.pass)
@@ -95,7 +99,7 @@ class Revolver {
         if_else(now_ < end_ - 1, {rest_.restore, advance(loop_.replay)}), loop_.pass_back,
         assign({{top_, top_ - cast(equal(place, end_ - 1) & (top_ > 0), i64)}, {end_, end_ - 1}})};
     return {{start, there},
-            loop_.condition ? while_loop(end_ > 0, step) : repeat(loop_.times, step)};
+            loop_.condition ? while_loop(end_ > first, step) : repeat(loop_.times, step)};
   }
 
  private:

@@ -18,6 +18,7 @@ struct LoopToReverse {
   Program pass = {};            // on the way there
   Program replay = {};          // a pass that keeps only the state right
   Program pass_back = {};       // starts from the state before a pass, and may spoil it
+  bool starts_after = false;    // or from the state after it
 };
 
 Reversal revolve(const LoopToReverse&, Index checkpoints, const NewVariable&);

@@ -103,6 +103,35 @@ void check_on_backend(Backend backend, Index count) {
   });
 }
 
+// Two fields that update each other in turn. Thin layers, which may meet, remember a difference.
+Derivation staggered_waves(Dice& dice, Index checkpoints) {
+  Derivation made;
+  const Shape grid{dice.between(14, 20), dice.between(14, 20)};
+  const Tensor e = made.input(dice, f64, grid), h = made.input(dice, f64, grid);
+  const Tensor speed = made.input(dice, f64, grid), gain = made.input(dice, f64, {});
+  const Tensor slope = shift(h, {1, 0}, dice.boundary()) - shift(h, {0, -1}, dice.boundary());
+  std::vector<std::pair<Tensor, Tensor>> memories;
+  Tensor absorbed = 0;
+  for (Index left = dice.between(1, 3); left > 0; --left) {
+    const Index thickness = dice.between(1, 2);
+    const Tensor layer = slope.slice(static_cast<int>(dice.below(2)),
+                                     dice.one_in(2) ? Range{0, thickness} : Range{-thickness});
+    const Tensor memory = made.input(dice, f64, layer.shape());
+    memories.emplace_back(memory, 0.5 * memory + 0.2 * layer);
+    absorbed = absorbed + memory[-1][-1];
+  }
+  const Program forward =
+      repeat(dice.between(3, 12), {assign(h, h + 0.3 * (e - shift(e, {-1, 0}))), assign(memories),
+                                   assign(e, e + 0.2 * speed * (slope + absorbed)),
+                                   assign(gain, 0.9 * gain + 0.1 * gain * h[3][4])});
+  const Tensor loss = weighted_total(dice, sin(e)) + gain;
+  std::vector<std::pair<Tensor, Tensor>> wanted;
+  for (const Tensor& input : made.inputs) wanted.emplace_back(input, made.gradients[wanted.size()]);
+  made.graph.add_program("loss", {forward, assign(made.loss, loss)});
+  made.graph.add_program("main", adjoint(made.graph, forward, loss, wanted, checkpoints));
+  return made;
+}
+
 // A wave on a string, which records one point. Its speed is what is sought.
 struct Wave {
   Wave(Index steps, Index checkpoints) {
@@ -145,6 +174,24 @@ BOOST_AUTO_TEST_CASE(a_longer_loop_needs_no_more_memory_or_program) {
   BOOST_TEST(brief.elements() < (4 + 2 * 16 + 8) * 1000);
   BOOST_TEST(std::ranges::count(plan_text(brief.graph), '\n') ==
              std::ranges::count(plan_text(long_one.graph), '\n'));
+}
+
+BOOST_AUTO_TEST_CASE(staggered_waves_with_layers_agree_with_central_differences) {
+  for_seeds(12, [](Index seed) {
+    Dice dice(seed);
+    const Derivation made = staggered_waves(dice, 1 + seed % 4 * 5);
+    made.check_against_differences(dice);
+    if (seed % 6 == 0) made.check_against_reference(options_for(Backend::opencl));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(a_staggered_loop_keeps_one_field_for_each_pass) {
+  Dice dice(1);
+  const Derivation made = staggered_waves(dice, 16);
+  const auto is_tape = [&](const Tensor& variable) {
+    return variable.ndim() == 3 && variable[0].shape() == made.inputs[0].shape();
+  };
+  BOOST_TEST(std::ranges::count_if(made.graph.variables(), is_tape) == 1);
 }
 
 BOOST_AUTO_TEST_CASE(an_estimate_counts_the_replays) {

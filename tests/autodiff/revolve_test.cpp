@@ -26,6 +26,7 @@ BOOST_AUTO_TEST_SUITE(revolve)
 BOOST_AUTO_TEST_CASE(visits_each_state_in_reverse_with_the_fewest_passes) {
   for (const Index checkpoints : {1, 2, 3, 5, 16}) {
     for (const Index length : {17, 18, 21, 22, 56, 57, 100, 153, 154, 200}) {
+      const bool starts_after = (length + checkpoints) % 2 == 0;
       Graph graph;
       const auto variable = [&](DType dtype, const Shape& shape) {
         return graph.variable(text(graph.variables().size()), dtype, shape);
@@ -38,16 +39,19 @@ BOOST_AUTO_TEST_CASE(visits_each_state_in_reverse_with_the_fewest_passes) {
                            .read_back = {detail::node_of("test", state)},
                            .pass = pass,
                            .replay = pass,
-                           .pass_back = {to_host("state", state), assign(state, -1)}},
+                           .pass_back = {to_host("state", state), assign(state, -1)},
+                           .starts_after = starts_after},
                           checkpoints, variable);
       graph.add_program("main", {forth, back});
       Engine engine(graph, options_for(Backend::reference));
-      Index next = length;
+      Index next = length + (starts_after ? 1 : 0);
       engine.connect<Index>("state", [&](std::span<Index> seen) { BOOST_TEST(seen[0] == --next); });
       engine.run();
-      BOOST_TEST(next == 0);
-      // The way there visits one more state, for the loss.
-      BOOST_TEST(engine.item<Index>(passes) == fewest_passes(length + 1, checkpoints));
+      BOOST_TEST(next == (starts_after ? 1 : 0));
+      // The way there visits the last state, for the loss. The way back may run that leg again.
+      const Index extra = engine.item<Index>(passes) - fewest_passes(length + 1, checkpoints);
+      BOOST_TEST(extra >= 0);
+      BOOST_TEST(extra <= (starts_after ? length : 0));
     }
   }
 }
