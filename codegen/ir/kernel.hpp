@@ -25,7 +25,7 @@ struct Loop {
   int counter = -1;
   Index step = 1;
   Index extent = 0;          // that the counter stays under
-  bool is_peeled = false;    // its iterations may run in any order, and peel_loops may use that
+  bool is_peeled = false;    // by peel_loops, if that rids its middle of guards
   bool peels_rows = false;   // it is worth a third copy there, whatever else the kernel holds
   bool is_unrolled = false;  // by unroll_loops; its ends are numbers
   Index driver_unrolls = 0;  // so many iterations at a time; 0 leaves it to the driver

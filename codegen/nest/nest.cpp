@@ -67,12 +67,22 @@ Index Nest::volume(bool reduced) const {
 }
 
 std::vector<int> Nest::live_values() const {
-  std::vector<int> roots;
+  // Most values are live, so one sweep is quicker than a search.
+  std::vector<char> is_live(body.size());
+  const std::function<void(int)> use = [&](int value) { is_live[value] = 1; };
   for (const Store& store : stores) {
-    roots.push_back(store.value);
-    for_each_input(store.access, [&](int data) { roots.push_back(data); });
+    use(store.value);
+    for_each_input(store.access, use);
   }
-  return needed_values(body.values(), std::move(roots));
+  std::vector<int> live;
+  live.reserve(is_live.size());
+  for (int value = body.size(); value-- > 0;) {
+    if (is_live[value] == 0) continue;
+    live.push_back(value);
+    for_each_input(body[value], use);
+  }
+  std::ranges::reverse(live);
+  return live;
 }
 
 std::vector<Access> Nest::loads() const {

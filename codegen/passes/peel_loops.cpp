@@ -1,7 +1,8 @@
 // Guards cost a CPU more than the arithmetic that they protect, and they fail only at the edges. So
 // a loop runs twice: with them for its ends, and without them for its middle. One with many guards
 // has a third copy for the rows at an edge, and the ends of other rows only mask their lanes. A
-// kernel of several such loops would compile too slowly, so there each must ask for it.
+// kernel of several such loops would compile too slowly, so there each must ask for it. A
+// loop with barriers loses only the guards that are the same for the whole group.
 #include <algorithm>
 #include <optional>
 #include <set>
@@ -36,11 +37,39 @@ bool seldom_holds(const Guard& guard) {
   return false;
 }
 
+// The variables whose values may differ among the work-items of a group.
+std::set<int> divergent_variables(const Kernel& kernel) {
+  std::set<int> divergent;
+  const auto uses_one = [&](const IndexExpr& index) {
+    return std::ranges::any_of(divergent, [&](int variable) { return index.uses_loop(variable); });
+  };
+  for_each_stmt(kernel.body, [&](const Stmt& stmt) {
+    const auto* let = stmt.as<Let>();
+    const auto* loop = stmt.as<Loop>();
+    if (!let && !loop) return;
+    bool diverges = let && kernel.variables[let->variable].is_mutable;
+    for (const Expr& operand : stmt.operands) {
+      for_each_node(operand, [&](const ExprNode& node) {
+        diverges |= node.is(Intrinsic::local_id) || node.as<Load>() || node.as<Holds>() ||
+                    (node.as<Use>() && divergent.contains(node.as<Use>()->variable)) ||
+                    (node.as<Affine>() && uses_one(node.as<Affine>()->index));
+      });
+    }
+    if (diverges) divergent.insert(let ? let->variable : loop->counter);
+  });
+  return divergent;
+}
+
+struct Surroundings {
+  bool has_room;          // for a third copy of the loop
+  std::set<int> unknown;  // variables that must not decide which copy runs
+};
+
 // What the middle of a loop takes for granted.
 class Assumptions {
  public:
-  Assumptions(const Stmt& loop, const Kernel& kernel, bool is_only_loop)
-      : loop_(*loop.as<Loop>()), kernel_(kernel) {
+  Assumptions(const Stmt& loop, const Kernel& kernel, const Surroundings& around)
+      : loop_(*loop.as<Loop>()), kernel_(kernel), inner_(around.unknown) {
     for_each_stmt(loop.body, [&](const Stmt& stmt) {
       if (const auto* let = stmt.as<Let>()) inner_.insert(let->variable);
       if (const auto* nested = stmt.as<Loop>()) inner_.insert(nested->counter);
@@ -54,7 +83,7 @@ class Assumptions {
       if (is_invariant(condition)) of_row_.require(condition);
     }
     constexpr std::size_t many_guards = 8;
-    sets_rows_apart_ = loop_.peels_rows || (is_only_loop && guards.size() >= many_guards);
+    sets_rows_apart_ = loop_.peels_rows || (around.has_room && guards.size() >= many_guards);
     if (!sets_rows_apart_) return;
     for_each_node(loop.body, [&](const ExprNode& node) {
       if (const std::optional<Guard> safe = whole_vectors_exist(node)) of_row_.require(*safe);
@@ -195,11 +224,22 @@ void peel(Stmt loop, const Assumptions& usual, Kernel& kernel, Block& into) {
   };
   const auto [begin, end] = usual.iterations();
   const Expr suits = usual.suit_row(), none = integer(0), all = loop.operands[1];
-  const Expr first = let("first", arithmetic(Op::minimum, begin, all));
-  const Expr past = let("end", select(suits, arithmetic(Op::maximum, end, first), first));
+  // The middle starts and ends with a whole turn of the driver's unrolling. A ring's index is then
+  // still a constant in each copy.
+  const Index turn = ceil_power(std::max<Index>(loop.as<Loop>()->driver_unrolls, 1));
+  const auto whole_turns = [&](const Expr& count) {
+    const Type type = kernel.variables[counter].type;
+    return turn == 1 ? count
+                     : apply(Op::bit_and, type, {cast(type.element, count), integer(-turn)});
+  };
+  const Expr late_begin = turn == 1 ? begin : arithmetic(Op::add, begin, integer(turn - 1));
+  const Expr first = let("first", whole_turns(arithmetic(Op::minimum, late_begin, all)));
+  const Expr past =
+      let("end", whole_turns(select(suits, arithmetic(Op::maximum, end, first), first)));
   const int side = kernel.add(Variable{"side", {i32}, true});
   const Expr is_head = arithmetic(Op::equal, kernel.use(side), none);
   Stmt ends = loop, middle = loop;
+  if (turn > 1) std::get<Loop>(ends.action).driver_unrolls = 1;
   ends.operands = {select(is_head, none, past), select(is_head, first, all)};
   middle.operands = {first, select(is_head, past, first)};
   usual.simplify_middle(middle.body);
@@ -216,13 +256,13 @@ void peel(Stmt loop, const Assumptions& usual, Kernel& kernel, Block& into) {
                   {std::move(ends), std::move(middle)}});
 }
 
-void peel_in(Block& block, Kernel& kernel, bool is_only_loop) {
-  for (Stmt& stmt : block) peel_in(stmt.body, kernel, is_only_loop);
+void peel_in(Block& block, Kernel& kernel, const Surroundings& around) {
+  for (Stmt& stmt : block) peel_in(stmt.body, kernel, around);
   if (std::ranges::none_of(block, &Stmt::as<Loop>)) return;
   for (Stmt& stmt : std::exchange(block, {})) {
     if (auto* loop = std::get_if<Loop>(&stmt.action);
         loop && std::exchange(loop->is_peeled, false)) {
-      if (const Assumptions usual(stmt, kernel, is_only_loop); usual.are_useful()) {
+      if (const Assumptions usual(stmt, kernel, around); usual.are_useful()) {
         peel(std::move(stmt), usual, kernel, block);
         continue;
       }
@@ -238,7 +278,10 @@ void peel_loops(Kernel& kernel) {
   for_each_stmt(kernel.body, [&](const Stmt& stmt) {
     if (stmt.as<Loop>() && stmt.as<Loop>()->is_peeled) ++loops;
   });
-  if (loops > 0) peel_in(kernel.body, kernel, loops == 1);
+  if (loops == 0) return;
+  peel_in(kernel.body, kernel,
+          kernel.has_barriers() ? Surroundings{false, divergent_variables(kernel)}
+                                : Surroundings{loops == 1, {}});
 }
 
 }  // namespace tilewright::detail::ir

@@ -68,8 +68,9 @@ class GpuStencil : StencilKernel {
  private:
   void loop_over_planes(const Context& context) {
     fetched_.clear();
-    time_ = builder_.open_loop("t", shape_.planes + timing_.warm_up,
-                               {.driver_unrolls = shape_.unrolled_planes});
+    time_ = builder_.open_loop(
+        "t", shape_.planes + timing_.warm_up,
+        {.is_peeled = shape_.unrolled_planes > 0, .driver_unrolls = shape_.unrolled_planes});
     copies_.await();
     const std::map<int, int> next_marks =
         visits_sites_ ? marks_.load_next(time_) : std::map<int, int>();

@@ -114,7 +114,36 @@ void for_each_region(const Buffer& array, const Box& box, Copy copy) {
 
 }  // namespace
 
-void Executable::allocate(const Module& module, Index boxes, const std::vector<Memory>& resident) {
+Memory Executable::new_memory(Index size, std::size_t number, bool is_visible) {
+  const bool is_cpu = device_.about.kind == DeviceKind::cpu;
+  const cl_mem_flags flags =
+      CL_MEM_READ_WRITE |
+      (is_cpu && has_quirk(device_.traits, QuirkId::late_allocation) ? CL_MEM_ALLOC_HOST_PTR : 0);
+  const auto bytes = static_cast<std::size_t>(size);
+  Memory memory = is_cpu && bytes >= 2 * huge_page
+                      ? large_host_buffer(device_.context, bytes, number)
+                      : std::make_shared<Allocation>(device_.context, flags, bytes);
+  own_bytes_ += size;
+  memory->outlives_runs = is_visible;
+  if (is_visible) queue_.enqueueFillBuffer(*memory, cl_uint4{}, 0, bytes);
+  return memory;
+}
+
+// A GPU zeroes them while the host compiles. Those that might not fit wait for the whole plan.
+void Executable::allocate_variables_early(const Module& module, Index boxes) {
+  if (device_.about.kind == DeviceKind::cpu) return;
+  Index total = 0;
+  for (const Buffer& array : module.arrays) total += allocated_bytes(array);
+  if (total * boxes > device_.largest_buffer) return;
+  memory_.resize(std::max(memory_.size(), module.is_visible.size()));
+  for (int array = 0; array < std::ssize(module.is_visible); ++array) {
+    if (module.is_visible[array] && !memory_[array] && !module.stream_slots.contains(array))
+      memory_[array] = new_memory(allocated_bytes(module.arrays[array]), array, true);
+  }
+  queue_.flush();
+}
+
+void Executable::allocate(const Module& module, Index boxes) {
   const std::vector<Buffer>& arrays = build_.code.arrays;
   const std::vector<bool>& is_visible = module.is_visible;
   const MemoryPlan plan = plan_memory(build_.code, module);
@@ -139,28 +168,19 @@ void Executable::allocate(const Module& module, Index boxes, const std::vector<M
         bytes, ceil_div(boxes * bytes, device_.largest_buffer));
   }
 
-  const bool is_cpu = device_.about.kind == DeviceKind::cpu;
-  const cl_mem_flags flags =
-      CL_MEM_READ_WRITE |
-      (is_cpu && has_quirk(device_.traits, QuirkId::late_allocation) ? CL_MEM_ALLOC_HOST_PTR : 0);
   std::vector<Memory> allocations(plan.bytes.size());
   memory_.resize(arrays.size());
   for (std::size_t array = 0; array < arrays.size(); ++array) {
     const int allocation = plan.allocation_of[array];
-    if (allocation < 0) continue;
-    Memory& memory = allocations[allocation];
-    if (array < resident.size() && resident[array]) memory = resident[array];
-    if (!memory) {
-      const auto bytes = static_cast<std::size_t>(plan.bytes[allocation]);
-      memory = is_cpu && bytes >= 2 * huge_page
-                   ? large_host_buffer(device_.context, bytes, allocation)
-                   : std::make_shared<Allocation>(device_.context, flags, bytes);
-      own_bytes_ += plan.bytes[allocation];
-      if (array < is_visible.size() && is_visible[array]) {
-        memory->outlives_runs = true;
-        queue_.enqueueFillBuffer(*memory, cl_uint4{}, 0, bytes);
-      }
+    if (allocation < 0) {
+      memory_[array] = nullptr;
+      continue;
     }
+    Memory& memory = allocations[allocation];
+    if (memory_[array]) memory = memory_[array];
+    if (!memory)
+      memory = new_memory(plan.bytes[allocation], allocation,
+                          array < is_visible.size() && is_visible[array]);
     memory_[array] = memory;
   }
 }

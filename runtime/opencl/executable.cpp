@@ -22,15 +22,17 @@ cl::CommandQueue make_queue(const OpenClDevice& device, const Options& options) 
 }
 
 Executable::Executable(const OpenClDevice& device, cl::CommandQueue queue, const Module& module,
-                       const DeviceOptions& options, const std::vector<Memory>& resident)
-    : device_(device), queue_(std::move(queue)), build_(build(device, module, options)) {
+                       const DeviceOptions& options, std::vector<Memory> resident)
+    : device_(device), queue_(std::move(queue)), memory_(std::move(resident)) {
+  allocate_variables_early(module, options.boxes);
+  build_ = build(device, module, options);
   const DeviceCode& code = build_.code;
   if (options.profiler) {
     merge(options.profiler->decisions, code.decisions);
     std::ranges::copy(code.notes, std::back_inserter(options.profiler->notes));
     stopwatch_ = Stopwatch(options.profiler, device);
   }
-  allocate(module, options.boxes, resident);
+  allocate(module, options.boxes);
   if (!code.gated_conditions.empty()) lookahead_.emplace(device.context, queue_);
   for (const auto& routine : code.routines) {
     std::vector<BoundLaunch>& bound = routines_.emplace_back();

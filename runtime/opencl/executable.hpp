@@ -24,7 +24,7 @@ class Executable {
  public:
   // The first arrays use `resident`, where that is not null. Other visible arrays start as zeros.
   Executable(const OpenClDevice&, cl::CommandQueue, const Module&, const DeviceOptions&,
-             const std::vector<Memory>& resident = {});
+             std::vector<Memory> resident = {});
 
   void run(int routine, Index times = 1);  // enqueues it, and waits only when the queue grows long
   // Together these do what `run` does. The first enqueues the early launches of the first pass.
@@ -60,7 +60,9 @@ class Executable {
     bool is_done = false;      // for good
   };
 
-  void allocate(const Module&, Index boxes, const std::vector<Memory>& resident);
+  Memory new_memory(Index size, std::size_t number, bool is_visible);
+  void allocate_variables_early(const Module&, Index boxes);
+  void allocate(const Module&, Index boxes);
   void send_arrays_home();
   [[nodiscard]] bool has_fault();
   Binding bind(const Launch&);

@@ -140,4 +140,30 @@ BOOST_AUTO_TEST_CASE(peeling_keeps_the_outcome_of_every_guard) {
     BOOST_TEST(result[0] == expected[at++]);
 }
 
+BOOST_AUTO_TEST_CASE(a_loop_with_barriers_is_peeled_alike_for_the_whole_group) {
+  HandBuilt copy;
+  const detail::IndexExpr row = copy.define("row", copy.thread(8) / 2);
+  const detail::IndexExpr plane =
+      copy.open_loop("plane", 15, {.is_peeled = true, .driver_unrolls = 2});
+  detail::Guard exists;
+  exists.require(plane - 3);
+  exists.require(plane + row - 4);
+  copy.barrier();
+  copy.store(copy.out[0], plane, ir::integer(1), exists);
+  copy.close();
+  ir::peel_loops(copy.kernel);
+
+  std::vector<std::size_t> conditions;
+  ir::for_each_stmt(copy.kernel.body, [&](const ir::Stmt& stmt) {
+    if (stmt.as<ir::Store>())
+      conditions.push_back(stmt.condition->as<ir::Holds>()->guard.conditions().size());
+  });
+  BOOST_TEST(conditions == (std::vector<std::size_t>{2, 1}), boost::test_tools::per_element());
+  BOOST_TEST((results_of({copy.kernel}, Ints(HandBuilt::size))[0][0] == [] {
+    Ints ones(HandBuilt::size);
+    std::fill(ones.begin() + 4, ones.begin() + 15, 1);
+    return ones;
+  }()));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
