@@ -122,8 +122,7 @@ Index StencilPlanner::unit_of(int axis) const {
 }
 
 std::optional<StencilPlan> StencilPlanner::overlapped(const StencilPlan& plan) const {
-  if (plan.steps != wanted_.steps || wanted_.in_flight.empty() || !stencil_.sites.empty())
-    return std::nullopt;
+  if (plan.steps != wanted_.steps || wanted_.in_flight.empty()) return std::nullopt;
   const Reach halo = timing_of(plan.whole, 0).halo;
   std::vector<Box> spoilt;  // results that need what is in flight
   for (const auto& [array, part] : wanted_.in_flight) {

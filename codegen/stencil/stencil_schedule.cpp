@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/nest/fuse.hpp"
@@ -77,9 +78,23 @@ std::vector<Launch> launches_of(const std::vector<Stage>& stages, Context& conte
   return launches;
 }
 
+// The early parts need the sites' marks and lists, so those run early too, unless they read a halo.
+void start_sites_early(const SideStages& side, const Wanted& wanted, std::vector<Launch>& before,
+                       StencilPlan& plan) {
+  if (std::ranges::none_of(plan.parts, &PlannedPart::is_early)) return;
+  bool must_wait = false;
+  for (const Stage& stage : side.before) {
+    for_each_access(stage, [&](const Access& access) {
+      must_wait |= std::ranges::count(wanted.in_flight | std::views::keys, access.buffer) > 0;
+    });
+  }
+  for (Launch& launch : before) launch.is_early = !must_wait;
+  for (PlannedPart& part : plan.parts) part.is_early &= !must_wait;
+}
+
 StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
                             const std::set<int>& results, const SideStages& side,
-                            Context& context) {
+                            const Wanted& wanted, Context& context) {
   std::set<int> read;
   for (const Value& value : plan.whole.scalars.values()) read.insert(value.access.buffer);
   for (const Field& field : plan.whole.fields) {
@@ -95,6 +110,7 @@ StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
   }
   StencilLaunches pass{plan.steps, launches_of(side.before, context), {}};
   std::vector<Launch>& launches = pass.launches;
+  start_sites_early(side, wanted, launches, plan);
   std::vector<std::vector<Launch>> bundles;
   for (auto& [part, shape, cost, is_early, shares_launch] : plan.parts) {
     if (!shares_launch) bundles.emplace_back();
@@ -111,6 +127,8 @@ StencilLaunches launches_of(StencilPlan plan, const StencilGrid& stencil,
   for (std::vector<Launch>& bundle : bundles)
     std::ranges::move(as_one_launch(std::move(bundle), context.device),
                       std::back_inserter(launches));
+  // Temporaries share memory by the order of launches, so that must be the order in which they run.
+  std::ranges::stable_partition(launches, &Launch::is_early);
   for (const auto& [array, second] : destinations) {
     if (second != array) launches.push_back(Launch::swap(second, array));
   }
@@ -157,7 +175,7 @@ class StencilScheduler {
     }
     const SideStages side =
         sparse_ ? sparse_->side_stages(stencil_, plan.steps, context_) : SideStages();
-    return launches_of(std::move(plan), stencil_, request_.results, side, context_);
+    return launches_of(std::move(plan), stencil_, request_.results, side, wanted_, context_);
   }
 
  private:

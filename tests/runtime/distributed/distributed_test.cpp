@@ -74,6 +74,22 @@ Tensor star(const Tensor& u, Index radius, Boundary boundary = Boundary::constan
   return total;
 }
 
+// A pass that overlaps its exchange takes more launches.
+void check_overlap(const Graph& graph, Options deep) {
+  const auto launches = [&](bool overlap) {
+    deep.overlap = overlap;
+    Engine engine(graph, deep);
+    engine.run();
+    Index calls = 0;
+    for (const RunProfile::Entry& entry : engine.profile().entries) {
+      if (entry.name.find("box") == std::string::npos) calls += entry.calls;
+    }
+    return calls;
+  };
+  const bool can_overlap = places() > 1 && detail::open_device(0).traits.compute_units > 1;
+  BOOST_TEST((launches(true) > launches(false)) == can_overlap);
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(distributed_engines)
@@ -143,18 +159,38 @@ BOOST_AUTO_TEST_CASE(a_deep_pass_begins_while_its_halos_travel) {
   deep.profile = true;
   scene.check(repeat(7, assign(u, shift(u, {1, -1, 0}) * rate - shift(u, {-2, 1, 1}))), {deep});
 
-  const auto launches = [&](bool overlap) {
-    deep.overlap = overlap;
-    Engine engine(scene.graph, deep);
-    engine.run();
-    Index calls = 0;
-    for (const RunProfile::Entry& entry : engine.profile().entries) {
-      if (entry.name.find("box") == std::string::npos) calls += entry.calls;
+  check_overlap(scene.graph, deep);
+}
+
+BOOST_AUTO_TEST_CASE(so_does_one_with_sources_and_receivers) {
+  Scene scene;
+  const Shape cells{24 * plane()[0], 24 * plane()[1], 16};
+  const Layout layout = Layout::blocks({plane()[0], plane()[1], 1});
+  const Tensor u = scene.variable(i32, cells, layout), step = scene.graph.variable("step", i32, {});
+  const Tensor wavelet = constant({7}, {3, -1, 4, 1, -5, 9, 2});
+  Dice dice(3);
+  const auto anywhere = [&](Index count) {
+    Tensors points;
+    for (const Index extent : cells) {
+      Shape places(count);
+      for (Index& place : places) place = dice.below(extent);
+      points.push_back(constant(Shape{count}, places));
     }
-    return calls;
+    return points;
   };
-  const bool can_overlap = places() > 1 && detail::open_device(0).traits.compute_units > 1;
-  BOOST_TEST((launches(true) > launches(false)) == can_overlap);
+  const Tensor traces = scene.variable(i32, {7, 4}, Layout::blocks({1, 1}));
+  const Tensor receivers = constant({4}, {3, 21, 23, 10});
+  Options deep = distributed();
+  deep.schedule.all["steps_per_pass"] = 2;
+  deep.profile = true;
+  scene.check(repeat(7, {assign(u, shift(u, {1, -1, 0}) - shift(u, {-2, 1, 1})),
+                         assign(u, scatter_add(u, anywhere(200), take(wavelet, step))),
+                         assign(traces, scatter(traces, step,
+                                                take(u.slice(1, {0, 8})[20],
+                                                     {receivers % 8, receivers % 16}))),
+                         assign(step, step + 1)}),
+              {deep});
+  check_overlap(scene.graph, deep);
 }
 
 BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {
