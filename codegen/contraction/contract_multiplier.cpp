@@ -27,6 +27,13 @@ class PortableMultiplier : public Multiplier {
         unflatten(thread, {items_[0] / down, items_[1] / across, down / pair, across, pair});
     item_ = {digits[0] * down + digits[2] * pair + digits[4], digits[1] * across + digits[3]};
     declare_registers(builder, {type}, blocking.item, {type}, blocking.item[0] * blocking.item[1]);
+    // Sums that go straight to a vector store may get its registers. Each then shares a bank with
+    // its column's factor, which costs a twentieth. Adding a -0 that is an argument parts them.
+    if (builder.device().has_ptx() && type == f32 && blocking.item[0] > 4 && blocking.item[1] > 4) {
+      const int zero = builder.kernel.add(ir::Variable{"nothing", {type}});
+      builder.kernel.arguments.push_back({zero, Scalar{.real = -0.0}});
+      nothing_ = builder.kernel.use(zero);
+    }
   }
 
   [[nodiscard]] Index steps() const override { return blocking_.k; }
@@ -59,9 +66,10 @@ class PortableMultiplier : public Multiplier {
   std::vector<TileSum> row(Index number) override {
     std::vector<TileSum> sums;
     for (Index column = 0; column < blocking_.item[1]; ++column) {
+      const ir::Expr sum = builder_.element(sums_, number * blocking_.item[1] + column);
       sums.push_back(
           {{position(0, number), position(1, column)},
-           builder_.named(builder_.element(sums_, number * blocking_.item[1] + column))});
+           builder_.named(nothing_ ? ir::apply(Op::add, {type_}, {sum, nothing_}) : sum)});
     }
     return sums;
   }
@@ -78,6 +86,7 @@ class PortableMultiplier : public Multiplier {
   Index strip_;
   Pair items_;  // of a group
   std::array<IndexExpr, 2> item_;
+  ir::Expr nothing_;
 };
 
 }  // namespace
