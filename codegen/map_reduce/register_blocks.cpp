@@ -1,9 +1,11 @@
 #include "codegen/map_reduce/register_blocks.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "codegen/emit/combine.hpp"
+#include "codegen/map_reduce/joined_loads.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -26,6 +28,7 @@ class BlockKernel {
     const Index group_size = product(blocks_.threads);
     const IndexExpr group = builder_.group(product(digits)), thread = builder_.thread(group_size);
     place_block(unflatten(group, digits), unflatten(thread, blocks_.threads));
+    join_loads();
     start_loads();
     Partials totals = write_points();
     if (totals.empty()) return builder_.finish(product(digits), group_size);
@@ -83,11 +86,24 @@ class BlockKernel {
     }
   }
 
+  // A choice along the rows would differ from lane to lane.
+  void join_loads() {
+    for (const int value : before_totals_) {
+      if (!chooses_a_load(nest_.body.values(), value)) continue;
+      const auto [test, then, otherwise] = nest_.body[value].operands;
+      if (uses_loop(nest_.body[test].access, nest_.loops() - 1)) continue;
+      for (auto& [move, is_owned] : points_)
+        move.pin(value, with_loads_joined(builder_.body, move(value)));
+      choices_[then] = choices_[otherwise] = value;
+    }
+  }
+
   // Most of the other loads hit a cache, and all of them would not fit the registers.
   void start_loads() {
     std::vector<int> loads;
     for (BlockPoint& point : points_) {
-      for (const int leader : blocks_.leaders) loads.push_back(point.move(leader));
+      for (const int leader : blocks_.leaders)
+        loads.push_back(point.move(choices_.contains(leader) ? choices_.at(leader) : leader));
     }
     builder_.emit(std::move(loads));
     builder_.loads_late = true;
@@ -136,6 +152,7 @@ class BlockKernel {
   KernelBuilder& builder_;
   std::vector<int> reductions_, before_totals_;
   std::vector<BlockPoint> points_;
+  std::map<int, int> choices_;  // [load]: the choice that it is joined into
 };
 
 }  // namespace

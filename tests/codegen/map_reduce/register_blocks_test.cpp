@@ -60,6 +60,19 @@ BOOST_AUTO_TEST_CASE(a_block_loads_each_element_once) {
   BOOST_TEST(occurrences(source, "a0[") == 6);
 }
 
+BOOST_AUTO_TEST_CASE(a_periodic_neighbour_is_one_load) {
+  const auto loads_with = [](const Boundary& boundary) {
+    Graph graph;
+    const Tensor u = graph.variable("u", f32, {101, 99, 64});
+    graph.add_program("main",
+                      assign(graph.variable("v", f32, u.shape()),
+                             shift(u, {-1, 0, 0}, boundary) + shift(u, {0, 1, 0}, boundary)));
+    return occurrences(hopper_code(graph, {.all = {{"unroll", 1}}}).source, "(a0 + ");
+  };
+  BOOST_TEST(loads_with(Boundary::periodic()) == 2);
+  BOOST_TEST(loads_with(Boundary::mirror()) == 2);
+}
+
 BOOST_AUTO_TEST_CASE(transposes_whose_rows_start_within_a_sector) {
   for_each_seed(4, [](Index seed) {
     RandomInputs random(seed);
