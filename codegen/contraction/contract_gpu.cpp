@@ -26,7 +26,7 @@ class GpuContraction {
     multiplier_ = blocking_.tensor_type
                       ? tensor_core_multiplier(builder_, loaders_, blocking_, place_.thread)
                       : portable_multiplier(builder_, loaders_, blocking_, contraction_.type(),
-                                            place_.thread);
+                                            contraction_.size(1), place_.thread);
     for (Index k_tile = 0; k_tile < blocking_.stages - 1; ++k_tile) {
       builder_.open();
       fetch(k_tile);

@@ -12,7 +12,7 @@ namespace {
 class PortableMultiplier : public Multiplier {
  public:
   PortableMultiplier(KernelBuilder& builder, Loaders& loaders, const Blocking& blocking, DType type,
-                     const IndexExpr& thread)
+                     Index columns, const IndexExpr& thread)
       : builder_(builder),
         loaders_(loaders),
         blocking_(blocking),
@@ -29,7 +29,8 @@ class PortableMultiplier : public Multiplier {
     declare_registers(builder, {type}, blocking.item, {type}, blocking.item[0] * blocking.item[1]);
     // Sums that go straight to a vector store may get its registers. Each then shares a bank with
     // its column's factor, which costs a twentieth. Adding a -0 that is an argument parts them.
-    if (builder.device().has_ptx() && type == f32 && blocking.item[0] > 4 && blocking.item[1] > 4) {
+    if (builder.device().has_ptx() && type == f32 && columns % strip_ == 0 &&
+        blocking.item[0] > 4 && blocking.item[1] > 4) {
       const int zero = builder.kernel.add(ir::Variable{"nothing", {type}});
       builder.kernel.arguments.push_back({zero, Scalar{.real = -0.0}});
       nothing_ = builder.kernel.use(zero);
@@ -101,9 +102,9 @@ void Multiplier::declare_registers(KernelBuilder& builder, ir::Type factor, Pair
 }
 
 std::unique_ptr<Multiplier> portable_multiplier(KernelBuilder& builder, Loaders& loaders,
-                                                const Blocking& blocking, DType type,
+                                                const Blocking& blocking, DType type, Index columns,
                                                 const IndexExpr& thread) {
-  return std::make_unique<PortableMultiplier>(builder, loaders, blocking, type, thread);
+  return std::make_unique<PortableMultiplier>(builder, loaders, blocking, type, columns, thread);
 }
 
 IndexExpr open_unrolled(KernelBuilder& builder, std::string counter, Index extent) {

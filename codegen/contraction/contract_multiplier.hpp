@@ -26,7 +26,7 @@ class Multiplier {
 
 // Each declares its registers.
 std::unique_ptr<Multiplier> portable_multiplier(KernelBuilder&, Loaders&, const Blocking&, DType,
-                                                const IndexExpr& thread);
+                                                Index columns, const IndexExpr& thread);
 std::unique_ptr<Multiplier> tensor_core_multiplier(KernelBuilder&, Loaders&, const Blocking&,
                                                    const IndexExpr& thread);
 
