@@ -93,20 +93,24 @@ class Reverser {
     const auto is_nested = [](const Statement* step) { return !step->children.empty(); };
     if (std::ranges::any_of(flatten(Internals::node(body)), is_nested)) return false;
     constexpr Index copies = 2, runs = 3;  // for each pass, of its state and of the pass itself
-    const auto cost_to_keep = [&](Variables read_back) {
-      Index moved = copies * elements_in(common(read_back, written_by(body)));
+    // Of storing what the way back reads, and of the replays that give it.
+    const auto cost_to_keep = [&](Variables read_back, const std::vector<NodePtr>& saved) {
+      Index moved = copies * elements_in(common(read_back, written_by(body))) +
+                    (runs + copies) * elements_in(saved);
+      add_all(read_back, variables_in(saved));
       const Program replay = sliced_pass(body, read_back);
       for (const Statement* step : flatten(Internals::node(replay)))
         moved += runs * elements_in(destinations_of(*step));
       return moved;
     };
     Variables needed, unused, awaited;
-    Index run_again = 0, saved = 0;
+    Index run_again = 0;
     for (const Turn& turn : Reverser(given_, false).plan(body, needed))
       run_again += elements_in(turn.overwritten);
+    std::vector<NodePtr> saved;
     for (const Turn& turn : Reverser(given_, true).plan(body, unused))
-      saved += elements_in(views_to_save(turn, awaited));
-    return (runs + copies) * saved + cost_to_keep(awaited) < run_again + cost_to_keep(needed);
+      std::ranges::move(views_to_save(turn, awaited), std::back_inserter(saved));
+    return cost_to_keep(awaited, saved) < run_again + cost_to_keep(needed, {});
   }
 
   Turn plan_loop(const Statement& step, Variables& live) const {

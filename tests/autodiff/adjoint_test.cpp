@@ -194,6 +194,17 @@ BOOST_AUTO_TEST_CASE(a_staggered_loop_keeps_one_field_for_each_pass) {
   BOOST_TEST(std::ranges::count_if(made.graph.variables(), is_tape) == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_leapfrog_loop_keeps_its_two_fields_and_saves_none) {
+  Graph graph;
+  const auto field = [&](const char* name) { return graph.variable(name, f32, {50}); };
+  const Tensor u = field("u"), old = field("old"), speed = field("speed"), slope = field("slope");
+  const Program step{assign({{u, 2 * u - old + speed * shift(u, {1})}, {old, u}}),
+                     assign(u, scatter_add(u, constant({1}, {7}), 1))};
+  static_cast<void>(adjoint(graph, repeat(100, step), sum(u), {{speed, slope}}));
+  const auto is_tape = [](const Tensor& variable) { return variable.shape() == Shape{16, 50}; };
+  BOOST_TEST(std::ranges::count_if(graph.variables(), is_tape) == 2);
+}
+
 BOOST_AUTO_TEST_CASE(an_estimate_counts_the_replays) {
   const Wave wave(60, 4);
   Engine engine(wave.graph, options_for(Backend::simulator));
