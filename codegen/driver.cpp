@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "codegen/array_pool.hpp"
 #include "codegen/contraction/channels_last.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/passes/passes.hpp"
@@ -125,6 +126,7 @@ DeviceCode generate(const Module& module, DeviceTraits device, const Schedule& s
   for (const WhileLoop& loop : module.while_loops) gate_loop(loop, code);
   end("gate_loops");
   on_all_cores(code, [&](ir::Kernel& kernel) { avoid_quirks(kernel, device); });
+  pool_small_arrays(code, module, device, schedule);
   end("avoid_quirks");
 
   code.source = print(code, exact);

@@ -13,6 +13,12 @@ int Kernel::add(Array array) {
   return static_cast<int>(arrays.size()) - 1;
 }
 
+bool Kernel::uses_pool(bool to_write) const {
+  return std::ranges::any_of(arrays, [&](const Array& array) {
+    return array.is_pooled && (array.is_written || array.may_alias) == to_write;
+  });
+}
+
 bool Kernel::has_barriers() const {
   bool any = false;
   for_each_stmt(body, [&](const Stmt& stmt) { any = any || stmt.as<Barrier>(); });

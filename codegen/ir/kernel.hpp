@@ -72,8 +72,9 @@ struct Array {
   Index size = 0;       // of a global one, in real numbers, and 0 if it is unknown
   Index alignment = 0;  // in bytes, if more than its type's
   bool starts_as_zero = false;
-  bool is_written = false;  // these three are for global arrays
+  bool is_written = false;  // these four are for global arrays
   bool may_alias = false;
+  bool is_pooled = false;        // its parameter is an offset into the pool
   bool bypasses_caches = false;  // when whole vectors are stored to it
 };
 
@@ -102,6 +103,8 @@ struct Kernel {
   int add(Array);
   [[nodiscard]] Expr use(int variable) const { return variables[variable].use; }
   [[nodiscard]] bool has_barriers() const;
+  // The pool is then a last parameter: first to read, and then to write.
+  [[nodiscard]] bool uses_pool(bool to_write) const;
 };
 
 void for_each_stmt(const Block&, const std::function<void(const Stmt&)>& visit);

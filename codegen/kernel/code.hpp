@@ -13,6 +13,8 @@ struct DeviceCode {
   std::string source;                         // holds none of the user's names
   std::set<int> gated_conditions;             // of the while_loops that may run ahead
   std::map<int, int> swapped_into;            // [scratch array]: the variable that it becomes
+  std::map<int, Index> pool_offsets;          // [array]: in bytes, if it lies in the pool
+  Index pool_bytes = 0;
   int kernels = 0;
   std::vector<std::size_t> kernel_lengths;  // of their texts, with which the source ends
   Decisions decisions;

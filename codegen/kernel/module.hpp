@@ -58,6 +58,7 @@ struct Module {
   std::vector<std::vector<Stage>> routines;
   std::set<int> repeated = {};  // routines that may run many times with nothing between
   std::vector<WhileLoop> while_loops = {};
+  bool owns_all_arrays = false;     // none is in memory already
   std::map<int, Tiles> tiles = {};  // [array], if the schedule follows them
   std::vector<BlockLoop> block_loops = {};
   std::vector<Sequence> sequences = {};  // on one device alone

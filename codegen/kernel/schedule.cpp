@@ -49,6 +49,7 @@ constexpr Parameter parameters[] = {
     {"prefetch_planes", 0, 8},
     {"copied_planes", 0, 8},
     {"pad_rows", 0, 1},
+    {"pool_arrays", 0, 1},
     {"sharing", 0, 3},
     // Contract.
     {"contraction", 0, 3},

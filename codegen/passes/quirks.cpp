@@ -184,6 +184,10 @@ constexpr Quirk all_quirks[] = {
      "Hopper runs kernels with 200 KiB of local memory, where 48 are reported",
      nullptr,  // kernels use it, and are made again within the 48 if their build fails
      "oversized_arrays/local_arrays_shrink_when_the_driver_refuses_them", 90, 90},
+    {QuirkId::costly_buffer_arguments, Driver::nvidia, "580",
+     "Each buffer among a kernel's arguments adds a tenth to the time of its launch",
+     nullptr,  // see array_pool.hpp
+     "array_pool/serves_long_chains_of_short_kernels"},
 
     {QuirkId::vector_fmod, Driver::pocl, "3.1, with AVX-512",
      "The fmod of a double8 is wrong, or never returns", ir::take_fmod_lane_by_lane,

@@ -17,6 +17,7 @@ enum class QuirkId {
   vector_optimiser,
   flat_group_limit,
   unreported_local_memory,
+  costly_buffer_arguments,
   undefined_library,
   vector_fmod,
   implicit_barriers,

@@ -27,14 +27,24 @@ class KernelPrinter {
     const auto add = [&](const std::string& one) {
       list += (list.empty() ? "\n    " : ",\n    ") + one;
     };
+    std::string pooled;
     for (const int pointer : kernel_.pointers) {
       const Array& array = kernel_.arrays[pointer];
-      add(fmt::format("global {}{}* {}{}", array.is_written ? "" : "const ", type_name(array.type),
-                      array.may_alias ? "" : "restrict ", array.name));
+      const std::string type =
+          fmt::format("global {}{}*", array.is_written ? "" : "const ", type_name(array.type));
+      if (!array.is_pooled) {
+        add(fmt::format("{} {}{}", type, array.may_alias ? "" : "restrict ", array.name));
+        continue;
+      }
+      add(fmt::format("const long {}_offset", array.name));
+      pooled += fmt::format("  {0} {1} = ({0})(pool_to_{2} + {1}_offset);\n", type, array.name,
+                            array.is_written || array.may_alias ? "write" : "read");
     }
     for (const Argument& argument : kernel_.arguments)
       add("const " + declarator(argument.variable));
-    text_ = "(" + list + ") {\n";
+    if (kernel_.uses_pool(false)) add("global const char* restrict pool_to_read");
+    if (kernel_.uses_pool(true)) add("global char* restrict pool_to_write");
+    text_ = "(" + list + ") {\n" + pooled;
   }
 
   static std::string declaration(const Array& array) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "codegen/array_pool.hpp"
 #include "codegen/memory_plan.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "graph/base/error.hpp"
@@ -129,7 +130,8 @@ Memory Executable::new_memory(Index size, std::size_t number, bool is_visible) {
   return memory;
 }
 
-// A GPU zeroes them while the host compiles. Those that might not fit wait for the whole plan.
+// A GPU zeroes the large ones while the host compiles. If they might not fit, they wait for the
+// whole plan.
 void Executable::allocate_variables_early(const Module& module, Index boxes) {
   if (device_.about.kind == DeviceKind::cpu) return;
   Index total = 0;
@@ -137,8 +139,10 @@ void Executable::allocate_variables_early(const Module& module, Index boxes) {
   if (total * boxes > device_.largest_buffer) return;
   memory_.resize(std::max(memory_.size(), module.is_visible.size()));
   for (int array = 0; array < std::ssize(module.is_visible); ++array) {
-    if (module.is_visible[array] && !memory_[array] && !module.stream_slots.contains(array))
-      memory_[array] = new_memory(allocated_bytes(module.arrays[array]), array, true);
+    const Index bytes = allocated_bytes(module.arrays[array]);
+    if (module.is_visible[array] && bytes > largest_pooled_bytes && !memory_[array] &&
+        !module.stream_slots.contains(array))
+      memory_[array] = new_memory(bytes, array, true);
   }
   queue_.flush();
 }
@@ -170,6 +174,18 @@ void Executable::allocate(const Module& module, Index boxes) {
 
   std::vector<Memory> allocations(plan.bytes.size());
   memory_.resize(arrays.size());
+  if (build_.code.pool_bytes > 0)
+    pool_ = new_memory(build_.code.pool_bytes, plan.bytes.size(), true);
+  for (const auto& [array, offset] : build_.code.pool_offsets) {
+    const int allocation = plan.allocation_of[array];
+    if (allocations[allocation]) continue;
+    const cl_buffer_region region{static_cast<std::size_t>(offset),
+                                  static_cast<std::size_t>(plan.bytes[allocation])};
+    Allocation& part = *(allocations[allocation] = std::make_shared<Allocation>());
+    part.home = pool_->createSubBuffer(0, CL_BUFFER_CREATE_TYPE_REGION, &region);
+    static_cast<cl::Buffer&>(part) = part.home;
+    part.outlives_runs = true;
+  }
   for (std::size_t array = 0; array < arrays.size(); ++array) {
     const int allocation = plan.allocation_of[array];
     if (allocation < 0) {

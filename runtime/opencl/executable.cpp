@@ -53,7 +53,11 @@ Executable::Binding Executable::bind(const Launch& launch) {
   Binding binding{build_.kernel(launch.number), {}};
   cl_uint position = 0;
   for (const int array : launch.arrays) {
-    binding.kernel.setArg(position++, *memory_[array]);
+    if (launch.kernel.arrays[launch.kernel.pointers[position]].is_pooled) {
+      binding.kernel.setArg(position++, cl_long{build_.code.pool_offsets.at(array)});
+    } else {
+      binding.kernel.setArg(position++, *memory_[array]);
+    }
     binding.buffers.push_back(memory_[array]->get());
   }
   if (launch.may_fault && fault_() == nullptr) {
@@ -68,6 +72,9 @@ Executable::Binding Executable::bind(const Launch& launch) {
     std::array<std::byte, 8> bytes{};
     store_scalar(value.value_or(Scalar()), passed, bytes.data());
     binding.kernel.setArg(position++, size_of(passed), bytes.data());
+  }
+  for (const bool to_write : {false, true}) {
+    if (launch.kernel.uses_pool(to_write)) binding.kernel.setArg(position++, *pool_);
   }
   return binding;
 }

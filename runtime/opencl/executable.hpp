@@ -13,7 +13,7 @@ namespace tilewright::detail {
 struct Allocation : cl::Buffer {
   using cl::Buffer::Buffer;
   bool outlives_runs = false;
-  cl::Buffer home;  // that the user has been given, and that holds the array again after each run
+  cl::Buffer home;  // that holds the array again after each run: the user has it, or it is pooled
 };
 using Memory = std::shared_ptr<Allocation>;
 
@@ -75,6 +75,7 @@ class Executable {
   cl::CommandQueue queue_;
   BuiltProgram build_;
   std::vector<Memory> memory_;  // [array]
+  Memory pool_;
   Index own_bytes_ = 0;
   std::vector<std::vector<BoundLaunch>> routines_;
   cl::Buffer fault_;
