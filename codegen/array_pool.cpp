@@ -38,13 +38,13 @@ void pool_small_arrays(DeviceCode& code, const Module& module, const DeviceTrait
   if (!module.owns_all_arrays ||
       (is_asked ? given->second == 0 : !has_quirk(device, QuirkId::costly_buffer_arguments)))
     return;
-  std::vector<Launch*> chained;
-  for (std::vector<Launch>& routine : code.routines) {
+  std::set<int> chained;
+  for (const std::vector<Launch>& routine : code.routines) {
     const auto is_served = [&](const Launch& launch) { return is_short(launch, code); };
     const Index count = std::ranges::count_if(routine, is_served);
     if (!is_asked && (count < long_chain || count * 2 < std::ssize(routine))) continue;
-    for (Launch& launch : routine) {
-      if (is_served(launch)) chained.push_back(&launch);
+    for (const Launch& launch : routine) {
+      if (is_served(launch)) chained.insert(launch.arrays.begin(), launch.arrays.end());
     }
   }
   if (chained.empty()) return;
@@ -52,24 +52,22 @@ void pool_small_arrays(DeviceCode& code, const Module& module, const DeviceTrait
   const MemoryPlan plan = plan_memory(code, module);
   const std::vector<bool> can_be_pooled = poolable_allocations(code, plan);
   std::map<int, Index> offsets;  // [allocation]
-  for (Launch* launch : chained) {
-    for (std::size_t at = 0; at < launch->arrays.size(); ++at) {
-      const int allocation = plan.allocation_of[launch->arrays[at]];
-      if (!can_be_pooled[allocation]) continue;
-      if (!offsets.contains(allocation)) {
-        if (code.pool_bytes + plan.bytes[allocation] >
-            std::min(largest_pool, device.spare_bytes / 8))
-          continue;
-        offsets[allocation] = code.pool_bytes;
-        code.pool_bytes += ceil_div(plan.bytes[allocation], alignment) * alignment;
-      }
-      launch->kernel.arrays[launch->kernel.pointers[at]].is_pooled = true;
-    }
+  const Index room = std::min(largest_pool, device.spare_bytes / 8);
+  for (const int array : chained) {
+    const int allocation = plan.allocation_of[array];
+    if (can_be_pooled[allocation] && code.pool_bytes + plan.bytes[allocation] <= room &&
+        offsets.emplace(allocation, code.pool_bytes).second)
+      code.pool_bytes += ceil_div(plan.bytes[allocation], alignment) * alignment;
   }
   for (int array = 0; array < std::ssize(code.arrays); ++array) {
     if (const auto found = offsets.find(plan.allocation_of[array]); found != offsets.end())
       code.pool_offsets[array] = found->second;
   }
+  code.for_each_kernel([&](Launch& launch) {
+    for (std::size_t at = 0; at < launch.arrays.size(); ++at)
+      launch.kernel.arrays[launch.kernel.pointers[at]].is_pooled =
+          code.pool_offsets.contains(launch.arrays[at]);
+  });
 }
 
 }  // namespace tilewright::detail

@@ -9,7 +9,7 @@ namespace tilewright::detail {
 
 constexpr Index largest_pooled_bytes = 8 << 20;
 
-// Sets `pool_offsets` and `pool_bytes`, and marks the pooled pointers of those kernels.
+// Sets `pool_offsets` and `pool_bytes`, and marks the kernels' pointers into the pool.
 void pool_small_arrays(DeviceCode&, const Module&, const DeviceTraits&, const Schedule&);
 
 }  // namespace tilewright::detail

@@ -8,6 +8,7 @@
 #include "codegen/passes/gate.hpp"
 #include "codegen/side_by_side.hpp"
 #include "codegen/tiny_runs.hpp"
+#include "codegen/weights_ahead.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -75,8 +76,10 @@ void schedule_routines(std::vector<Tasks> routines, const Module& module, Contex
       std::ranges::move(launches_for(task, context), std::back_inserter(launches));
     // The last kernel of a loop's test also moves its gate, and must be one group.
     if (std::ranges::count(module.while_loops, std::ssize(code.routines) - 1, &WhileLoop::test) ==
-        0)
+        0) {
       launches = with_small_kernels_side_by_side(std::move(launches), context);
+      fetch_weights_ahead(launches, context);
+    }
   }
   for (const BlockLoop& loop : module.block_loops) add_loop_kernel(loop, routines, context, code);
 }

@@ -15,15 +15,15 @@ constexpr std::size_t most_in_a_bundle = 16, most_bundled_arrays = 64, bundles_t
 // Its work-items must not care which others share their group.
 bool can_be_bundled(const Launch& launch, const Context& context) {
   const ir::Kernel& kernel = launch.kernel;
-  if (launch.is_swap || launch.runs_once || launch.is_early || !kernel.arguments.empty() ||
-      kernel.keeps_opencl_ids || kernel.group_size != ceil_power(kernel.group_size) ||
+  if (!can_share_a_launch(launch) || kernel.keeps_opencl_ids ||
+      kernel.group_size != ceil_power(kernel.group_size) ||
       launch.groups * kernel.group_size > most_bundled_items || launch.bytes > most_bundled_bytes ||
       kernel.has_barriers() || kernel.pointers.size() < kernel.arrays.size())
     return false;
   bool is_plain = true;
   ir::for_each_node(kernel.body, [&](const ir::ExprNode& node) {
-    is_plain = is_plain && !node.is(ir::Intrinsic::global_id) &&
-               !node.is(ir::Intrinsic::shuffle_xor) && !node.is(ir::Intrinsic::await_post);
+    is_plain =
+        is_plain && !node.is(ir::Intrinsic::shuffle_xor) && !node.is(ir::Intrinsic::await_post);
   });
   const Tunables tunables = context.tunables_for(launch.written);
   return is_plain && tunables.given("fuse") != 0 && tunables.given("follow_tiles") != 1;

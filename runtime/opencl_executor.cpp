@@ -60,6 +60,7 @@ class SingleDevicePlan final : public DevicePlan {
  private:
   Module padded_module(const OpenClDevice& device, const DeviceOptions& options) {
     Module module = module_of(plan(), options.tiles_of);
+    module.owns_all_arrays = options.recent_programs == nullptr;
     if (!padded_) padded_ = rows_to_pad(module, device.traits, options.schedule);
     return with_padded_rows(std::move(module), *padded_);
   }

@@ -19,6 +19,15 @@ bool Kernel::uses_pool(bool to_write) const {
   });
 }
 
+Index Kernel::local_bytes() const {
+  Index bytes = 0;
+  for (const Array& array : arrays) {
+    if (array.space == Space::local)
+      bytes += array.size * array.type.lanes * size_of(array.type.element);
+  }
+  return bytes;
+}
+
 bool Kernel::has_barriers() const {
   bool any = false;
   for_each_stmt(body, [&](const Stmt& stmt) { any = any || stmt.as<Barrier>(); });

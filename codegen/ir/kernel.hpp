@@ -103,6 +103,7 @@ struct Kernel {
   int add(Array);
   [[nodiscard]] Expr use(int variable) const { return variables[variable].use; }
   [[nodiscard]] bool has_barriers() const;
+  [[nodiscard]] Index local_bytes() const;
   // The pool is then a last parameter: first to read, and then to write.
   [[nodiscard]] bool uses_pool(bool to_write) const;
 };

@@ -128,6 +128,15 @@ class Bundler {
 
 }  // namespace
 
+bool can_share_a_launch(const Launch& launch) {
+  bool can =
+      !launch.is_swap && !launch.runs_once && !launch.is_early && launch.kernel.arguments.empty();
+  ir::for_each_node(launch.kernel.body, [&](const ir::ExprNode& node) {
+    can = can && !node.is(ir::Intrinsic::global_id);
+  });
+  return can;
+}
+
 std::vector<Launch> as_one_launch(std::vector<Launch> members, const DeviceTraits& device) {
   if (members.size() < 2) return members;
   const Index size = std::ranges::max(members | std::views::transform([](const Launch& member) {
@@ -140,14 +149,9 @@ std::vector<Launch> as_one_launch(std::vector<Launch> members, const DeviceTrait
   };
   if (!std::ranges::all_of(members, fits)) return members;
   Launch whole = Bundler(members).join();
-  Index local_bytes = 0;
-  for (const ir::Array& array : whole.kernel.arrays) {
-    if (array.space == ir::Space::local)
-      local_bytes += array.size * array.type.lanes * size_of(array.type.element);
-  }
   constexpr std::size_t most_on_nvidia = 500;  // within its 4,096 bytes of arguments
   if (whole.arrays.size() > (device.has_ptx() ? most_on_nvidia : most_kernel_arrays) ||
-      local_bytes > device.usable_local_bytes())
+      whole.kernel.local_bytes() > device.usable_local_bytes())
     return members;
   members.resize(1);
   members[0] = std::move(whole);

@@ -54,8 +54,10 @@ struct CopyRegion {
 
 // Writes from `host` if that is const, and otherwise reads into it. It waits.
 template <class Byte>
-cl::Event copy_region(const cl::CommandQueue& queue, const cl::Buffer& buffer,
-                      const CopyRegion& region, Byte* host) {
+cl::Event copy_region(const cl::CommandQueue& queue, const Allocation& memory, CopyRegion region,
+                      Byte* host) {
+  const auto [buffer, start] = memory.start();
+  region.origin[0] += start;
   const auto& [origin, extents, row, slice, offset] = region;
   const bool is_flat = extents[1] * extents[2] == 1;
   host += offset;
@@ -114,6 +116,17 @@ void for_each_region(const Buffer& array, const Box& box, Copy copy) {
 }
 
 }  // namespace
+
+cl::Buffer& Allocation::as_buffer() {
+  if (get() == nullptr)
+    cl::Buffer::operator=(home = pool.createSubBuffer(0, CL_BUFFER_CREATE_TYPE_REGION, &in_pool));
+  return *this;
+}
+
+std::pair<cl::Buffer, std::size_t> Allocation::start() const {
+  if (get() == nullptr) return {pool, in_pool.origin};
+  return {static_cast<const cl::Buffer&>(*this), 0};
+}
 
 Memory Executable::new_memory(Index size, std::size_t number, bool is_visible) {
   const bool is_cpu = device_.about.kind == DeviceKind::cpu;
@@ -179,11 +192,10 @@ void Executable::allocate(const Module& module, Index boxes) {
   for (const auto& [array, offset] : build_.code.pool_offsets) {
     const int allocation = plan.allocation_of[array];
     if (allocations[allocation]) continue;
-    const cl_buffer_region region{static_cast<std::size_t>(offset),
-                                  static_cast<std::size_t>(plan.bytes[allocation])};
     Allocation& part = *(allocations[allocation] = std::make_shared<Allocation>());
-    part.home = pool_->createSubBuffer(0, CL_BUFFER_CREATE_TYPE_REGION, &region);
-    static_cast<cl::Buffer&>(part) = part.home;
+    part.pool = *pool_;
+    part.in_pool = {static_cast<std::size_t>(offset),
+                    static_cast<std::size_t>(plan.bytes[allocation])};
     part.outlives_runs = true;
   }
   for (std::size_t array = 0; array < arrays.size(); ++array) {
@@ -203,7 +215,7 @@ void Executable::allocate(const Module& module, Index boxes) {
 
 DeviceArray Executable::lend(int array, const Box& owned, const Box& held) {
   Allocation& memory = *memory_[array];
-  memory.home = static_cast<const cl::Buffer&>(memory);
+  memory.home = memory.as_buffer();
   const Shape stored = build_.code.arrays[array].stored_shape();
   DeviceArray lent{
       memory(), {}, offset_of(stored, relative_to(owned, held).begin), row_major_strides(stored)};

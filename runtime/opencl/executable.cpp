@@ -53,10 +53,10 @@ Executable::Binding Executable::bind(const Launch& launch) {
   Binding binding{build_.kernel(launch.number), {}};
   cl_uint position = 0;
   for (const int array : launch.arrays) {
-    if (launch.kernel.arrays[launch.kernel.pointers[position]].is_pooled) {
+    if (build_.code.pool_offsets.contains(array)) {
       binding.kernel.setArg(position++, cl_long{build_.code.pool_offsets.at(array)});
     } else {
-      binding.kernel.setArg(position++, *memory_[array]);
+      binding.kernel.setArg(position++, memory_[array]->as_buffer());
     }
     binding.buffers.push_back(memory_[array]->get());
   }
@@ -87,7 +87,8 @@ void Executable::rebind(BoundLaunch& bound) {
   if (bound.now.kernel() == nullptr) bound.now = bind(*bound.launch);
   for (cl_uint at = 0; at < arrays.size(); ++at) {
     const cl::Buffer& buffer = *memory_[arrays[at]];
-    if (std::exchange(bound.now.buffers[at], buffer()) != buffer())
+    if (std::exchange(bound.now.buffers[at], buffer()) != buffer() &&
+        !build_.code.pool_offsets.contains(arrays[at]))
       bound.now.kernel.setArg(at, buffer);
   }
 }
@@ -95,8 +96,8 @@ void Executable::rebind(BoundLaunch& bound) {
 void Executable::enqueue(BoundLaunch& bound) {
   const Launch& launch = *bound.launch;
   if (launch.is_swap) {
-    cl::Buffer& from = *memory_[launch.arrays[0]];
-    cl::Buffer& to = *memory_[launch.arrays[1]];
+    cl::Buffer& from = memory_[launch.arrays[0]]->as_buffer();
+    cl::Buffer& to = memory_[launch.arrays[1]]->as_buffer();
     std::swap(from, to);
     has_swapped_ = true;
     if (lookahead_) lookahead_->note_swap(from, to);

@@ -12,8 +12,16 @@ namespace tilewright::detail {
 // A swap changes the buffer, so whoever shares an array shares this handle.
 struct Allocation : cl::Buffer {
   using cl::Buffer::Buffer;
+
+  // Itself, with a sub-buffer made if it lies in a pool. Each of those slows the pool's launches.
+  cl::Buffer& as_buffer();
+  // Where its bytes start, for which it needs no buffer of its own.
+  [[nodiscard]] std::pair<cl::Buffer, std::size_t> start() const;
+
   bool outlives_runs = false;
-  cl::Buffer home;  // that holds the array again after each run: the user has it, or it is pooled
+  cl::Buffer home;  // that holds the array again after each run: the user's, or its part of a pool
+  cl::Buffer pool;
+  cl_buffer_region in_pool = {};
 };
 using Memory = std::shared_ptr<Allocation>;
 

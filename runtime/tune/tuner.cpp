@@ -177,7 +177,6 @@ Executable make_executable(const OpenClDevice& device, const cl::CommandQueue& q
                            DeviceOptions options, const std::vector<Memory>& resident) {
   module.takes_any_offsets = options.recent_programs != nullptr;
   if (options.tune) options.schedule = tuned_schedule(device, module, options);
-  module.owns_all_arrays = resident.empty() && !options.has_peers && options.boxes == 1;
   return {device, queue, module, options, resident};
 }
 

@@ -74,6 +74,7 @@ TuningHarness::TuningHarness(const OpenClDevice& device, const Module& module,
       code_for(options_.schedule).decisions[name].outcomes.contains("steps_per_pass"))
     steps_ = steps_of_a_loop;
 
+  module_.owns_all_arrays = false;  // the candidates share them
   best_ = std::make_unique<Executable>(device, queue_, module_, options_);
   memory_.resize(module.arrays.size());
   for (const int array : used_) memory_[array] = best_->memory(array);
