@@ -117,9 +117,9 @@ class DepthChooser {
 
 }  // namespace
 
-Depths choose_depths(const Plan& plan, const DepthContext& context) {
+Depths choose_depths(const Plan& plan, const std::set<int>& blocks, const DepthContext& context) {
   Depths depths;
-  for (const int block : repeated_blocks(plan)) {
+  for (const int block : blocks) {
     const Index depth = DepthChooser(plan, block, context).choose();
     if (depth > 1) depths[block] = depth;
   }

@@ -23,6 +23,6 @@ struct DepthContext {
 
 // The schedule's steps_per_pass, or else as many as the devices would do in one pass over memory.
 // Collective, and the same on all ranks.
-Depths choose_depths(const Plan&, const DepthContext&);
+Depths choose_depths(const Plan&, const std::set<int>& repeated_blocks, const DepthContext&);
 
 }  // namespace tilewright::detail

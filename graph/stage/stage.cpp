@@ -74,6 +74,14 @@ Access rewrite(const Access& access, const std::function<IndexExpr(const Atom&)>
   return rewritten;
 }
 
+std::vector<const Access*> loads_of(const Stage& stage) {
+  std::vector<const Access*> loads;
+  for (const Value& value : stage.body) {
+    if (value.op == Op::load) loads.push_back(&value.access);
+  }
+  return loads;
+}
+
 void drop_unused_values(Stage& stage) {
   std::vector<bool> used(stage.body.size());
   const auto use = [&](int value) { used[value] = true; };

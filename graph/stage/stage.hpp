@@ -111,6 +111,8 @@ std::string text(const Access&, const std::vector<Buffer>&);
 std::string text(const Value&, const std::vector<Buffer>&);
 std::string text(const Stage&, const std::vector<Buffer>&);
 
+std::vector<const Access*> loads_of(const Stage&);
+
 // Calls `visit` for each load, and then for the store.
 template <class AnyStage, class Visit>
 void for_each_access(AnyStage& stage, Visit visit) {

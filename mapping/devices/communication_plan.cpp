@@ -15,7 +15,8 @@ std::vector<int> gathered_buffers(const Plan& plan, const Phase& phase) {
   for (const PlacedStage& placed : phase) {
     if (!placed.compute_owners.is_replicated()) continue;
     for (const Value& value : placed.stage.body) {
-      if (value.op == Op::load && plan.is_partial(value.access.buffer)) {
+      if (value.op == Op::load && plan.is_partial(value.access.buffer) &&
+          !plan.distributions[value.access.buffer].is_replicated()) {
         buffers.push_back(value.access.buffer);
       }
     }

@@ -52,11 +52,17 @@ Index volume_of(const std::optional<Box>& box) { return box ? box->volume() : 0;
 std::optional<std::string_view> obstacle_to_deep_halos(const Plan& plan, int block) {
   const std::vector<const PlacedStage*> stages = stages_of(plan.blocks[block]);
   if (stages.size() > most_stages_in_a_step) return "the step has too many stages";
+  std::set<int> answered;
   for (const PlacedStage* placed : stages) {
     if (placed->is_split) return "the step reduces across devices";
     if (has_loops(placed->stage.body)) return "the step has a loop, a sort or a transform";
-    if (std::ranges::any_of(placed->stage.body, &Value::is_owners_only))
-      return "the step looks up elements across devices";
+    const bool answers = std::ranges::any_of(placed->stage.body, &Value::is_owners_only);
+    const auto is_answer = [&](const Access* load) { return answered.contains(load->buffer); };
+    if (placed->stage.combiner && std::ranges::any_of(loads_of(placed->stage), is_answer))
+      return "the step needs elements that it looks up across devices";
+    if (answers) answered.insert(placed->stage.store.buffer);
+    // Replicas and answers are not computed on halos.
+    if (answers || placed->compute_owners.is_replicated()) continue;
     if (product(placed->compute_owners.shape()) == 0 ||
         checks_distributed_data(placed->stage, plan)) {
       return "the step takes an index from a tensor that is split over the devices";
@@ -89,7 +95,7 @@ DeepHalos::DeepHalos(const Plan& plan, int block, Index steps, Index place)
   for (auto& [buffer, region] : regions_) {
     const std::vector<Box> owned = plan.distributions[buffer].owned(place);
     if (owned.size() == 1) region.held = region.owned = owned.front();
-    if (owned.size() > 1 && written_.contains(buffer)) writes_several_boxes_ = true;
+    if (owned.size() > 1 && written_.contains(buffer)) has_several_boxes_ = true;
   }
   for (Index step = 0; step < steps && are_compact(); ++step) step_back();
   match_like_buffers();
@@ -111,7 +117,7 @@ bool DeepHalos::are_compact() const {
   Index room = free_elements;
   for (const auto& [buffer, region] : regions_)
     room += 3 * volume_of(region.owned) - volume_of(region.held);
-  return room >= 0 && !writes_several_boxes_;
+  return room >= 0 && !has_several_boxes_;
 }
 
 // Any step may be the last, so the owned boxes must be right after each.
@@ -148,6 +154,12 @@ void DeepHalos::need_inputs(std::size_t stage) {
     for (std::size_t value = 0; value < body.size(); ++value) {
       if (body[value].op != Op::load) continue;
       const Access& load = body[value].access;
+      if (body[value].is_owners_only) {
+        const std::optional<Box> owned = regions_[load.buffer].owned;
+        if (owned) need(load.buffer, *owned);
+        has_several_boxes_ = has_several_boxes_ || !owned;
+        continue;
+      }
       std::optional<Box> box = touched_box(load, shape_of(load.buffer), wrap.points);
       if (box && rereads(load, store)) box = intersect(*box, wrap.stored);
       if (box && !box->empty())
@@ -273,6 +285,11 @@ Stage DeepHalos::local_stage(std::size_t stage, const Wrap& wrap, const Shard& s
   for (std::size_t at = 0; at < local.body.size(); ++at) {
     Value& value = local.body[at];
     if (value.op != Op::load) continue;
+    if (std::exchange(value.is_owners_only, false)) {
+      keep_to(value.access, regions_[value.access.buffer].owned.value());
+      bind(value.access, Shape(value.access.index.size()));
+      continue;
+    }
     const auto box = touched_box(value.access, shape_of(value.access.buffer), wrap.points);
     if (box && regions_[value.access.buffer].array >= 0) {
       bind(value.access, shift_of_load(stage, wrap, at, *box));

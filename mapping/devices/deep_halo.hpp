@@ -46,8 +46,8 @@ class DeepHalos {
   // Elements of the buffers that the step writes.
   [[nodiscard]] Index owned_elements() const;
   [[nodiscard]] Index computed_elements() const;
-  // False when the place would hold several times what it owns, or writes several boxes of a
-  // buffer.
+  // False when the place would hold several times what it owns, or writes or looks up several boxes
+  // of a buffer.
   [[nodiscard]] bool are_compact() const;
 
   void widen_variables(Shard&) const;
@@ -83,7 +83,7 @@ class DeepHalos {
   std::vector<const PlacedStage*> stages_;
   std::set<int> written_;
   std::map<int, Region> regions_;  // [buffer]
-  bool writes_several_boxes_ = false;
+  bool has_several_boxes_ = false;
   std::map<std::tuple<std::size_t, Shape, std::size_t>, Shape>
       load_shifts_;  // [stage, wrap, value]
 };

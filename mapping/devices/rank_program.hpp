@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "mapping/devices/deep_halo.hpp"
+#include "mapping/devices/deferred_lookups.hpp"
 #include "mapping/devices/shard_program.hpp"
 
 namespace tilewright::detail {
@@ -21,8 +22,9 @@ struct RankProgram {
   std::vector<CommunicationPlan> communication;  // [phase]
   std::vector<std::size_t> first_phases;         // [block], and then the end of the last one
   std::map<int, DeepPhases> deep_loops;          // [block]
-  std::set<int> local_blocks;                    // that each device may repeat on its own
-  bool overlaps = false;                         // messages with computation
+  DeferredLoops deferred_loops;
+  std::set<int> local_blocks;  // that each device may repeat on its own
+  bool overlaps = false;       // messages with computation
 };
 
 struct RankOptions {

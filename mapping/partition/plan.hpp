@@ -55,10 +55,12 @@ struct Plan {
   Programs programs;
   Subprograms subprograms;
   bool on_devices = false;
-  // From here on, buffers hold partial results of split reductions, or slices of updates in place.
-  int first_partial = 0;
+  // These buffers hold partial results of split reductions, or slices of updates in place.
+  int first_partial = 0, end_of_partials = std::numeric_limits<int>::max();
 
-  [[nodiscard]] bool is_partial(int buffer) const { return buffer >= first_partial; }
+  [[nodiscard]] bool is_partial(int buffer) const {
+    return buffer >= first_partial && buffer < end_of_partials;
+  }
 };
 
 // Places the stages that can be split, with any of their buffers that are still placeholders.

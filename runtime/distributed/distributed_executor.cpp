@@ -78,7 +78,14 @@ class DistributedExecutor final : public Executor {
     Lowered lowered = lower(dataflow_of(graph));
     places_ = device_places(graph, lowered, gather_weights(context_, given.weights));
     Plan plan = partition(std::move(lowered), places_);
-    RankProgram program = rank_program(plan, depths_for(plan, given), nullptr);
+    std::set<int> repeated = repeated_blocks(plan);
+    DeferredLoops deferred = defer_lookups(plan, repeated);
+    for (const auto& [block, loop] : deferred) {
+      repeated.erase(block);
+      repeated.insert(loop.head);
+    }
+    RankProgram program = rank_program(plan, depths_for(plan, repeated, given), nullptr);
+    program.deferred_loops = std::move(deferred);
     plan_ = std::make_unique<DistributedPlan>(std::move(plan), std::move(program), context_, given);
     for (const NodePtr& variable : dataflow_of(graph).variables) {
       buffers_.emplace(variable.get(), buffers_.size());
@@ -120,20 +127,22 @@ class DistributedExecutor final : public Executor {
   [[nodiscard]] tilewright::Traffic traffic() const override { return plan_->traffic(); }
 
  private:
-  Depths depths_for(const Plan& plan, const DeviceOptions& options) const {
+  Depths depths_for(const Plan& plan, const std::set<int>& repeated,
+                    const DeviceOptions& options) const {
     std::vector<DeviceTraits> devices;
     for (const int number : options.devices) devices.push_back(open_device(number).traits);
     const auto max_over_ranks = [&](Index value) {
       return context_.ranks.checked_max("Engine", purpose_of("depth"), value);
     };
-    return choose_depths(plan, {.first_place = context_.first_place(),
-                                .devices = std::move(devices),
-                                .schedule = options.schedule,
-                                .exact = options.exact,
-                                .follows_tiles = options.tiles_of != nullptr,
-                                .max_over_ranks = max_over_ranks,
-                                .decisions = options.profiler->decisions,
-                                .notes = options.profiler->notes});
+    return choose_depths(plan, repeated,
+                         {.first_place = context_.first_place(),
+                          .devices = std::move(devices),
+                          .schedule = options.schedule,
+                          .exact = options.exact,
+                          .follows_tiles = options.tiles_of != nullptr,
+                          .max_over_ranks = max_over_ranks,
+                          .decisions = options.profiler->decisions,
+                          .notes = options.profiler->notes});
   }
 
   RankProgram rank_program(const Plan& plan, Depths depths, const RankProgram* resident) const {

@@ -86,6 +86,10 @@ void DistributedPlan::run_block(int block) {
 }
 
 void DistributedPlan::repeat_block(int block, Index times) {
+  // Sharing the logs costs more than a few exchanges of answers.
+  constexpr Index fewest_deferred_steps = 4;
+  if (times >= fewest_deferred_steps && program_.deferred_loops.contains(block))
+    return repeat_deferring(program_.deferred_loops.at(block), times);
   if (program_.local_blocks.contains(block)) {
     return repeat_locally(program_.first_phases[block], times);
   }
@@ -100,6 +104,19 @@ void DistributedPlan::repeat_block(int block, Index times) {
     }
   }
   StepRunner::repeat_block(block, times);
+}
+
+void DistributedPlan::repeat_deferring(const DeferredLoop& loop, Index times) {
+  for (Index done = 0; done < times; done += loop.most_steps) {
+    if (done > 0) check_interrupt();
+    const InterruptScope held_off(nullptr);  // until the records have caught up with the fields
+    const Index steps = std::min(times - done, loop.most_steps);
+    run_block(loop.rewind);
+    repeat_block(loop.head, steps);
+    run_block(loop.share);
+    run_block(loop.rewind);
+    repeat_block(loop.tail, steps);
+  }
 }
 
 // The first exchange also brings coefficients, which the early launches may read.

@@ -370,14 +370,6 @@ Box ArrayPlacement::on_grid(const Box& of_array) const {
   return part;
 }
 
-std::vector<const Access*> loads_of(const Stage& stage) {
-  std::vector<const Access*> loads;
-  for (const Value& value : stage.body) {
-    if (value.op == Op::load) loads.push_back(&value.access);
-  }
-  return loads;
-}
-
 Index walked_loops(const Stage& stage) {
   return std::ranges::count_if(stage.extents, [](Index extent) { return extent > 1; });
 }

@@ -14,7 +14,6 @@ namespace tilewright::detail {
 enum GridAxisName : std::uint8_t { axis_x, axis_y, axis_z, axis_w };
 constexpr int grid_rank = 4;
 
-std::vector<const Access*> loads_of(const Stage&);
 Index walked_loops(const Stage&);  // those of more than one point
 
 // Where an array lies in the grid. An absorbing layer's is a slab, and a temporary's the interior.

@@ -193,6 +193,34 @@ BOOST_AUTO_TEST_CASE(so_does_one_with_sources_and_receivers) {
   check_overlap(scene.graph, deep);
 }
 
+BOOST_AUTO_TEST_CASE(receivers_at_variable_positions_wait_for_many_steps) {
+  for (const bool feeds_back : {false, true}) {
+    constexpr Index steps = 101;
+    Scene scene;
+    const Shape cells{40 * places(), 24, 16};
+    const Tensor u = scene.variable(i32, cells, Layout::blocks({places(), 1, 1}));
+    const Tensor step = scene.graph.variable("step", i32, {});
+    const Tensor seeds = scene.variable(i32, {30}), traces = scene.variable(i32, {steps, 30});
+    const Tensor loudest = scene.variable(i32, {});
+    const Tensor heard = take(u, {seeds * 31 % cells[0], seeds % cells[1], seeds * 7 % cells[2]});
+    Options deep = distributed();
+    deep.schedule.all["steps_per_pass"] = 2;
+    scene.check(
+        repeat(steps, {assign(u, shift(u, {1, -1, 0}) - shift(u, {-2, 1, 1}) +
+                                     (feeds_back ? loudest : step)),
+                       assign(traces, scatter(traces, step, heard + step)),
+                       assign(loudest, maximum(loudest, max(heard))), assign(step, step + 1)}),
+        {distributed(), deep});
+
+    deep.profile = true;
+    Engine engine(scene.graph, deep);
+    engine.run();
+    const bool is_thin =
+        engine.profile().text().find("exchanges at every step") != std::string::npos;
+    BOOST_TEST((places() == 1 || is_thin == feeds_back), engine.profile().text());
+  }
+}
+
 BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {
   Scene scene;
   const Tensor u = scene.variable(f64, {places(), 600'000}, Layout::blocks({places(), 1}));
