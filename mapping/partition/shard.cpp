@@ -111,26 +111,32 @@ class ShardBuilder {
     return needs;
   }
 
-  // The local buffers of a piece that copies a whole temporary to a variable that lies just as it
-  // does.
+  // The local buffers of a piece that copies a whole array to a variable that lies just as it does.
   [[nodiscard]] std::optional<std::pair<int, int>> swappable(
       const Stage& stage, const StagePiece& piece, const std::vector<int>& local_buffers) const {
     const std::optional<int> from = copied_array(stage, plan_.buffers);
-    if (!from || plan_.buffers[*from].storage || !is_variable(stage.store.buffer)) return {};
+    if (!from || (plan_.buffers[*from].storage && !is_variable(*from)) ||
+        !is_variable(stage.store.buffer))
+      return {};
     const std::pair pair(local_buffers[piece.loaded.front()], local_buffers[piece.stored]);
     if (shard_.local_buffers[pair.first].owned != piece.kept) return {};
     return pair;
   }
 
-  // Given the variable's halo, the temporary can be copied halo and all, which a device does by
-  // swapping the two. Nothing is lost: writing the whole variable makes every halo of it stale.
+  // With like halos, an array can be copied halo and all, which a device may do by swapping the
+  // two. Nothing is lost: writing the whole variable makes every halo of it stale. A temporary
+  // takes the halo of its variable, and a leapfrog's older field that of the newer.
   void match_copies(const Phase& phase, const Needs& needs) {
     for (const StagePiece& piece : needs.regions.pieces) {
       const auto pair = swappable(phase[piece.stage].stage, piece, needs.local_buffers);
       if (!pair) continue;
       Box& from = shard_.local_buffers[pair->first].box;
-      const Box& to = shard_.local_buffers[pair->second].box;
-      if (to.contains(from)) from = to;
+      Box& to = shard_.local_buffers[pair->second].box;
+      if (!is_variable(shard_.local_buffers[pair->first].buffer)) {
+        if (to.contains(from)) from = to;
+      } else if (!limit_ && from.contains(to)) {
+        to = from;
+      }
     }
   }
 

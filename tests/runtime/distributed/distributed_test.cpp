@@ -221,6 +221,25 @@ BOOST_AUTO_TEST_CASE(receivers_at_variable_positions_wait_for_many_steps) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_leapfrog_step_with_thin_halos_writes_one_field) {
+  Scene scene;
+  const Shape cells{20 * places(), 24, 16};
+  const Layout slabs = Layout::blocks({places(), 1, 1});
+  const Tensor u = scene.variable(i32, cells, slabs), old = scene.variable(i32, cells, slabs);
+  Options thin = distributed();
+  thin.schedule.all["steps_per_pass"] = 0;
+  thin.overlap = false;
+  thin.profile = true;
+  scene.check(repeat(5, assign({{u, shift(u, {2, 0, 0}) + shift(u, {-1, 1, 0}) - old}, {old, u}})),
+              {thin});
+
+  Engine engine(scene.graph, thin);
+  engine.run();
+  for (const RunProfile::Entry& entry : engine.profile().entries)
+    BOOST_TEST(entry.name.substr(0, entry.name.find("<-")).find(',') == std::string::npos,
+               entry.name);
+}
+
 BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {
   Scene scene;
   const Tensor u = scene.variable(f64, {places(), 600'000}, Layout::blocks({places(), 1}));
