@@ -43,7 +43,8 @@ class KernelPrinter {
     for (const Argument& argument : kernel_.arguments)
       add("const " + declarator(argument.variable));
     if (kernel_.uses_pool(false)) add("global const char* restrict pool_to_read");
-    if (kernel_.uses_pool(true)) add("global char* restrict pool_to_write");
+    // Some of its arrays may_alias.
+    if (kernel_.uses_pool(true)) add("global char* pool_to_write");
     text_ = "(" + list + ") {\n" + pooled;
   }
 

@@ -14,6 +14,13 @@ using namespace tilewright::testing;
 
 namespace {
 
+detail::DeviceCode pooled_for_hopper(const Graph& graph, const Schedule& schedule = {}) {
+  detail::Module module =
+      detail::module_of(detail::plan_for_one_device(detail::dataflow_of(graph)));
+  module.owns_all_arrays = true;
+  return detail::generate(module, hopper_traits(), schedule, true);
+}
+
 // Each layer is a kernel.
 struct Chain {
   explicit Chain(Index layers) {
@@ -25,13 +32,6 @@ struct Chain {
       last = next;
     }
     graph.add_program("main", {sequence(steps), assign(x, last.reverse(0))});
-  }
-
-  [[nodiscard]] Index pool_bytes_on_hopper() const {
-    detail::Module module =
-        detail::module_of(detail::plan_for_one_device(detail::dataflow_of(graph)));
-    module.owns_all_arrays = true;
-    return detail::generate(module, hopper_traits(), {}, true).pool_bytes;
   }
 
   Graph graph;
@@ -49,8 +49,8 @@ Options pooling() {
 BOOST_AUTO_TEST_SUITE(array_pool)
 
 BOOST_AUTO_TEST_CASE(serves_long_chains_of_short_kernels) {
-  BOOST_TEST(Chain(3).pool_bytes_on_hopper() == 0);
-  BOOST_TEST(Chain(30).pool_bytes_on_hopper() >= 31 * 40000 * 4);
+  BOOST_TEST(pooled_for_hopper(Chain(3).graph).pool_bytes == 0);
+  BOOST_TEST(pooled_for_hopper(Chain(30).graph).pool_bytes >= 31 * 40000 * 4);
 }
 
 BOOST_AUTO_TEST_CASE(kernels_see_what_the_host_has_written) {
@@ -68,10 +68,24 @@ BOOST_AUTO_TEST_CASE(kernels_see_what_the_host_has_written) {
   }
 }
 
+// With `restrict`, NVIDIA's compiler would read the loop's test before the barrier.
+BOOST_AUTO_TEST_CASE(work_items_see_each_other_s_stores) {
+  Graph graph;
+  const Tensor x = graph.variable("x", i32, {300}), count = graph.variable("count", i32, {});
+  graph.add_program("main", while_loop(count < 5, {assign(x, x + 2), assign(count, count + 1)}));
+  const std::string source = pooled_for_hopper(graph, pooling().schedule).source;
+  BOOST_TEST(occurrences(source, "char* pool_to_write") > 0);
+  BOOST_TEST(occurrences(source, "restrict pool_to_write") == 0);
+  Engine engine(graph, pooling());
+  engine.run();
+  check_tensor(engine, x, Values(300, 10));
+}
+
 BOOST_AUTO_TEST_CASE(random_programs_keep_their_values) {
   for_each_seed(6, [](Index seed) {
     const Trial trial = seed % 3 == 0 ? random_stencil(seed) : random_program(seed);
-    BOOST_TEST(trial.disagreement(trial.graph(), pooling()) == "", trial.description());
+    BOOST_TEST_INFO(trial.description());
+    BOOST_TEST(trial.disagreement(trial.graph(), pooling()) == "");
   });
 }
 
