@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "codegen/array_pool.hpp"
 #include "codegen/contraction/channels_last.hpp"
-#include "codegen/memory_plan.hpp"
+#include "codegen/launches/array_pool.hpp"
+#include "codegen/launches/memory_plan.hpp"
 #include "codegen/passes/passes.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "codegen/print/printer.hpp"

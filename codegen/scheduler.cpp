@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "codegen/contraction/contract.hpp"
+#include "codegen/launches/side_by_side.hpp"
+#include "codegen/launches/weights_ahead.hpp"
 #include "codegen/loop_kernel.hpp"
 #include "codegen/map_reduce/nest_kernel.hpp"
 #include "codegen/passes/gate.hpp"
-#include "codegen/side_by_side.hpp"
 #include "codegen/tiny_runs.hpp"
-#include "codegen/weights_ahead.hpp"
 
 namespace tilewright::detail {
 namespace {

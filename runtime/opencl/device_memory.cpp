@@ -7,8 +7,8 @@
 #include <memory>
 #include <type_traits>
 
-#include "codegen/array_pool.hpp"
-#include "codegen/memory_plan.hpp"
+#include "codegen/launches/array_pool.hpp"
+#include "codegen/launches/memory_plan.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "graph/base/error.hpp"
 #include "runtime/opencl/executable.hpp"

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "codegen/driver.hpp"
-#include "codegen/memory_plan.hpp"
+#include "codegen/launches/memory_plan.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "codegen/shard_module.hpp"
 #include "mapping/devices/places.hpp"

@@ -1,4 +1,4 @@
-#include "codegen/side_by_side.hpp"
+#include "codegen/launches/side_by_side.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "codegen/memory_plan.hpp"
+#include "codegen/launches/memory_plan.hpp"
 
 #include <algorithm>
 #include <map>

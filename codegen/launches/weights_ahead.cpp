@@ -1,9 +1,9 @@
-#include "codegen/weights_ahead.hpp"
+#include "codegen/launches/weights_ahead.hpp"
 
 #include <algorithm>
 
 #include "codegen/emit/kernel_builder.hpp"
-#include "codegen/memory_plan.hpp"
+#include "codegen/launches/memory_plan.hpp"
 #include "codegen/passes/bundle.hpp"
 
 namespace tilewright::detail {

@@ -1,8 +1,8 @@
-#include "codegen/array_pool.hpp"
+#include "codegen/launches/array_pool.hpp"
 
 #include <algorithm>
 
-#include "codegen/memory_plan.hpp"
+#include "codegen/launches/memory_plan.hpp"
 #include "codegen/passes/quirks.hpp"
 
 namespace tilewright::detail {
