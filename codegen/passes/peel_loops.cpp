@@ -1,7 +1,7 @@
 // Guards cost a CPU more than the arithmetic that they protect, and they fail only at the edges. So
 // a loop runs twice: with them for its ends, and without them for its middle. One with many guards
 // has a third copy for the rows at an edge, and the ends of other rows only mask their lanes. A
-// kernel of several such loops would compile too slowly, so there each must ask for it. A
+// kernel of several such loops would compile too slowly, so there each must ask for it. A GPU's
 // loop with barriers loses only the guards that are the same for the whole group.
 #include <algorithm>
 #include <optional>

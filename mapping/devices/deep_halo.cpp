@@ -61,10 +61,9 @@ std::optional<std::string_view> obstacle_to_deep_halos(const Plan& plan, int blo
     if (placed->stage.combiner && std::ranges::any_of(loads_of(placed->stage), is_answer))
       return "the step needs elements that it looks up across devices";
     if (answers) answered.insert(placed->stage.store.buffer);
-    // Replicas and answers are not computed on halos.
-    if (answers || placed->compute_owners.is_replicated()) continue;
+    const bool runs_on_halos = !answers && !placed->compute_owners.is_replicated();
     if (product(placed->compute_owners.shape()) == 0 ||
-        checks_distributed_data(placed->stage, plan)) {
+        (runs_on_halos && checks_distributed_data(placed->stage, plan))) {
       return "the step takes an index from a tensor that is split over the devices";
     }
   }

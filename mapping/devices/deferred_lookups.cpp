@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "graph/stage/cloner.hpp"
 #include "graph/stage/local_stage.hpp"
@@ -35,15 +36,14 @@ std::optional<Division> divide(const Plan& plan, const Block& block) {
     }
   }
   Division division;
-  for (std::size_t known = 0;
-       std::exchange(known, division.tail.size() + 1) <= division.tail.size();) {
+  for (bool has_grown = true; std::exchange(has_grown, false);) {
     for (const PlacedStage* placed : stages) {
       bool waits = late.contains(placed->stage.store.buffer);
       for (const Access* load : loads_of(placed->stage))
         waits = waits || answers.contains(load->buffer) || late.contains(load->buffer);
       if (!waits) continue;
       if (answers_lookups(placed->stage)) return std::nullopt;
-      division.tail.insert(placed);
+      has_grown |= division.tail.insert(placed).second;
       late.insert(placed->stage.store.buffer);
     }
   }
