@@ -23,6 +23,13 @@ class GpuStencil : StencilKernel {
         marks_(item_) {
     const Workload load = workload_of(part.pipeline, arrays_);
     builder_.divide_evenly_if_free(load.divisions, load.read_bytes + load.written_bytes);
+    // Tests of the plane are a tenth of a plain 3-D stencil's work. Any other gains less than a
+    // second copy of its loop costs in spills.
+    constexpr double most_plain_ops = 200;
+    is_peeled_ =
+        shape.unrolled_planes > 0 && part.pipeline.grid[axis_y] > 1 && load.ops <= most_plain_ops &&
+        load.divisions == 0 && !load.has_slow_paths &&
+        std::ranges::none_of(fields_, [](const Field& field) { return field.visit.has_value(); });
   }
 
   Launch write(Context& context, std::vector<Stage>& finishers) {
@@ -68,9 +75,8 @@ class GpuStencil : StencilKernel {
  private:
   void loop_over_planes(const Context& context) {
     fetched_.clear();
-    time_ = builder_.open_loop(
-        "t", shape_.planes + timing_.warm_up,
-        {.is_peeled = shape_.unrolled_planes > 0, .driver_unrolls = shape_.unrolled_planes});
+    time_ = builder_.open_loop("t", shape_.planes + timing_.warm_up,
+                               {.is_peeled = is_peeled_, .driver_unrolls = shape_.unrolled_planes});
     copies_.await();
     const std::map<int, int> next_marks =
         visits_sites_ ? marks_.load_next(time_) : std::map<int, int>();
@@ -306,7 +312,7 @@ class GpuStencil : StencilKernel {
   SiteMarks marks_;
   IndexExpr time_;
   std::map<HeldPoint, int> values_;
-  bool visits_sites_ = true;
+  bool is_peeled_ = false, visits_sites_ = true;
   std::map<int, int> totals_;  // [field]: a variable
   std::map<std::pair<HeldPoint, Index>, int> fetched_;
   std::vector<int> unwritten_;
