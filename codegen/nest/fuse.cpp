@@ -124,8 +124,10 @@ class Fusion {
   // A line op takes in the pointwise work on its results, and other results of its own.
   bool join_lines() {
     const bool has_line = line_op_of(later_) >= 0;
-    if (has_line ? later_.extents != earlier_.extents : later_.in_order || later_.volume(true) > 1)
-      return false;
+    // A line of one element has no loop, so equal extents do not make the same lines.
+    const bool has_same_loops =
+        later_.extents == earlier_.extents && later_.is_reduced == earlier_.is_reduced;
+    if (has_line ? !has_same_loops : later_.in_order || later_.volume(true) > 1) return false;
     // A top_k or an rfft stores only the start of each line.
     const auto first = std::ranges::find_if(
         earlier_.stores, [](const Store& store) { return store.access.buffer >= 0; });

@@ -142,6 +142,32 @@ BOOST_AUTO_TEST_CASE(running_totals_of_awkward_shapes) {
   batch.check(all_backends());
 }
 
+// Apart from the axis of their lines, these stages may be alike in every way.
+BOOST_AUTO_TEST_CASE(lines_along_different_axes_of_one_tensor_stay_apart) {
+  using Line = std::function<Tensor(const Tensor&, int)>;
+  const auto add = [](const Tensors& s, const Tensors& at) { return Tensors{s[0] + at[0]}; };
+  const std::vector<Line> lines{
+      [](const Tensor& x, int axis) { return cumsum(x, axis); },
+      [](const Tensor& x, int axis) { return cumprod(x, axis); },
+      [](const Tensor& x, int axis) { return sort(x, axis); },
+      [](const Tensor& x, int axis) { return argsort(x, axis); },
+      [&](const Tensor& x, int axis) { return scan(add, {1}, {x}, axis)[0]; }};
+  Dice dice(5);
+  for (const Shape& shape : {Shape{1, 6}, Shape{6, 1}, Shape{2, 1, 3}}) {
+    const Values values = dice.small_integers(i64, 6);
+    Batch batch;
+    for (const Line& line : lines) {
+      Graph alone;
+      const Tensor given = alone.variable("x", i64, shape), x = batch.input(i64, shape, values);
+      Engine reference(alone, {.backend = Backend::reference});
+      write(reference, given, values);
+      for (int axis = 0; axis < x.ndim(); ++axis)
+        batch.expect(line(x, axis), read(reference, line(given, axis)));
+    }
+    batch.check({Backend::simulator, Backend::opencl});
+  }
+}
+
 BOOST_AUTO_TEST_CASE(tridiagonal_solutions_give_the_right_side_back) {
   Dice dice(setting("TILEWRIGHT_TEST_SEED", 4));
   const Shape shape{dice.between(20, 50), dice.between(35, 70)};
