@@ -152,6 +152,10 @@ constexpr Quirk all_quirks[] = {
      "Two integer minima or maxima are fused into one instruction that loses a negation",
      nullptr,  // unchain_extremes mends the PTX
      "nvidia_compiler/extremes_of_negated_integers", 90},
+    {QuirkId::positive_abs, Driver::nvidia, "580, and ptxas 13.0",
+     "The abs of an integer is taken never to be negative, so its minimum with 0 is always 0",
+     nullptr,  // hide_signs_of_abs mends the PTX
+     "driver_quirks/wrapped_integers_keep_their_sign"},
     {QuirkId::inverted_extremes, Driver::nvidia, "580, and NVVM 13.0",
      "The optimiser never returns from an integer extreme of another and a complement, such as "
      "max(~a, max(b + 2, -c))",

@@ -9,6 +9,7 @@ namespace tilewright::detail {
 
 enum class QuirkId {
   fused_extremes,
+  positive_abs,
   inverted_extremes,
   merged_addresses,
   wrapped_addresses,
