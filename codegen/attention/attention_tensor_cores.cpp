@@ -106,6 +106,7 @@ class TensorCoreAttention : public TeamAttention {
 
   // The one barrier tells that this tile is there, and that all are done with the one before it.
   void walk_keys() override {
+    if (tile_.uses_warpgroups) warpgroup_ = warpgroup_of(builder_, thread_);
     queries_.move_to({thread_, batch_, {query_tile_, 0}});
     for (KTileLoader* each : {&keys_, &values_}) each->move_to({thread_, batch_});
     if (tile_.uses_warpgroups && team_.group_size == 2 * ptx_warpgroup && keys_.is_async() &&
@@ -148,8 +149,7 @@ class TensorCoreAttention : public TeamAttention {
 
     const IndexExpr turn = open_key_tiles();
     const auto as_warpgroup = [&](Index number, const std::function<void()>& work) {
-      builder_.open(
-          ir::arithmetic(Op::equal, ir::index(thread_ / ptx_warpgroup), ir::integer(number)));
+      builder_.open(ir::arithmetic(Op::equal, ir::index(warpgroup_), ir::integer(number)));
       work();
       builder_.close();
     };
@@ -226,7 +226,7 @@ class TensorCoreAttention : public TeamAttention {
                       {.sums = ir::address(dots_, 0),
                        .columns = tile_.keys,
                        .adds = depth > 0,
-                       .rows = queries.descriptor(thread_ / ptx_warpgroup * 4 * square_side, depth),
+                       .rows = queries.descriptor(warpgroup_ * 4 * square_side, depth),
                        .rows_are_transposed = queries.is_transposed()},
                       keys, depth);
       }
@@ -286,6 +286,7 @@ class TensorCoreAttention : public TeamAttention {
 
   std::array<AttentionFactor, 3> factors_;
   KTileLoader queries_, keys_, values_;
+  IndexExpr warpgroup_;
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ class WarpgroupContraction {
         grid_(contraction, blocking),
         loaders_(grid_.loaders(builder_, ptx_warpgroup, context.arrays)),
         type_(loaders_[0].type()),
-        groups_(std::min(grid_.count(), context.device.compute_units)),
+        groups_(ceil_div(grid_.count(), ceil_div(grid_.count(), context.device.compute_units))),
         sharers_(blocking.group_size() / ptx_warpgroup) {
     for (const int side : {0, 1}) {
       if (blocking.copies_in_bulk[side])
@@ -44,8 +44,10 @@ class WarpgroupContraction {
     group_ = builder_.group(groups_);
     const IndexExpr thread = builder_.thread(group_size);
     init_barriers(thread);
-    builder_.open(ir::arithmetic(Op::less, ir::index(thread), ir::integer(consumers)));
-    consume(builder_.define("consumer", consumers, ir::index(thread)), partials);
+    const ir::Expr warpgroup = ir::index(warpgroup_of(builder_, thread));
+    builder_.open(ir::arithmetic(Op::less, warpgroup, ir::integer(2)));
+    consume(builder_.define("consumer", consumers, ir::index(thread)),
+            builder_.define("own", 2, warpgroup), partials);
     builder_.add({ir::Return{}});
     builder_.close();
     produce(builder_.define("producer", group_size - consumers, ir::index(thread - consumers)));
@@ -152,8 +154,7 @@ class WarpgroupContraction {
     if (has_async_copies()) builder_.perform(ir::Intrinsic::await_copies);
   }
 
-  void consume(const IndexExpr& thread, int partials) {
-    const IndexExpr warpgroup = thread / ptx_warpgroup;
+  void consume(const IndexExpr& thread, const IndexExpr& warpgroup, int partials) {
     const bool takes_turns = sharers_ == 1;
     const auto arrive = [&](const ir::Expr& barrier) {
       builder_.perform(ir::Intrinsic::arrive, {barrier}, is_zero(thread % ptx_warp));
@@ -260,7 +261,7 @@ class WarpgroupContraction {
   TileGrid grid_;
   Loaders loaders_;
   DType type_;
-  Index groups_;
+  Index groups_;   // the fewest that take no more rounds than all compute units would
   Index sharers_;  // the warpgroups of one tile
   std::array<std::optional<TensorMap>, 2> maps_;
   int map_array_ = -1;  // of the module; each group makes its own maps there

@@ -24,7 +24,16 @@ ir::Expr LocalMatrix::fragments(int side, const IndexExpr& outer, const IndexExp
 // One instruction's depth never leaves a piece of a line, and then the leading offset is unused.
 ir::Expr LocalMatrix::descriptor(const IndexExpr& outer, const IndexExpr& depth) const {
   const Index leading = is_transposed() ? loader.lines() * bank_bytes : widest_access;
-  return ir::call(ir::Intrinsic::describe_matrix, {i64}, {at(outer, depth), ir::integer(leading)});
+  const IndexExpr vectors = position(outer, depth) / (widest_access / size_of(loader.type()));
+  return ir::call(ir::Intrinsic::describe_matrix, {i64},
+                  {loader.at(0, 0, 0), ir::index(vectors), ir::integer(leading)});
+}
+
+IndexExpr warpgroup_of(KernelBuilder& builder, const IndexExpr& thread) {
+  const IndexExpr number = thread / ptx_warpgroup;
+  if (number.is_constant()) return number;
+  return builder.define("warpgroup", number.bounds().max + 1,
+                        ir::call(ir::Intrinsic::uniform_in_warp, {i32}, {ir::index(number)}));
 }
 
 ir::Expr multiply_fragments(DType type, const ir::Expr& rows, const ir::Expr& columns, Index half,

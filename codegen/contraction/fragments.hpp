@@ -26,6 +26,9 @@ struct LocalMatrix {
   [[nodiscard]] ir::Expr at(const IndexExpr& outer, const IndexExpr& depth) const {
     return depth_is_k ? loader.at(stage, outer, depth) : loader.at(stage, depth, outer);
   }
+  [[nodiscard]] IndexExpr position(const IndexExpr& outer, const IndexExpr& depth) const {
+    return depth_is_k ? loader.position(stage, outer, depth) : loader.position(stage, depth, outer);
+  }
   [[nodiscard]] bool is_transposed() const { return depth_is_k != loader.is_k_inner(); }
 
   // A lane's part of 16 rows (side 0) or columns, for one instruction's depth.
@@ -33,6 +36,9 @@ struct LocalMatrix {
                                    const IndexExpr& lane) const;
   [[nodiscard]] ir::Expr descriptor(const IndexExpr& outer, const IndexExpr& depth) const;
 };
+
+// Its number, in a form that lets the assembler keep descriptors in the warp's uniform registers.
+IndexExpr warpgroup_of(KernelBuilder&, const IndexExpr& thread);
 
 // The four sums, after the rows' product with the first or second half of the columns is added.
 ir::Expr multiply_fragments(DType, const ir::Expr& rows, const ir::Expr& columns, Index half,

@@ -88,7 +88,8 @@ void KTileLoader::move_to(const GroupPlace& place) {
   }
 }
 
-ir::Expr KTileLoader::at(const IndexExpr& stage, const IndexExpr& free, const IndexExpr& k) const {
+IndexExpr KTileLoader::position(const IndexExpr& stage, const IndexExpr& free,
+                                const IndexExpr& k) const {
   const IndexExpr& line = is_k_inner_ ? free : k;
   IndexExpr within = is_k_inner_ ? k : free;
   const Index length = vector_length(stored_), banks = bank_bytes / size_of(stored_);
@@ -111,6 +112,11 @@ ir::Expr KTileLoader::at(const IndexExpr& stage, const IndexExpr& free, const In
     }
     element = element + line * pitch_ + within;
   }
+  return element;
+}
+
+ir::Expr KTileLoader::at(const IndexExpr& stage, const IndexExpr& free, const IndexExpr& k) const {
+  const IndexExpr element = position(stage, free, k);
   return ir::make(ir::Address{array_}, {i64},
                   {ir::index(element - element.constant()), ir::integer(element.constant())});
 }

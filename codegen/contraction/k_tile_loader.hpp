@@ -27,7 +27,9 @@ class KTileLoader {
   void fetch(const IndexExpr& k_tile, const Guard& wanted, const IndexExpr& stage);
   void commit(const IndexExpr& stage);
 
-  // An address in local memory.
+  // An element's number in the local array, and its address.
+  [[nodiscard]] IndexExpr position(const IndexExpr& stage, const IndexExpr& free,
+                                   const IndexExpr& k) const;
   [[nodiscard]] ir::Expr at(const IndexExpr& stage, const IndexExpr& free,
                             const IndexExpr& k) const;
   [[nodiscard]] DType type() const { return stored_; }

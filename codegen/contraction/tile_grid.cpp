@@ -7,8 +7,8 @@
 namespace tilewright::detail {
 namespace {
 
-// Groups that run together cover a band this many tiles wide, whose factors stay in the cache.
-constexpr Index widest_band = 16;
+// Groups that run together cover a band of tiles, whose factors stay in the cache.
+constexpr Index widest_band = 16, narrowest_band = 8;
 
 }  // namespace
 
@@ -28,8 +28,10 @@ Loaders TileGrid::loaders(KernelBuilder& builder, Index threads,
 GroupPlace TileGrid::place(KernelBuilder& builder, const IndexExpr& number,
                            const IndexExpr& thread) const {
   const int fast = tiles[0] < tiles[1] ? 0 : 1;
-  Index band = std::gcd(tiles[fast], widest_band);
-  if (band < widest_band / 2) band = tiles[fast];
+  // They read least if they cover a square, so a band along a tile's long side is narrow.
+  const bool is_long = blocking.uses_warpgroups && blocking.tile[fast] > blocking.tile[1 - fast];
+  Index band = std::gcd(tiles[fast], is_long ? narrowest_band : widest_band);
+  if (band < narrowest_band) band = tiles[fast];
   const Indices digits = unflatten(number, {contraction.batch.size(), blocking.splits,
                                             tiles[fast] / band, tiles[1 - fast], band});
   GroupPlace found{thread, builder.define("batch", digits[0])};

@@ -88,6 +88,8 @@ ir::Expr KernelBuilder::rounded(int value, DType type, Index lanes) {
       return narrowed(type, ir::apply(Op::multiply, {f32}, {expr(a), real_number({f32}, *factor)}));
   }
   const ir::Expr wide = ir::broadcast(expr(value), lanes);
+  if (type == bf16 && lanes == 1 && wide->type.element == f32 && device().has_half_arithmetic())
+    return ir::call(ir::Intrinsic::narrow_to_bf16, stored_type(bf16), {wide});
   if (type != f16 || lanes > 1 || (op != Op::add && op != Op::subtract && op != Op::multiply))
     return narrowed(type, wide);
   const ir::Expr x = as_half(a), y = as_half(b);

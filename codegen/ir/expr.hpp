@@ -50,6 +50,7 @@ enum class Intrinsic {
   // it back and sees what the others have stored
   arrives_last,
   shuffle_xor,         // (x, distance): that of another work-item of the warp
+  uniform_in_warp,     // (an i32 that the whole warp shares): the same, and known to be shared
   match_byte,          // (x): a bit for each work-item of the warp with the same low byte
   sync_group,          // a barrier for local memory, which warps may reach at different places
   sync_warp,           // a barrier for one warp
@@ -61,6 +62,7 @@ enum class Intrinsic {
   load_transposed_matrices,  // likewise
   // (a zero of the factors' type, 16 rows, 8 columns, their sums), each spread over a warp
   multiply_matrices,
+  narrow_to_bf16,   // (f32): as `narrow` does, in one instruction
   narrow_pair,      // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
   half_arithmetic,  // (an Op that adds, subtracts or multiplies, a, b): all stored as f16
   coarse_erf,       // (f32): good enough to round to 16 bits
@@ -80,8 +82,9 @@ enum class Intrinsic {
   draft_tensor_map,
   publish_tensor_map,  // (global address, draft), by a whole warp
   copy_box,            // (local address, tensor map, barrier, the box's start on each axis)
-  describe_matrix,     // (local address, bytes between the 128-byte pieces of a line): an i64
-  begin_products,      // after other work on their registers
+  // (local address, 16-byte vectors past it, bytes between the 128-byte pieces of a line): an i64
+  describe_matrix,
+  begin_products,  // after other work on their registers
   // (a zero of the factors' type, address of the sums in registers, columns, whether it adds to
   // them, whether each factor is transposed, 64 rows, the columns), by a warpgroup. A factor is
   // described, or else the rows are in registers as for multiply_matrices.

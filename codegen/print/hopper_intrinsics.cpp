@@ -60,8 +60,9 @@ constexpr const char* await_phase = R"(static void await_phase(local void* at, i
 // The fields are the address, the leading offset, the 1,024 bytes from eight lines to the next
 // eight, and the swizzle. The first three count 16 bytes.
 constexpr const char* describe_matrix =
-    R"(static long describe_matrix(local void* at, uint leading) {
-  return upsample(1u << 30 | 64, (leading >> 4) << 16 | ((uint)(size_t)at & 0x3ffff) >> 4);
+    R"(static long describe_matrix(local void* at, uint vectors, uint leading) {
+  const uint start = (leading >> 4) << 16 | ((uint)(size_t)at & 0x3ffff) >> 4;
+  return upsample(1u << 30 | 64, start + vectors);
 }
 )";
 
@@ -178,9 +179,9 @@ std::optional<std::string> hopper_call_text(const ExprNode& call,
                                 rank, numbered("%{}", 3, rank)));
     }
     case Intrinsic::describe_matrix:
-      return fmt::format("{}({}, {})",
+      return fmt::format("{}({}, {}, {})",
                          prelude.need("describe_matrix", [] { return describe_matrix; }), text(0),
-                         text(1));
+                         text(1), text(2));
     case Intrinsic::begin_products:
       return hopper_statement("wgmma.fence.sync.aligned");
     case Intrinsic::multiply_tiles:

@@ -56,6 +56,12 @@ ulong shuffle_ulong(ulong x, int distance) {
 }
 )";
 
+constexpr const char* uniform_in_warp = R"(int uniform_in_warp(int x) {
+  __asm__ volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(x));
+  return x;
+}
+)";
+
 // Eight votes are quicker than match.any, which takes a turn for each distinct value.
 constexpr const char* match_byte = R"(uint match_byte(int x) {
   uint peers = ~0u;
@@ -126,6 +132,13 @@ std::string matrix_multiplier(DType factor, Type sums, Prelude& prelude) {
                : R"("r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1))");
   });
 }
+
+constexpr const char* narrow_to_bf16 = R"(ushort narrow_to_bf16(float x) {
+  ushort result;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result) : "f"(x));
+  return result;
+}
+)";
 
 // It is volatile so as to stay before the fence of a wgmma that reads the pair.
 std::string pair_narrower(DType type, Prelude& prelude) {
@@ -217,6 +230,9 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
       prelude.need("shuffle_uint", [] { return shuffles; });
       return fmt::format("as_{0}(shuffle_{1}(as_{1}({2}), {3}))", type_name(call.type),
                          size_of(call.type.element) == 8 ? "ulong" : "uint", text(0), text(1));
+    case Intrinsic::uniform_in_warp:
+      return fmt::format("{}({})", prelude.need("uniform_in_warp", [] { return uniform_in_warp; }),
+                         text(0));
     case Intrinsic::match_byte:
       return fmt::format("{}({})", prelude.need("match_byte", [] { return match_byte; }), text(0));
     case Intrinsic::sync_group:
@@ -243,6 +259,9 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
       return fmt::format("{}({}, {}, {})",
                          matrix_multiplier(call.operands[0]->type.element, call.type, prelude),
                          text(1), text(2), text(3));
+    case Intrinsic::narrow_to_bf16:
+      return fmt::format("{}({})", prelude.need("narrow_to_bf16", [] { return narrow_to_bf16; }),
+                         text(0));
     case Intrinsic::narrow_pair:
       return fmt::format("{}({}, {})", pair_narrower(call.operands[0]->type.element, prelude),
                          text(1), text(2));

@@ -66,6 +66,10 @@ bool run_simple_instruction(Group& group, const Step& step) {
   } else if (name == "min" && step.has("xorsign")) {
     const float x = real_in(step[1]), limit = real_in(step[2]);
     step[0] = std::bit_cast<std::uint32_t>(std::abs(x) > limit ? std::copysign(limit, x) : x);
+  } else if (name == "cvt" && step.has("bf16")) {
+    std::array<std::byte, 2> bits{};
+    detail::store_scalar({.real = real_in(step[1])}, bf16, bits.data());
+    step[0] = std::bit_cast<std::uint16_t>(bits);
   } else if (name == "cvt") {
     std::array<std::byte, 4> pair{};
     const DType type = step.has("f16x2") ? f16 : bf16;
@@ -78,6 +82,10 @@ bool run_simple_instruction(Group& group, const Step& step) {
       for (std::size_t lane = 0; lane < 32; ++lane) given[lane] = (*warp[lane])[1];
       for (std::size_t lane = 0; lane < 32; ++lane)
         (*warp[lane])[0] = given[lane ^ (*warp[lane])[2]];
+    });
+  } else if (name == "shfl" && step.has("idx")) {
+    group.in_warp(step, [](const Warp& warp) {
+      for (const Step* lane : warp) (*lane)[0] = (*warp[(*lane)[2]])[1];
     });
   } else if (name == "bar" && step.has("warp")) {
     group.in_warp(step, [](const Warp&) {});
