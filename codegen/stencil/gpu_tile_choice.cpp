@@ -24,6 +24,44 @@ Index fixed_words(const Pipeline& pipeline) {
   return words;
 }
 
+// A choice that goes the other way only next to a wall, as a clamped or mirrored shift's does.
+struct WallChoice {
+  int axis;
+  Index depth;  // in points from the wall
+};
+
+std::vector<WallChoice> wall_choices(const Pipeline& pipeline) {
+  constexpr Index widest_stencil = 4;  // a deeper choice is a layer's
+  std::vector<WallChoice> choices;
+  for (const Field& field : pipeline.fields) {
+    for (const Value& value : field.body.values()) {
+      const Guard* test = position_test(field, value);
+      if (!test || test->conditions().size() != 1) continue;
+      const IndexExpr& condition = test->conditions()[0];
+      const Index depth = std::min(-condition.bounds().min, condition.bounds().max + 1);
+      for (const int axis : {axis_x, axis_y, axis_z}) {
+        if (condition.uses_loop(axis) && depth <= widest_stencil) choices.push_back({axis, depth});
+      }
+    }
+  }
+  return choices;
+}
+
+// Only the points of a block that can lie next to a wall make its choice, so a large block spares
+// most. A light stencil's loop over planes is peeled, and then its middle makes none.
+double choices_spared(const Pipeline& pipeline, const StencilTile& block) {
+  double spared = 0;
+  for (const auto [axis, depth] : wall_choices(pipeline)) {
+    const Index points = axis == axis_z ? block.width : block.rows_each;
+    if (axis == axis_x) {
+      spared += block.unrolled_planes > 0 ? 1 : 0;
+    } else if (depth < points) {
+      spared += 1 - static_cast<double>(depth) / static_cast<double>(points);
+    }
+  }
+  return spared;
+}
+
 // The time that a tile shape takes, for one block of points to a work-item.
 class GpuTileModel {
  public:
@@ -62,7 +100,7 @@ class GpuTileModel {
     }
     constexpr double overhead = 8;  // for each field's guards and addresses
     const auto fields = static_cast<double>(part.pipeline.fields.size());
-    instructions_ = load_.ops + static_cast<double>(held) +
+    instructions_ = load_.ops - choices_spared(part.pipeline, block) + static_cast<double>(held) +
                     (0.75 * static_cast<double>(exchange_.local_accesses * point_bytes_) +
                      overhead * fields / 2 + 20) /
                         static_cast<double>(cells);
@@ -185,6 +223,9 @@ std::optional<CostedTile> best_tile(const StencilPart& part, const TileWishes& w
   const Shape extents = part.region.extents();
   const bool may_overhang = wishes.width || (has_padded_rows(part.pipeline, context.arrays) &&
                                              (copied_planes > 0 || !part.pipeline.wraps[axis_z]));
+  // A wall is at the same row of every block only if tiles hold whole blocks.
+  const bool has_wall_rows =
+      std::ranges::count(wall_choices(part.pipeline), axis_y, &WallChoice::axis) > 0;
   std::optional<CostedTile> best;
   for (const bool may_spill : {false, true}) {
     for (const Index width : {4, 2, 1}) {
@@ -195,7 +236,8 @@ std::optional<CostedTile> best_tile(const StencilPart& part, const TileWishes& w
                           .copied_planes = copied_planes};
         shape.unrolled_planes = is_light && copied_planes > 0 ? 2 : 0;
         const GpuTileModel model(part, context, shape);
-        for (const Index rows : even_cuts(extents[axis_y], 128, 1, wishes.rows)) {
+        for (const Index rows :
+             even_cuts(extents[axis_y], 128, has_wall_rows ? shape.rows_each : 1, wishes.rows)) {
           for (const Index columns : even_cuts(ceil_div(extents[axis_z], width), 512,
                                                model.runs_to_a_sector(), wishes.columns)) {
             shape.rows = rows;

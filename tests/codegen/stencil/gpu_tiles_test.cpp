@@ -3,6 +3,7 @@
 
 #include "codegen/shard_module.hpp"
 #include "runtime/opencl/build.hpp"
+#include "tests/support/dice.hpp"
 #include "tests/support/model/modelled_gpu.hpp"
 #include "tests/support/nvidia.hpp"
 
@@ -60,6 +61,25 @@ BOOST_AUTO_TEST_CASE(many_inputs_are_copied_ahead_only_on_a_plane) {
   };
   BOOST_TEST(copies(coupled_fields(9, {4096, 4096})));
   BOOST_TEST(!copies(coupled_fields(9, {256, 256, 256})));
+}
+
+BOOST_AUTO_TEST_CASE(few_points_of_a_block_test_for_a_wall) {
+  Dice dice(3);
+  for (const Boundary& wall : {Boundary::clamp(), Boundary::mirror()}) {
+    for (int trial = 0; trial < 4; ++trial) {
+      Graph graph;
+      const Tensor u = graph.variable(
+          "u", f32, {dice.between(400, 600), dice.between(400, 600), dice.between(400, 600)});
+      Tensor ring = -6 * u;
+      for (const Index by : {1, -1}) {
+        for (const Shape& offsets : {Shape{by, 0, 0}, Shape{0, by, 0}, Shape{0, 0, by}})
+          ring = ring + shift(u, offsets, wall);
+      }
+      graph.add_program("main", repeat(24, assign(u, u + 0.1 * ring)));
+      const auto chosen = hopper_code(graph).decisions.at("u").outcomes;
+      BOOST_TEST(chosen.at("patch_rows").values.front() % chosen.at("unroll").values.front() == 0);
+    }
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
