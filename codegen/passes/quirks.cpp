@@ -5,6 +5,10 @@
 #include <map>
 #include <set>
 
+#include "codegen/passes/ptx_abs.hpp"
+#include "codegen/passes/ptx_extremes.hpp"
+#include "codegen/passes/ptx_selects.hpp"
+
 namespace tilewright::detail {
 namespace ir {
 namespace {
@@ -150,12 +154,13 @@ namespace {
 constexpr Quirk all_quirks[] = {
     {QuirkId::fused_extremes, Driver::nvidia, "580, and ptxas 13.0 for sm_90 and sm_100",
      "Two integer minima or maxima are fused into one instruction that loses a negation",
-     nullptr,  // unchain_extremes mends the PTX
-     "nvidia_compiler/extremes_of_negated_integers", 90},
+     unchain_extremes, "nvidia_compiler/extremes_of_negated_integers", 90},
     {QuirkId::positive_abs, Driver::nvidia, "580, and ptxas 13.0",
      "The abs of an integer is taken never to be negative, so its minimum with 0 is always 0",
-     nullptr,  // hide_signs_of_abs mends the PTX
-     "driver_quirks/wrapped_integers_keep_their_sign"},
+     hide_signs_of_abs, "driver_quirks/wrapped_integers_keep_their_sign"},
+    {QuirkId::positive_zeros, Driver::nvidia, "580, and ptxas 13.0",
+     "A select of -0 or else 1 or -1, in f32, gives +0", select_zeros_as_bits,
+     "driver_quirks/a_negated_mask_has_negative_zeros"},
     {QuirkId::inverted_extremes, Driver::nvidia, "580, and NVVM 13.0",
      "The optimiser never returns from an integer extreme of another and a complement, such as "
      "max(~a, max(b + 2, -c))",
@@ -173,8 +178,7 @@ constexpr Quirk all_quirks[] = {
      "arithmetic/negated_extremes_unsigned_widening_and_fmod_in_both_forms"},
     {QuirkId::zeros_in_extremes, Driver::nvidia, "580, and ptxas 13.0",
      "A choice between a real and the zero that it is compared with becomes a minimum or a "
-     "maximum, "
-     "which gives the other zero for -0",
+     "maximum, which gives the other zero for -0",
      ir::hide_compared_zeros, "driver_quirks/a_choice_keeps_the_sign_of_a_zero"},
     {QuirkId::vector_optimiser, Driver::nvidia, "580",
      "The optimiser misplaces a loop's last vector, and folds nearly constant ones",
@@ -244,8 +248,17 @@ bool has_quirk(const DeviceTraits& device, QuirkId id) {
 
 void avoid_quirks(ir::Kernel& kernel, const DeviceTraits& device) {
   for (const Quirk& quirk : all_quirks) {
-    if (quirk.pass != nullptr && applies(quirk, device)) quirk.pass(kernel);
+    const KernelRemedy* pass = std::get_if<KernelRemedy>(&quirk.remedy);
+    if (pass && applies(quirk, device)) (*pass)(kernel);
   }
+}
+
+std::vector<Quirk> ptx_quirks(const DeviceTraits& device) {
+  std::vector<Quirk> found;
+  std::ranges::copy_if(all_quirks, std::back_inserter(found), [&](const Quirk& quirk) {
+    return std::holds_alternative<PtxRemedy>(quirk.remedy) && applies(quirk, device);
+  });
+  return found;
 }
 
 }  // namespace tilewright::detail

@@ -10,6 +10,7 @@ namespace tilewright::detail {
 enum class QuirkId {
   fused_extremes,
   positive_abs,
+  positive_zeros,
   inverted_extremes,
   merged_addresses,
   wrapped_addresses,
@@ -28,12 +29,17 @@ enum class QuirkId {
   late_allocation,
 };
 
+using KernelRemedy = void (*)(ir::Kernel&);
+// On the PTX that the driver has built. It gives nothing if that is safe as it is.
+using PtxRemedy = std::optional<std::string> (*)(std::string_view);
+
 struct Quirk {
   QuirkId id;
   Driver driver;
   std::string_view seen_in;  // the remedy applies to every version, since it is harmless in all
   std::string_view symptom;
-  void (*pass)(ir::Kernel&);  // null if the remedy lies elsewhere, where has_quirk is asked
+  // Null if it lies elsewhere, where has_quirk is asked.
+  std::variant<std::nullptr_t, KernelRemedy, PtxRemedy> remedy;
   std::string_view test;
   int least_compute_capability = 0, most_compute_capability = 1000;
 };
@@ -44,5 +50,7 @@ DeviceTraits with_unreported_memory(DeviceTraits);
 
 // Runs the passes of the device's quirks, on a kernel that is otherwise ready to print.
 void avoid_quirks(ir::Kernel&, const DeviceTraits&);
+// The device's quirks that have a PtxRemedy.
+std::vector<Quirk> ptx_quirks(const DeviceTraits&);
 
 }  // namespace tilewright::detail

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "codegen/passes/ptx_abs.hpp"
-#include "codegen/passes/ptx_extremes.hpp"
 #include "codegen/passes/quirks.hpp"
 #include "codegen/print/hopper_lines.hpp"
 #include "runtime/opencl/build_helpers.hpp"
@@ -21,10 +19,10 @@ DiskCache cache_for(const OpenClDevice& device) {
 
 std::string cache_key(const OpenClDevice& device, const std::string& source,
                       const std::string& options) {
-  return fmt::format("{}\n{}\n{}\n{}\n{} {}\n{}", device.about.platform, device.about.name,
-                     device.about.driver, options,
-                     has_quirk(device.traits, QuirkId::fused_extremes),
-                     has_quirk(device.traits, QuirkId::positive_abs), source);
+  std::string mended;  // so that a binary which lacks a remedy is never found
+  for (const Quirk& quirk : ptx_quirks(device.traits)) mended += quirk.symptom;
+  return fmt::format("{}\n{}\n{}\n{}\n{}\n{}", device.about.platform, device.about.name,
+                     device.about.driver, options, mended, source);
 }
 
 void build_or_fail(const cl::Program& program, const OpenClDevice& device,
@@ -99,9 +97,8 @@ void fill_cache_with_helpers(const OpenClDevice& device, const std::vector<std::
 
 cl::Program build_program(const OpenClDevice& device, const std::string& source,
                           const std::string& options) {
-  const bool hides_abs = has_quirk(device.traits, QuirkId::positive_abs);
-  const bool unchains = has_quirk(device.traits, QuirkId::fused_extremes);
-  const bool mends_ptx = hides_abs || unchains;
+  const std::vector<Quirk> to_mend = ptx_quirks(device.traits);
+  const bool mends_ptx = !to_mend.empty();
   const DiskCache cache = cache_for(device);
   const std::string key = cache_key(device, source, options);
   if (const std::optional<std::string> binary = cache.find(key)) {
@@ -114,8 +111,8 @@ cl::Program build_program(const OpenClDevice& device, const std::string& source,
   if (cache.is_off() && !mends_ptx) return program;
   std::string binary = binary_of(program);
   const std::string as_built = binary;
-  if (unchains) binary = unchain_extremes(binary).value_or(binary);
-  if (hides_abs) binary = hide_signs_of_abs(binary).value_or(binary);
+  for (const Quirk& quirk : to_mend)
+    binary = std::get<PtxRemedy>(quirk.remedy)(binary).value_or(binary);
   if (mends_ptx && ir::has_hopper_lines(binary)) {
     if (ir::ptx_version(binary) < ir::least_hopper_ptx)
       throw BuildFailure("Engine: the driver's PTX is too old for warpgroups");

@@ -66,6 +66,22 @@ BOOST_AUTO_TEST_CASE(a_remedy_goes_to_its_own_driver_alone) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(ptx_is_mended_for_the_devices_that_need_it) {
+  using enum detail::QuirkId;
+  const auto mended = [](const detail::DeviceTraits& device) {
+    std::set<detail::QuirkId> ids;
+    for (const detail::Quirk& quirk : detail::ptx_quirks(device)) ids.insert(quirk.id);
+    return ids;
+  };
+  detail::DeviceTraits device{.driver = detail::Driver::pocl};
+  BOOST_TEST(mended(device).empty());
+  device.driver = detail::Driver::nvidia;
+  device.compute_capability = 80;
+  BOOST_CHECK(mended(device) == std::set({positive_abs, positive_zeros}));
+  device.compute_capability = 90;
+  BOOST_CHECK(mended(device) == std::set({fused_extremes, positive_abs, positive_zeros}));
+}
+
 BOOST_AUTO_TEST_CASE(a_choice_keeps_the_sign_of_a_zero) {
   Batch batch;
   for (const DType type : {f32, f64}) {
