@@ -83,6 +83,7 @@ Usage usage_so_far() {
 Usage measure_here(const Case& one, tw::Index size, const std::string& pass,
                    const fs::path& folder) {
   constexpr double long_enough = 0.2;
+  constexpr int fewest_runs = 3;
   for (const char* cache : {"TILEWRIGHT_CACHE", "POCL_CACHE_DIR", "CUDA_CACHE_PATH"}) {
     setenv(cache, (folder / cache).c_str(), 1);
   }
@@ -94,7 +95,8 @@ Usage measure_here(const Case& one, tw::Index size, const std::string& pass,
   if (made) run_and_check(*made, problem, {.backend = tw::Backend::reference});
   // The least of several, unless a second run would find its kernels cached.
   const bool builds = pass == "opencl" || pass == "two-devices";
-  for (double spent = used.seconds; spent < long_enough && !builds;) {
+  double spent = used.seconds;
+  for (int runs = 1; !builds && (runs < fewest_runs || spent < long_enough); ++runs) {
     const double start = usage_so_far().seconds;
     run_pass(pass, one.build(size), folder);
     const double seconds = usage_so_far().seconds - start;
