@@ -49,6 +49,11 @@ std::string ptx_of(const std::string& source) {
       source);
 }
 
+std::string machine_code_of(const std::string& ptx, int architecture) {
+  return output_of(
+      fmt::format("ptxas -w -arch sm_{} in -o cubin && nvdisasm -c cubin >out", architecture), ptx);
+}
+
 std::optional<std::string> optimised_ptx_of(const std::string& source) {
   std::string cuda = R"(
 #define restrict __restrict__

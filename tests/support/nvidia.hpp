@@ -18,6 +18,7 @@ boost::unit_test::precondition needs_nvidia_gpu(int compute_capability = 0, int 
 std::string output_of(const std::string& command,
                       const std::string& input);  // files `in` and `out`
 std::string ptx_of(const std::string& source);
+std::string machine_code_of(const std::string& ptx, int architecture = 90);
 // By NVIDIA's own optimiser, or nothing if that hangs. The source must be plain enough to pass as
 // CUDA: no vectors, and no intrinsics but barriers.
 std::optional<std::string> optimised_ptx_of(const std::string& source);

@@ -96,9 +96,7 @@ BOOST_AUTO_TEST_SUITE(nvidia_assembler)
 BOOST_AUTO_TEST_CASE(this_assembler_takes_abs_for_positive_unless_the_ptx_is_mended) {
   for (const int architecture : {80, 90, 100}) {
     const auto loads = [&](const std::string& ptx) {
-      const std::string command =
-          fmt::format("ptxas -w -arch sm_{} in -o cubin && nvdisasm -c cubin >out", architecture);
-      return occurrences(output_of(command, ptx), "LDG");
+      return occurrences(machine_code_of(ptx, architecture), "LDG");
     };
     if (architecture < 100) BOOST_TEST(loads(lesser_of_abs_and_zero(64)) == 0);
     for (const int bits : {16, 32, 64})

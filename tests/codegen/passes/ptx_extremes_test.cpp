@@ -49,17 +49,11 @@ class Assembler {
     return testing::ptx_of(generate(work, device, schedule, true).source);
   }
 
-  [[nodiscard]] std::string instructions_of(const std::string& ptx, int architecture = 90) const {
-    return output_of(
-        fmt::format("ptxas -w -arch sm_{} in -o cubin && nvdisasm -c cubin >out", architecture),
-        ptx);
-  }
-
   // Before the PTX is mended. After, there must be none.
   [[nodiscard]] Index fused_extremes(const std::string& ptx, int architecture = 90) const {
-    const Index before = occurrences(instructions_of(ptx, architecture), "VIMNMX3");
+    const Index before = occurrences(machine_code_of(ptx, architecture), "VIMNMX3");
     const std::optional<std::string> mended = detail::unchain_extremes(ptx);
-    BOOST_TEST((mended ? occurrences(instructions_of(*mended, architecture), "VIMNMX3") : before) ==
+    BOOST_TEST((mended ? occurrences(machine_code_of(*mended, architecture), "VIMNMX3") : before) ==
                0);
     return before;
   }
@@ -107,9 +101,9 @@ BOOST_FIXTURE_TEST_SUITE(nvidia_assembler, Assembler, *boost::unit_test::disable
 BOOST_AUTO_TEST_CASE(this_assembler_loses_a_negation_unless_the_ptx_is_mended) {
   const std::string ptx = ptx_kernel("neg.s32 %b, %b; max.s32 %y, %a, %b; max.s32 %x, %y, %c;");
   for (const int architecture : {90, 100}) {
-    BOOST_TEST(occurrences(instructions_of(ptx, architecture), " -R") == 0);
+    BOOST_TEST(occurrences(machine_code_of(ptx, architecture), " -R") == 0);
     const std::string mended = detail::unchain_extremes(ptx).value_or("");
-    BOOST_TEST(occurrences(instructions_of(mended, architecture), " -R") == 1);
+    BOOST_TEST(occurrences(machine_code_of(mended, architecture), " -R") == 1);
   }
 }
 

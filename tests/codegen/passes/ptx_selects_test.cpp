@@ -36,8 +36,7 @@ std::string kernel_that_selects(const std::string& instructions) {
 
 // Neither of these instructions can give -0.
 bool converts_a_boolean(const std::string& ptx, int architecture) {
-  const std::string code = output_of(
-      fmt::format("ptxas -w -arch sm_{} in -o cubin && nvdisasm -c cubin >out", architecture), ptx);
+  const std::string code = machine_code_of(ptx, architecture);
   return occurrences(code, "I2F") + occurrences(code, "FSET.BF") > 0;
 }
 
@@ -53,6 +52,8 @@ BOOST_AUTO_TEST_CASE(a_negated_mask_has_negative_zeros) {
     batch.expect(-cast(mask(), type), {-0.0, -1, -0.0, -1});
     batch.expect(cast(where(mask(), 1.0, 0.0), type) * -1, {-0.0, -1, -0.0, -1});
     batch.expect(-cast(where(mask(), -1.0, 0.0), type), {-0.0, 1, -0.0, 1});
+    const Tensor x = batch.input(type, {0.0, 5, 0.0, -7});
+    batch.expect(-cast(where(x > 0, 1.0, where(x < 0, -1.0, 0.0)), type), {-0.0, -1, -0.0, 1});
     batch.expect(cast(where(mask(), -0.0, 1.0), type), {1, -0.0, 1, -0.0});
   }
   batch.check({Backend::reference, Backend::opencl});
