@@ -23,11 +23,7 @@ namespace {
 
 // What a case changes of the default device lasts for that case.
 struct MockedDevice {
-  MockedDevice() {
-    // On PoCL the library would leave caching to the driver.
-    if (device.traits.driver == detail::Driver::pocl) device.traits.driver = detail::Driver::other;
-    graph.add_program("main", assign(x, x + 2));
-  }
+  MockedDevice() { graph.add_program("main", assign(x, x + 2)); }
   MockedDevice(const MockedDevice&) = delete;
   MockedDevice& operator=(const MockedDevice&) = delete;
   ~MockedDevice() {
@@ -76,6 +72,33 @@ struct MockedDevice {
   Tensor x = graph.variable("x", f32, {1000});
 };
 
+// On PoCL the library would leave caching to the driver. PoCL packs a binary from the files of its
+// cache, and packs a broken one while another process replaces them. So a process that uses this
+// fixture needs a POCL_CACHE_DIR of its own.
+struct CachedDevice : MockedDevice {
+  CachedDevice() {
+    if (device.traits.driver == detail::Driver::pocl) device.traits.driver = detail::Driver::other;
+  }
+};
+
+// Runs a case of kernel_cache in eight processes at once, each with one of PoCL's caches.
+void check_in_eight_processes(const std::string& name, const std::filesystem::path& folder,
+                              int caches) {
+  std::string program = "/proc/self/exe", choice = "--run_test=kernel_cache/" + name;
+  const std::array<char*, 3> words = {program.data(), choice.data(), nullptr};
+  std::array<pid_t, 8> processes{};
+  for (int at = 0; at < std::ssize(processes); ++at) {
+    const ChangedVariable cache("POCL_CACHE_DIR", folder / std::to_string(at % caches));
+    BOOST_TEST_REQUIRE(
+        posix_spawn(&processes[at], words[0], nullptr, nullptr, words.data(), environ) == 0);
+  }
+  for (const pid_t process : processes) {
+    int status = -1;
+    waitpid(process, &status, 0);
+    BOOST_TEST(status == 0);
+  }
+}
+
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder) {
   return {std::filesystem::directory_iterator(folder), {}};
 }
@@ -85,8 +108,7 @@ std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder)
 BOOST_FIXTURE_TEST_SUITE(lesser_devices, MockedDevice)
 
 BOOST_AUTO_TEST_CASE(kernels_whose_own_group_limit_is_under_the_devices) {
-  const bool is_pocl = real.traits.driver == detail::Driver::pocl;
-  device.traits.driver = is_pocl ? detail::Driver::pocl : detail::Driver::other;
+  if (real.traits.driver != detail::Driver::pocl) device.traits.driver = detail::Driver::other;
   device.traits.compute_capability = 0;
   constexpr Index n = 128;
   const Tensor u = graph.variable("u", f32, {n, n}), v = graph.variable("v", f32, {n, n});
@@ -187,7 +209,6 @@ BOOST_AUTO_TEST_CASE(exact_arithmetic_that_may_meet_subnormals_needs_a_device_th
 }
 
 BOOST_AUTO_TEST_CASE(memory_that_runs_out_is_an_error_and_the_device_goes_on) {
-  device.traits.driver = real.traits.driver;
   device.about.memory_bytes = 3000;
   CHECK_ERROR(Engine(graph), "has 3000", "more devices");
   device.about.memory_bytes = real.about.memory_bytes;
@@ -233,7 +254,7 @@ BOOST_AUTO_TEST_CASE(are_an_error_on_every_rank_and_the_engine_goes_on) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
-BOOST_FIXTURE_TEST_SUITE(kernel_cache, MockedDevice)
+BOOST_FIXTURE_TEST_SUITE(kernel_cache, CachedDevice)
 
 BOOST_AUTO_TEST_CASE(a_damaged_entry_or_a_changed_driver_is_built_again) {
   const ChangedVariable cache("TILEWRIGHT_CACHE", scratch / "cache");
@@ -309,22 +330,20 @@ BOOST_AUTO_TEST_CASE(one_of_eight, *boost::unit_test::disabled()) {
 
 BOOST_AUTO_TEST_CASE(eight_processes_fill_one_cold_cache) {
   const ChangedVariable cache("TILEWRIGHT_CACHE", scratch / "cache");
-  {
-    const ChangedVariable drivers_cache("POCL_CACHE_DIR", scratch / "pocl");
-    std::string program = "/proc/self/exe", choice = "--run_test=kernel_cache/one_of_eight";
-    const std::array<char*, 3> words = {program.data(), choice.data(), nullptr};
-    std::array<pid_t, 8> processes{};
-    for (pid_t& process : processes) {
-      BOOST_TEST(posix_spawn(&process, words[0], nullptr, nullptr, words.data(), environ) == 0);
-    }
-    for (const pid_t process : processes) {
-      int status = -1;
-      waitpid(process, &status, 0);
-      BOOST_TEST(status == 0);
-    }
-  }
+  check_in_eight_processes("one_of_eight", scratch / "pocl", 8);
   BOOST_TEST(files_in(scratch / "cache").size() == 1);
   BOOST_TEST(builds_needed() == 0);
+}
+
+// The next case starts this one.
+BOOST_AUTO_TEST_CASE(one_of_eight_ranks, *boost::unit_test::disabled()) {
+  device = real;
+  BOOST_TEST(builds_needed() >= 1);
+}
+
+BOOST_AUTO_TEST_CASE(eight_processes_fill_the_drivers_cold_cache) {
+  const ChangedVariable cache("TILEWRIGHT_CACHE", "");
+  check_in_eight_processes("one_of_eight_ranks", scratch / "pocl", 1);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
