@@ -8,6 +8,22 @@ namespace {
 
 // In the templates below, {0} is the element's type and {1} the number of lanes.
 
+// With AVX-512, part of a register takes one instruction, where a call would spill all the other
+// registers. The `statement` has the `words` in memory and their `mask`.
+std::string part_with_avx512(Type vector, const std::string& statement) {
+  const Index words = size_of(vector.element) / 4;
+  if (words * vector.lanes != 16) return "";
+  return fmt::format(R"(#ifdef __AVX512F__
+  if (stride == 1 && (begin > 0 || end < {1}) && begin < {1} && end > 0) {{
+    const ushort mask = 0xffff << (begin > 0 ? begin * {0} : 0) & 0xffff >> (end < {1} ? 16 - end * {0} : 0);
+    float* const words = (float*)(size_t)(p + at);
+    {2}
+  }}
+#endif
+)",
+                     words, vector.lanes, statement);
+}
+
 // A vector that lies among the first `size` elements is loaded whole, whichever lanes are wanted.
 // AVX2's masked loads would need no size, but take several times as long on AMD's cores.
 std::string lane_loader(Type vector, Prelude& prelude) {
@@ -40,7 +56,7 @@ std::string lane_loader(Type vector, Prelude& prelude) {
 __attribute__((always_inline))
 {0}{1} load_{0}{1}(global const {0}* p, long at, long stride, long begin, long end, long size) {{
   if (begin >= {1} || end <= 0) return ({0}{1})(0);
-  if (begin > 0 || end < {1}) return gather_{0}{1}(p, at, stride, begin, end, size);
+{7}  if (begin > 0 || end < {1}) return gather_{0}{1}(p, at, stride, begin, end, size);
   global const {2}* first = (global const {2}*)(p + at);
   if (stride == 1) return first->lanes;
   if (stride == -1) return ((global const {2}*)(p + (at + 1 - {1})))->lanes.s{4};
@@ -51,7 +67,11 @@ __attribute__((always_inline))
 }}
 )",
         type_name({vector.element}), vector.lanes, unaligned_type(vector, prelude), forward,
-        backward, mask, numbers);
+        backward, mask, numbers,
+        part_with_avx512(
+            vector,
+            fmt::format("return as_{}(__builtin_ia32_loadups512_mask(words, (float16)(0), mask));",
+                        type_name(vector))));
   });
 }
 
@@ -68,7 +88,7 @@ void scatter_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {
 }}
 __attribute__((always_inline))
 void store_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}{1} x) {{
-  if (stride == 1 && begin <= 0 && end >= {1}) {{
+{4}  if (stride == 1 && begin <= 0 && end >= {1}) {{
     ((global {2}*)(p + at))->lanes = x;
   }} else if (begin <= 0 && end >= {1}) {{
    {3}
@@ -77,7 +97,9 @@ void store_{0}{1}(global {0}* p, long at, long stride, long begin, long end, {0}
   }}
 }}
 )",
-        type_name({vector.element}), vector.lanes, unaligned_type(vector, prelude), each);
+        type_name({vector.element}), vector.lanes, unaligned_type(vector, prelude), each,
+        part_with_avx512(
+            vector, "__builtin_ia32_storeups512_mask(words, as_float16(x), mask);\n    return;"));
   });
 }
 
