@@ -186,6 +186,9 @@ class GpuStencil : StencilKernel {
     const Bounds columns = halo_columns(reach, shape_.width);
     needed.require_within(row, reach.low[axis_y], shape_.rows + reach.high[axis_y]);
     needed.require_within(item_.column, columns.min, shape_.columns + columns.max);
+    // Past the end of a ring, the last tile would load the start again, and point by point.
+    if (planes_.unrolls_ring())
+      needed.require(planes_.starts_near_region(item_.column, reach.high[axis_z]));
     return needed;
   }
 

@@ -206,6 +206,13 @@ Guard PlaneLoop::owns(const IndexExpr& plane, const IndexExpr& row, const IndexE
   return guard;
 }
 
+Guard PlaneLoop::starts_near_region(const IndexExpr& column, Index reach) const {
+  Guard guard;
+  guard.require(IndexExpr(ceil_div(region_.extents()[axis_z] + reach, shape_.width) - 1) -
+                corner_[axis_z] - column);
+  return guard;
+}
+
 bool PlaneLoop::is_redirected(int buffer) const {
   return std::ranges::any_of(destinations_,
                              [&](const auto& entry) { return entry.second == buffer; });

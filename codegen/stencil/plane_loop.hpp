@@ -104,6 +104,8 @@ class PlaneLoop {
   [[nodiscard]] bool unrolls_ring() const {
     return pipeline_.wraps[axis_z] && pipeline_.window.end[axis_z] % shape_.width != 0;
   }
+  // Whether a run starts before the region's end, or at most `reach` points past it.
+  [[nodiscard]] Guard starts_near_region(const IndexExpr& column, Index reach) const;
 
  private:
   int wrapped_input(const Field&, const Indices& point, int unwrapped);

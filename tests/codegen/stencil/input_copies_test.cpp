@@ -35,6 +35,25 @@ void check_copied_inputs(GpuRunner runner, Index seed) {
   BOOST_TEST(random.check(runner, schedule).took("copied_planes", planes));
 }
 
+// Runs do not divide the ring, and the last tile reaches past its end by more than the halo.
+void check_overhanging_ring(GpuRunner runner, Index seed) {
+  RandomInputs random(seed);
+  Dice& dice = random.dice;
+  const Shape cells{dice.between(4, 6), dice.between(4, 6), 33 + seed % 3};
+  const Tensor u = random.input(f32, cells), v = random.input(f32, cells);
+  const auto around = [&](const Tensor& x) {
+    return shift(x, {1, 0, dice.between(1, 3)}, Boundary::periodic()) -
+           shift(x, {0, -1, -dice.between(1, 3)}, Boundary::periodic());
+  };
+  random.graph.add_program("main", {assign(v, v + around(u)), assign(u, u - around(v))});
+  const Schedule schedule{.form = DeviceKind::gpu,
+                          .all = {{"steps_per_pass", 1},
+                                  {"vector_width", 4},
+                                  {"pad_rows", 1},
+                                  {"patch_columns", dice.pick({4, 8})}}};
+  BOOST_TEST(random.check(runner, schedule).took("steps_per_pass", 1));
+}
+
 // Each of four layers has a field of its own.
 void check_opposite_layers(GpuRunner runner, Index seed) {
   RandomInputs random(seed);
@@ -59,6 +78,14 @@ void check_opposite_layers(GpuRunner runner, Index seed) {
 
 }  // namespace
 
+BOOST_AUTO_TEST_SUITE(padded_rows)
+
+BOOST_AUTO_TEST_CASE(an_overhanging_ring) {
+  for_each_seed(3, [](Index seed) { check_overhanging_ring(run_on_opencl, seed); });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
 BOOST_AUTO_TEST_SUITE(nvidia_compiler)
 
 BOOST_AUTO_TEST_CASE(opposite_layers, *needs_nvidia_gpu(80)) {
@@ -75,6 +102,10 @@ BOOST_AUTO_TEST_SUITE(nvidia_assembler)
 
 BOOST_AUTO_TEST_CASE(opposite_layers_on_the_model) {
   for_each_seed(2, [](Index seed) { check_opposite_layers(run_on_model, seed); });
+}
+
+BOOST_AUTO_TEST_CASE(an_overhanging_ring_on_the_model) {
+  for_each_seed(3, [](Index seed) { check_overhanging_ring(run_on_model, seed); });
 }
 
 BOOST_AUTO_TEST_CASE(copied_inputs_on_the_model) {
