@@ -7,12 +7,12 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Index shortest_padded_row = 64, fewest_padded_points = 1 << 20;
+constexpr Index fewest_padded_points = 1 << 20;
 constexpr Index most_ghost_cells = 16;  // by which the arrays on one grid differ
 
-// At most an eighth more, from the shortest padded row on.
-Index pitch_of(Index length) {
-  const Index unit = length >= 256 ? 32 : 8;
+// At most an eighth more, for rows of eight units or more.
+Index pitch_of(Index length, Index short_unit) {
+  const Index unit = length >= 256 ? 32 : short_unit;
   return ceil_div(length, unit) * unit;
 }
 
@@ -55,37 +55,41 @@ bool has_long_products(const Stage& stage) {
 
 }  // namespace
 
-RowLengths rows_to_pad(const Module& module, const DeviceTraits& device, const Schedule& schedule) {
-  RowLengths lengths;
-  if (!module.tiles.empty()) return lengths;  // their regions are runs of dense rows
+RowPadding rows_to_pad(const Module& module, const DeviceTraits& device, const Schedule& schedule) {
+  RowPadding padding;
+  if (!module.tiles.empty()) return padding;  // their regions are runs of dense rows
   if (const auto given = schedule.all.find("pad_rows"); given != schedule.all.end()) {
     for (const Buffer& array : module.arrays) {
-      if (given->second == 1 && array.shape.size() > 1) lengths.insert(array.shape.back());
+      if (given->second == 1 && array.shape.size() > 1) padding.lengths.insert(array.shape.back());
     }
-    return lengths;
+    return padding;
   }
-  if (schedule.form.value_or(device.kind) != DeviceKind::gpu || !has_room_to_pad(module, device))
-    return {};
+  const bool is_gpu = schedule.form.value_or(device.kind) == DeviceKind::gpu;
+  if ((!is_gpu && device.vector_bytes < cache_line) || !has_room_to_pad(module, device)) return {};
+  if (!is_gpu) padding.unit = 16;
+  const std::size_t fewest_loads = is_gpu ? 0 : 16;  // with fewer, a CPU waits for memory anyway
   for (const std::vector<Stage>& routine : module.routines) {
     for (const Stage& stage : routine) {
       if (has_long_products(stage)) return {};
-      if (product(stage.extents) < fewest_padded_points) continue;
+      if (product(stage.extents) < fewest_padded_points || loads_of(stage).size() < fewest_loads)
+        continue;
       for (const int array : stencilled_arrays(stage)) {
         const Shape& shape = module.arrays[array].shape;
-        if (shape.size() > 1 && shape.back() >= shortest_padded_row) lengths.insert(shape.back());
+        if (shape.size() > 1 && shape.back() >= 8 * padding.unit)
+          padding.lengths.insert(shape.back());
       }
     }
   }
-  return lengths;
+  return padding;
 }
 
-Module with_padded_rows(Module module, const RowLengths& lengths) {
+Module with_padded_rows(Module module, const RowPadding& padding) {
   for (Buffer& array : module.arrays) {
     if (array.shape.size() < 2) continue;
     const Index length = array.shape.back();
-    const auto near = lengths.lower_bound(length - most_ghost_cells);
-    if (near != lengths.end() && *near <= length + most_ghost_cells)
-      array.row_pitch = pitch_of(length);
+    const auto near = padding.lengths.lower_bound(length - most_ghost_cells);
+    if (near != padding.lengths.end() && *near <= length + most_ghost_cells)
+      array.row_pitch = pitch_of(length, padding.unit);
   }
   return module;
 }

@@ -22,7 +22,7 @@ class SingleDevicePlan final : public DevicePlan {
   // A plan on another's `variables` takes its `padded` rows too.
   SingleDevicePlan(const OpenClDevice& device, const cl::CommandQueue& queue,
                    const Dataflow& dataflow, const DeviceOptions& options,
-                   const std::vector<Memory>& variables = {}, std::optional<RowLengths> padded = {})
+                   const std::vector<Memory>& variables = {}, std::optional<RowPadding> padded = {})
       : DevicePlan(plan_for_one_device(dataflow)),
         padded_(std::move(padded)),
         executable_(
@@ -55,7 +55,7 @@ class SingleDevicePlan final : public DevicePlan {
   [[nodiscard]] const Memory& memory(int buffer) const { return executable_.memory(buffer); }
   DeviceArray lend(int buffer, const Box& all) { return executable_.lend(buffer, all, all); }
 
-  [[nodiscard]] const std::optional<RowLengths>& padded() const { return padded_; }
+  [[nodiscard]] const std::optional<RowPadding>& padded() const { return padded_; }
 
  private:
   Module padded_module(const OpenClDevice& device, const DeviceOptions& options) {
@@ -93,7 +93,7 @@ class SingleDevicePlan final : public DevicePlan {
     if (!sends) write_local(step.buffer, all, bytes.data());
   }
 
-  std::optional<RowLengths> padded_;
+  std::optional<RowPadding> padded_;
   Executable executable_;
   Pacer pacer_;
   const Streams* streams_ = nullptr;

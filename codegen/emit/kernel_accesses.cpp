@@ -118,6 +118,15 @@ ir::Expr KernelBuilder::gathered(const Access& access) {
   return let("v", ir::pack(std::move(elements)));
 }
 
+// Where the walk will be after about so many elements.
+IndexExpr KernelBuilder::ahead_of(const IndexExpr& address, Index elements) const {
+  const Index pitch = band ? address.coefficient(band->row) : 0;
+  if (pitch <= 0) return address + elements;
+  const Index rows = ceil_div(elements, pitch);
+  const IndexExpr planes = (IndexExpr::loop(band->row, band->rows) + rows) / band->rows;
+  return address + rows * pitch + planes * (address.coefficient(band->plane) - band->rows * pitch);
+}
+
 void KernelBuilder::prefetch_beyond(const Access& load, const std::vector<int>& loads) {
   const Buffer& array = context_.arrays[load.buffer];
   const Index stride = load.index[0].coefficient(lane_), bytes = size_of(part_of(array.dtype));
@@ -128,7 +137,7 @@ void KernelBuilder::prefetch_beyond(const Access& load, const std::vector<int>& 
   };
   if (stride != parts_of(array) || (cached_bytes > 0 && std::ranges::any_of(loads, leads))) return;
   const IndexExpr start = load.index[0] - IndexExpr::loop(lane_, lanes_) * stride;
-  Access ahead{load.buffer, {start + bytes_ahead / bytes}, {}};
+  Access ahead{load.buffer, {ahead_of(start, bytes_ahead / bytes)}, {}};
   for (const IndexExpr& condition : load.guard.conditions()) {
     if (cached_bytes > 0 && !condition.uses_loop(lane_)) ahead.guard.require(condition);
   }

@@ -15,7 +15,13 @@ class KernelBuilder : public ir::Builder {
 
   Body body;
   std::set<int> prefetched_arrays;  // a contiguous vector load of these asks for what lies ahead
-  Index cached_bytes = 0;       // unless it trails another load of its array by so many or fewer
+  Index cached_bytes = 0;  // unless it trails another load of its array by so many or fewer
+  // The counters of a walk that goes from a band's last row to its first in the next plane.
+  struct Band {
+    int plane, row;
+    Index rows;
+  };
+  std::optional<Band> band;
   std::set<int> stored_arrays;  // no load of these is widened, as others may be storing next to it
   bool loads_late = false;      // each just before its first use, rather than all at the start
   bool joins_row_ends =
@@ -95,6 +101,7 @@ class KernelBuilder : public ir::Builder {
   ir::Expr as_half(int value);                      // null unless it is at hand
   ir::Expr rounded(int value, DType, Index lanes);  // to a stored f16 or bf16
   ir::Expr applied(const Value&, Index lanes);
+  [[nodiscard]] IndexExpr ahead_of(const IndexExpr& address, Index elements) const;
   void prefetch_beyond(const Access&, const std::vector<int>& loads);
   void emit_loads(const Segment&, const std::vector<int>& loads);
   void emit_stores(const Segment&, const std::vector<Store>&);

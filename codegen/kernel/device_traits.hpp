@@ -76,6 +76,10 @@ struct DeviceTraits {
   [[nodiscard]] bool has_warpgroups() const {
     return compute_capability == 90 && max_group >= 3 * ptx_warpgroup && !refuses_warpgroups;
   }
+  // A CPU's second level, which PoCL reports as its local memory.
+  [[nodiscard]] Index core_cache_bytes() const {
+    return std::clamp<Index>(local_bytes, 512 << 10, 2 << 20);
+  }
   [[nodiscard]] Index usable_local_bytes() const { return local_bytes + unreported_local_bytes; }
 };
 

@@ -34,6 +34,7 @@ constexpr Parameter parameters[] = {
     {"split", 1, 65536},
     {"box_points", 1, 16384, true},
     {"register_blocks", 0, 1},
+    {"band_rows", 0, 65536},
     {"bypass_cache", 0, 1},
     {"sort_scatter", 0, 1},
     {"index_bits", 32, 64, true},

@@ -61,10 +61,13 @@ class NestKernel {
     if (tiling_.lane_loop >= 0) lane_ = builder_.use_lanes(tiling_.widths[tiling_.lane_loop]);
 
     IndexExpr step = group % row_groups();
+    std::vector<int> counters;
     for (const Index& extent : tiling_.serial) {
       const bool is_peeled = tiling_.peels && &extent == &tiling_.serial.back();
       step = step * extent + builder_.open_loop("j", extent, {.is_peeled = is_peeled});
+      counters.push_back(static_cast<int>(builder_.kernel.variables.size()) - 1);
     }
+    if (tiling_.walks_a_band) builder_.band = {counters[0], counters[1], tiling_.serial[1]};
     find_rows(step, tiling_.reduced_is_fast ? thread / team_.members : thread % parallel.threads);
     write_rows(partials);
   }

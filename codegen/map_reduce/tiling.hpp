@@ -25,6 +25,7 @@ struct Tiling {
   bool reduced_is_fast = false;      // neighbouring work-items differ in the reduced loops
   Shape serial;                      // a group loops over these many parallel steps
   bool peels = false;                // the last of those loops gets a middle without guards
+  bool walks_a_band = false;         // they are the planes, rows and row of a band
   bool is_bound_by_latency = false;  // it has too few groups to hide that of memory
   Index splits = 1;  // groups that share each reduction; a second kernel combines them
   Shape box;         // [loop]: one step of a group, when there are staged loads
@@ -76,6 +77,7 @@ class Tiler {
   void tile_boxes(Index points, Index group);
   void align_stores(int loop);
 
+  bool tile_bands(const std::vector<int>& order);
   [[nodiscard]] bool walks_long_columns() const;
   [[nodiscard]] int transposed_loop() const;
 

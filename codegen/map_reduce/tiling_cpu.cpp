@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/map_reduce/tiling.hpp"
+#include "codegen/nest/neighbourhoods.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -16,6 +17,26 @@ bool has_edges(const Nest& nest) {
   const auto is_guarded = [](const Access& load) { return !load.guard.always(); };
   return nest.volume(true) == 1 && !nest.in_order &&
          std::ranges::count_if(nest.loads(), is_guarded) >= least_loads;
+}
+
+// What one row of a map touches, if it takes neighbours from other planes. Rows that differ only
+// within a plane count once.
+std::optional<Index> bytes_around_a_row(const Nest& nest, int planes, int row,
+                                        const std::vector<Buffer>& arrays) {
+  Index bytes = 0;
+  bool spreads = false;
+  std::set<int> only_stored = nest.written();
+  for (const Neighbourhood& one : neighbourhoods_of(nest, arrays)) {
+    if (one.strides[row] == 0) continue;
+    std::set<Shape> apart;
+    for (const Shape& offset : one.offsets)
+      apart.emplace(offset.begin(), offset.begin() + planes + 1);
+    bytes += std::ssize(apart) * one.element_bytes;
+    spreads = spreads || one.spreads_along(planes);
+    only_stored.erase(nest.body[one.loads[0]].access.buffer);
+  }
+  for (const int array : only_stored) bytes += size_of(arrays[array].dtype);
+  return spreads ? std::optional(bytes * nest.extents[row]) : std::nullopt;
 }
 
 }  // namespace
@@ -40,7 +61,12 @@ Tiling Tiler::for_cpu() {
   // A transposition uses up each cache line that it loads before it moves on.
   const int across = transposed_loop();
   const Index depth = across < 0 ? 1 : std::min<Index>(64, floor_power(nest_.extents[across]));
-  for (const int loop : loop_order()) {
+  const bool is_large = product(nest_.extents) >= 4 * points_worth_a_group;
+  tiling_.peels = tiling_.lane_loop >= 0 && across < 0 && has_edges(nest_) &&
+                  (is_large || tunables_.given("vector_width"));
+  const std::vector<int> order = loop_order();
+  if (across < 0 && tile_bands(order)) return tiling_;
+  for (const int loop : order) {
     const Index run = loop == across ? depth : tiling_.widths[loop];
     tiling_.add_digit(nest_, loop, ceil_div(nest_.extents[loop], run));
   }
@@ -64,9 +90,6 @@ Tiling Tiler::for_cpu() {
     tiling_.serial.insert(tiling_.serial.begin(), follows ? *digit : floor_power(left));
     left = follows ? left / *digit++ : 1;
   }
-  const bool is_large = product(nest_.extents) >= 4 * points_worth_a_group;
-  tiling_.peels = tiling_.lane_loop >= 0 && across < 0 && has_edges(nest_) &&
-                  (is_large || tunables_.given("vector_width"));
   const Index groups = ceil_div(parallel.steps(), product(tiling_.serial));
   if (takes_bands) {
     choose_splits(reduced.steps(), ceil_div(rows_to_a_band, reduced.unroll));
@@ -75,6 +98,41 @@ Tiling Tiler::for_cpu() {
                   ceil_div(points_worth_a_group, width * reduced.unroll));
   }
   return tiling_;
+}
+
+// A stencil uses each plane again for its neighbours. Where whole planes would have left the core's
+// cache by then, a group takes a band of rows through many planes.
+bool Tiler::tile_bands(const std::vector<int>& order) {
+  constexpr Index fewest_rows = 16, fewest_planes = 32;  // fewer would mostly load their halo
+  if (order.size() < 3 || !std::ranges::is_sorted(order) || tiling_.lane_loop != order.back() ||
+      nest_.volume(true) > 1 || nest_.in_order)
+    return false;
+  const int row = order.back(), rows = row - 1, planes = row - 2;
+  const std::optional<Index> bytes = bytes_around_a_row(nest_, planes, row, context_.arrays);
+  if (!bytes) return false;
+  const Index height = nest_.extents[rows], length = nest_.extents[planes];
+  const Index grids = product({nest_.extents.begin(), nest_.extents.begin() + planes});
+  const Index busy_groups = context_.device.compute_units * 8;
+  const Index most_pieces = ceil_div(length, fewest_planes);
+  const Index cached_rows = context_.device.core_cache_bytes() / *bytes;
+  const Index usual = std::max(
+      std::min(cached_rows / 2, height / ceil_div(busy_groups, grids * most_pieces)), fewest_rows);
+  const bool pays = height > std::max(cached_rows, usual) && !tunables_.given("parallel_loops") &&
+                    grids * most_pieces * ceil_div(height, usual) >= busy_groups / 2;
+  const Index most =
+      tunables_.choose("band_rows", pays ? usual : 0, {0, usual / 2, usual, 2 * usual});
+  if (most == 0) return false;
+
+  const Index band = even_piece(height, most), bands = ceil_div(height, band);
+  const Index depth = ceil_div(length, std::min(ceil_div(busy_groups, grids * bands), most_pieces));
+  for (int loop = 0; loop < planes; ++loop) tiling_.add_digit(nest_, loop, nest_.extents[loop]);
+  tiling_.add_digit(nest_, planes, ceil_div(length, depth));
+  tiling_.add_digit(nest_, rows, bands);
+  tiling_.serial = {depth, band, ceil_div(nest_.extents[row], tiling_.widths[row])};
+  for (const int loop : {planes, rows, row})
+    tiling_.add_digit(nest_, loop, tiling_.serial[loop - planes]);
+  tiling_.walks_a_band = true;
+  return true;
 }
 
 // Down whole columns of a large array, every load would miss the cache unforeseen.
