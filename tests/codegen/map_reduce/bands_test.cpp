@@ -3,6 +3,8 @@
 
 #include "codegen/driver.hpp"
 #include "codegen/padded_rows.hpp"
+#include "codegen/shard_module.hpp"
+#include "mapping/devices/places.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/model/modelled_gpu.hpp"
 
