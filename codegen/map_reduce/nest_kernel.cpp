@@ -207,7 +207,8 @@ Launches schedule_nest(const Nest& given, Context& context) {
 
 void build_nest_in_group(const Nest& given, Context& context, const IndexExpr& thread,
                          Index group_size, KernelBuilder& builder) {
-  const Schedule alone{.all = {{"group_size", group_size}, {"box_points", 1}, {"split", 1}}};
+  const Schedule alone{
+      .all = {{"group_size", group_size}, {"box_points", 1}, {"split", 1}, {"band_rows", 0}}};
   Decisions unheard;
   Tunables tunables(alone, unheard, {});
   const Nest nest = with_plain_loops(given, context, tunables);

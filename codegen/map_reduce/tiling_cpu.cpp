@@ -1,5 +1,6 @@
 // On a CPU, a group is one work-item that runs blocked loops over explicit vectors.
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/map_reduce/tiling.hpp"
 #include "codegen/nest/neighbourhoods.hpp"
@@ -124,7 +125,10 @@ bool Tiler::tile_bands(const std::vector<int>& order) {
   if (most == 0) return false;
 
   const Index band = even_piece(height, most), bands = ceil_div(height, band);
-  const Index depth = ceil_div(length, std::min(ceil_div(busy_groups, grids * bands), most_pieces));
+  // Groups are few and long, so each core should get as many as the others.
+  const Index cores = context_.device.compute_units, unit = cores / std::gcd(cores, grids * bands);
+  const Index pieces = ceil_div(ceil_div(busy_groups, grids * bands), unit) * unit;
+  const Index depth = ceil_div(length, std::min(pieces, most_pieces));
   for (int loop = 0; loop < planes; ++loop) tiling_.add_digit(nest_, loop, nest_.extents[loop]);
   tiling_.add_digit(nest_, planes, ceil_div(length, depth));
   tiling_.add_digit(nest_, rows, bands);
