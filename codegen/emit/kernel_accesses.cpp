@@ -112,8 +112,9 @@ ir::Expr KernelBuilder::gathered(const Access& access) {
                                   ir::zero({register_type(context_.arrays[access.buffer].dtype)})));
       continue;
     }
-    const ir::Expr from = address(one);
-    elements.push_back(ir::load(type, from, condition(one.guard)));
+    std::vector<ir::Expr> operands{address(one)};
+    if (!one.guard.always()) operands.push_back(condition(one.guard));
+    elements.push_back(ir::make(ir::Load{.stays_scalar = true}, type, std::move(operands)));
   }
   return let("v", ir::pack(std::move(elements)));
 }

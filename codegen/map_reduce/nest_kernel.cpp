@@ -54,6 +54,13 @@ std::set<int> uncached_arrays(const Nest& nest, const Context& context, Tunables
   return arrays;
 }
 
+// The ends of such rows go through the cache, and a line that is stored both ways is slow.
+bool has_ragged_rows(Index length, Index width, DType type) {
+  constexpr Index long_row = 16 * cache_line;
+  return length % width != 0 && width * size_of(type) < cache_line &&
+         length * size_of(type) < long_row;
+}
+
 // With much arithmetic between its loads, a core would otherwise keep too few of them under way.
 std::set<int> prefetched_arrays(const Nest& nest, const Context& context) {
   std::set<int> arrays;
@@ -147,8 +154,12 @@ Launches launches_of(const Nest& nest, bool has_whole_runs, Context& context, Tu
   // A 64-bit index lets the offsets of many neighbours be parts of their instructions.
   if (tiling.peels) builder.kernel.has_wide_addresses = true;
   if (tiling.lane_loop >= 0) {
-    for (const int array : uncached)
-      builder.kernel.arrays[builder.pointer(array)].bypasses_caches = true;
+    for (const int array : uncached) {
+      builder.kernel.arrays[builder.pointer(array)].bypasses_caches =
+          tunables.given("bypass_cache") ||
+          !has_ragged_rows(nest.extents[tiling.lane_loop], tiling.widths[tiling.lane_loop],
+                           context.arrays[array].dtype);
+    }
     builder.prefetched_arrays = prefetched_arrays(nest, context);
     if (nest.volume(true) == 1) builder.cached_bytes = largest_near;
   }

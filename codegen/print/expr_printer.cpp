@@ -162,7 +162,10 @@ ExprPrinter::Printed ExprPrinter::print(const ExprNode& node, const Address& add
 }
 
 ExprPrinter::Printed ExprPrinter::print(const ExprNode& node, const Load& loaded) {
-  std::string value = place(node.operands[0], node.type, loaded.is_aligned);
+  std::string value = loaded.stays_scalar
+                          ? fmt::format("*(global const volatile {}*)({})", type_name(node.type),
+                                        text(node.operands[0]))
+                          : place(node.operands[0], node.type, loaded.is_aligned);
   if (node.operands.size() == 1) return {value, value[0] == '*' ? prefix : name};
   return {fmt::format("{} ? {} : ({})(0)", bound(node.operands[1], either), value,
                       type_name(node.type)),

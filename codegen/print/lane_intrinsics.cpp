@@ -26,11 +26,12 @@ std::string part_with_avx512(Type vector, const std::string& statement) {
 
 // A vector that lies among the first `size` elements is loaded whole, whichever lanes are wanted.
 // AVX2's masked loads would need no size, but take several times as long on AMD's cores.
+// Elements that lie apart are volatile, for the reason that Load::stays_scalar gives.
 std::string lane_loader(Type vector, Prelude& prelude) {
   return prelude.need("load_" + type_name(vector), [&] {
     std::string forward, backward, numbers;
     for (Index lane = 0; lane < vector.lanes; ++lane) {
-      forward += fmt::format("{}p[at + {} * stride]", lane == 0 ? "" : ", ", lane);
+      forward += fmt::format("{}apart[at + {} * stride]", lane == 0 ? "" : ", ", lane);
       numbers += fmt::format("{}{}", lane == 0 ? "" : ", ", lane);
       backward += fmt::format("{:x}", vector.lanes - 1 - lane);
     }
@@ -63,6 +64,8 @@ __attribute__((always_inline))
   if (stride == 2) {{
     return ({0}{1})(first->lanes.even, ((global const {2}*)(p + (at + {1} - 1)))->lanes.odd);
   }}
+  if (stride == 0) return ({0}{1})(p[at]);
+  global const volatile {0}* const apart = p;
   return ({0}{1})({3});
 }}
 )",
