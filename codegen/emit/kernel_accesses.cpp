@@ -98,6 +98,7 @@ bool KernelBuilder::has_varying_data(const Access& access) {
 
 ir::Expr KernelBuilder::gathered(const Access& access) {
   const ir::Type type = stored_type(context_.arrays[access.buffer].dtype);
+  const bool streams = std::ranges::any_of(kernel.arrays, &ir::Array::bypasses_caches);
   std::vector<ir::Expr> elements;
   for (Index lane = 0; lane < lanes_; ++lane) {
     const Access one = rewrite(access, [&](const Atom& leaf) {
@@ -114,7 +115,7 @@ ir::Expr KernelBuilder::gathered(const Access& access) {
     }
     std::vector<ir::Expr> operands{address(one)};
     if (!one.guard.always()) operands.push_back(condition(one.guard));
-    elements.push_back(ir::make(ir::Load{.stays_scalar = true}, type, std::move(operands)));
+    elements.push_back(ir::make(ir::Load{.stays_scalar = streams}, type, std::move(operands)));
   }
   return let("v", ir::pack(std::move(elements)));
 }

@@ -131,7 +131,7 @@ struct Address {
 struct Load {
   bool is_aligned = true;  // to the vector's size
   // Of one global element. The driver must not join it with others into a gather instruction. On
-  // some of Intel's cores that is slower, by over ten times after a store past the caches.
+  // some of Intel's cores that takes over ten times as long after a store past the caches.
   bool stays_scalar = false;
 };
 // Consecutive lanes of the operand.

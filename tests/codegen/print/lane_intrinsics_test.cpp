@@ -44,13 +44,13 @@ BOOST_AUTO_TEST_SUITE_END()
 // `.ci/run assembler` runs this suite.
 BOOST_AUTO_TEST_SUITE(x86_assembler, *boost::unit_test::disabled())
 
-BOOST_AUTO_TEST_CASE(transposes_and_lookups_take_no_gather_instruction) {
+BOOST_AUTO_TEST_CASE(transposes_and_large_lookups_take_no_gather_instruction) {
   for (const DType dtype : {f32, f64}) {
     const std::string code =
         avx512_code_of(
             [&](Graph& graph) { return graph.variable("x", dtype, {512, 768}).transpose(); }) +
         avx512_code_of([&](Graph& graph) {
-          return take(graph.variable("table", dtype, {256}), graph.variable("at", u8, {1 << 16}));
+          return take(graph.variable("table", dtype, {256}), graph.variable("at", u8, {1 << 24}));
         });
     BOOST_TEST(occurrences(code, "zmm") > 0);
     BOOST_TEST(occurrences(code, "\tvgather") + occurrences(code, "\tvpgather") == 0);
