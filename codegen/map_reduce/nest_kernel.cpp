@@ -156,7 +156,6 @@ Launches launches_of(const Nest& nest, bool has_whole_runs, Context& context, Tu
   if (tiling.lane_loop >= 0) {
     for (const int array : uncached) {
       builder.kernel.arrays[builder.pointer(array)].bypasses_caches =
-          tunables.given("bypass_cache") ||
           !has_ragged_rows(nest.extents[tiling.lane_loop], tiling.widths[tiling.lane_loop],
                            context.arrays[array].dtype);
     }
