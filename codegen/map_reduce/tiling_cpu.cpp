@@ -105,7 +105,7 @@ Tiling Tiler::for_cpu() {
 // cache by then, a group takes a band of rows through many planes.
 bool Tiler::tile_bands(const std::vector<int>& order) {
   constexpr Index fewest_rows = 16, fewest_planes = 32;  // fewer would mostly load their halo
-  constexpr Index most_rows = 4096;
+  constexpr Index tallest_band = 4096;
   if (order.size() < 3 || !std::ranges::is_sorted(order) || tiling_.lane_loop != order.back() ||
       nest_.volume(true) > 1 || nest_.in_order)
     return false;
@@ -118,7 +118,7 @@ bool Tiler::tile_bands(const std::vector<int>& order) {
   const Index most_pieces = ceil_div(length, fewest_planes);
   const Index cached_rows = context_.device.core_cache_bytes() / *bytes;
   const Index shared_rows = height / ceil_div(busy_groups, grids * most_pieces);
-  const Index usual = std::clamp(std::min(cached_rows / 2, shared_rows), fewest_rows, most_rows);
+  const Index usual = std::clamp(std::min(cached_rows / 2, shared_rows), fewest_rows, tallest_band);
   const bool pays = height > std::max(cached_rows, usual) && !tunables_.given("parallel_loops") &&
                     grids * most_pieces * ceil_div(height, usual) >= busy_groups / 2;
   const Index most =
