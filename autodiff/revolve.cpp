@@ -58,6 +58,11 @@ class Revolver {
         places_(variable(i64, {slots})) {
     for (const NodePtr& field : loop.state) {
       if (is_taped() && !loop.read_back.contains(field)) continue;
+      if (is_worth_swapping(field)) {
+        Tensors& copies = apart_.emplace_back(tensor_of(field), Tensors()).second;
+        while (std::ssize(copies) < slots) copies.push_back(variable(field->dtype, field->shape));
+        continue;
+      }
       Shape shape = field->shape;
       shape.insert(shape.begin(), slots);
       const Tensor copies = variable(field->dtype, shape);
@@ -85,7 +90,7 @@ class Revolver {
     // The states from this one on are visited, one for each pass.
     const Index first = loop_.starts_after ? 1 : 0;
     const Program start{assign({{now_, 0}, {top_, 0}, {end_, loop_.times + first}, {places_, 0}}),
-                        read_back_.store, rest_.store};
+                        read_back_.store, move(Move::store, 0, 1), rest_.store};
     // The state after the last pass is visited first, for what follows the loop.
     const Program with_checkpoints{assign(end_, loop_.times + 1), advance(loop_.pass),
                                    assign(end_, loop_.times + first)};
@@ -96,13 +101,40 @@ class Revolver {
     const Tensor place = take(places_, top_);
     const Program step{
         read_back_.restore, assign(now_, place),
-        if_else(now_ < end_ - 1, {rest_.restore, advance(loop_.replay)}), loop_.pass_back,
+        if_else(now_ < end_ - 1,
+                {move(Move::restore, 0, slots_), rest_.restore, advance(loop_.replay)},
+                move(Move::swap, 0, slots_)),
+        loop_.pass_back,
         assign({{top_, top_ - cast(equal(place, end_ - 1) & (top_ > 0), i64)}, {end_, end_ - 1}})};
     return {{start, there},
             loop_.condition ? while_loop(end_ > first, step) : repeat(loop_.times, step)};
   }
 
  private:
+  // Most checkpoints are read once. If each is a variable, that takes a swap of buffers and no
+  // copy, but the program needs a branch for each. Only a `repeat` knows its slot without asking
+  // the device.
+  [[nodiscard]] bool is_worth_swapping(const NodePtr& field) const {
+    constexpr Index fewest_elements = 1 << 20, most_slots = 64;
+    return !is_taped() && !loop_.condition && loop_.read_back.contains(field) &&
+           field->size() >= fewest_elements && slots_ <= most_slots;
+  }
+
+  enum class Move { store, restore, swap };
+
+  // Between those fields and the last checkpoint, whose slot is in [begin, end).
+  [[nodiscard]] Program move(Move how, Index begin, Index end) const {
+    if (apart_.empty()) return {};
+    if (const Index middle = (begin + end) / 2; middle > begin)
+      return if_else(top_ < middle, move(how, begin, middle), move(how, middle, end));
+    std::vector<std::pair<Tensor, Tensor>> pairs;
+    for (const auto& [field, copies] : apart_) {
+      if (how != Move::restore) pairs.emplace_back(copies[begin], field);
+      if (how != Move::store) pairs.emplace_back(field, copies[begin]);
+    }
+    return assign(pairs);
+  }
+
   // Goes to the last state that is still to be visited, and leaves checkpoints for the others.
   [[nodiscard]] Program advance(const Program& pass) const {
     const Program aim = assign(left_, next_stride(end_ - now_, slots_ - top_));
@@ -116,8 +148,12 @@ class Revolver {
             : if_else(left_ >= 12, passes(12),
                       if_else(left_ >= 4, passes(4), if_else(left_ >= 2, passes(2), passes(1))));
     // Only a checkpoint that will be replayed from needs the whole state.
-    const Program checkpoint{assign(top_, top_ + 1), assign(places_, scatter(places_, top_, now_)),
-                             read_back_.store, aim, if_else(left_ > 1, rest_.store)};
+    const Program checkpoint{assign(top_, top_ + 1),
+                             assign(places_, scatter(places_, top_, now_)),
+                             read_back_.store,
+                             move(Move::store, 0, slots_),
+                             aim,
+                             if_else(left_ > 1, rest_.store)};
     return {aim,
             while_loop(now_ < end_ - 1, {assign(now_, now_ + left_), while_loop(left_ > 0, some),
                                          if_else(now_ < end_ - 1, checkpoint)})};
@@ -134,6 +170,7 @@ class Revolver {
   Tensor top_, left_;         // the last checkpoint's slot, and the passes to the next
   Tensor places_;             // [slot]: the passes that its state has had
   Copying read_back_, rest_;  // of the state
+  std::vector<std::pair<Tensor, Tensors>> apart_;  // the fields that are swapped, and their slots
 };
 
 }  // namespace

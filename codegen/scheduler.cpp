@@ -15,12 +15,13 @@ namespace {
 
 constexpr std::size_t many_tasks = 48;
 
-std::map<int, int> swaps_of(const std::vector<Tasks>& routines) {
+std::map<int, int> swaps_of(const std::vector<Tasks>& routines, const std::vector<Buffer>& arrays) {
   std::map<int, int> swaps;
   for (const Tasks& tasks : routines) {
     for (const Task& task : tasks) {
       const auto* launch = std::get_if<Launch>(&task);
-      if (launch && launch->is_swap) swaps[launch->arrays[0]] = launch->arrays[1];
+      if (launch && launch->is_swap && !arrays[launch->arrays[0]].storage)
+        swaps[launch->arrays[0]] = launch->arrays[1];
     }
   }
   return swaps;
@@ -64,7 +65,7 @@ void gate_all(std::vector<Launch>& launches) {
 
 void schedule_routines(std::vector<Tasks> routines, const Module& module, Context& context,
                        DeviceCode& code) {
-  context.swapped_into = code.swapped_into = swaps_of(routines);
+  context.swapped_into = code.swapped_into = swaps_of(routines, context.arrays);
   // A schedule may hold choices for the kernels that these would have had.
   for (const Task& task : join_tiny_runs(routines, module, code.blocked, context)) {
     if (!context.schedule.kernels.empty()) launches_for(task, context);

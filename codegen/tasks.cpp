@@ -132,11 +132,19 @@ class Grouper {
     return false;
   }
 
+  // Whether it is a temporary that only holds a variable's value while that trades places.
+  [[nodiscard]] bool is_copied_on(int array, int routine) const {
+    const auto [reader, at] = last_reader_[array];
+    return reader == routine &&
+           copied_array(module_.routines[routine][at], module_.arrays) == array;
+  }
+
   void fuse(int routine, std::size_t at, Tasks& tasks) {
     const Stage& stage = module_.routines[routine][at];
     const std::optional<int> from = copied_array(stage, module_.arrays);
     const int to = stage.store.buffer;
-    if (from && *from != to && module_.is_visible[to] && is_dead_after(*from, routine, at)) {
+    if (from && *from != to && is_dead_after(*from, routine, at) &&
+        (module_.is_visible[to] || (module_.is_visible[*from] && is_copied_on(to, routine)))) {
       tasks.emplace_back(Launch::swap(*from, to));
     } else {
       fuse_or_append(tasks, stage, context_);

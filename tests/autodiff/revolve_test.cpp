@@ -56,6 +56,41 @@ BOOST_AUTO_TEST_CASE(visits_each_state_in_reverse_with_the_fewest_passes) {
   }
 }
 
+// Its checkpoints are variables of their own, which are swapped in.
+BOOST_AUTO_TEST_CASE(visits_each_state_of_a_large_field) {
+  for (const Index checkpoints : {1, 3, 5}) {
+    const Index length = 19;
+    const bool starts_after = checkpoints == 3;
+    Graph graph;
+    const auto variable = [&](DType dtype, const Shape& shape) {
+      return graph.variable(text(graph.variables().size()), dtype, shape);
+    };
+    const Tensor field = variable(i32, {1 << 20}), stride = variable(i32, {});
+    const Program pass = assign({{field, field + stride}, {stride, stride + 1}});
+    const auto [forth, back] =
+        detail::revolve({.times = length,
+                         .state = {detail::node_of("test", field), detail::node_of("test", stride)},
+                         .read_back = {detail::node_of("test", field)},
+                         .pass = pass,
+                         .replay = pass,
+                         .pass_back = {to_host("last", field[-1]), assign(field, -1)},
+                         .starts_after = starts_after},
+                        checkpoints, variable);
+    graph.add_program("main", {assign({{field, 0}, {stride, 1}}), forth, back});
+    const auto is_field = [&](const Tensor& other) { return other.shape() == field.shape(); };
+    BOOST_TEST(std::ranges::count_if(graph.variables(), is_field) == 1 + checkpoints);
+    Engine engine(graph, options_for(Backend::opencl));
+    std::vector<Index> seen, expected;
+    engine.connect<int>("last", [&](std::span<int> value) { seen.push_back(value[0]); });
+    engine.run("main", 2);
+    for (Index visit = 0; visit < 2 * length; ++visit) {
+      const Index passes = length - visit % length - (starts_after ? 0 : 1);
+      expected.push_back(passes * (passes + 1) / 2);
+    }
+    BOOST_TEST(seen == expected, boost::test_tools::per_element());
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

@@ -72,6 +72,22 @@ BOOST_AUTO_TEST_CASE(a_leapfrog_step_overwrites_the_field_that_it_retires) {
   BOOST_TEST(source.find("swap(") < source.find("kernel0("));
 }
 
+BOOST_AUTO_TEST_CASE(variables_that_trade_places_are_not_copied) {
+  const Tensor a = integers(i32, {130, 131}), b = integers(i32, a.shape());
+  const Tensor c = integers(i32, a.shape());
+  const std::string form = check({assign({{a, b}, {b, a}}), assign({{a, b}, {b, c}, {c, a}})});
+  BOOST_TEST(form.find("swap") != std::string::npos);
+  BOOST_TEST(form.find("store") == std::string::npos);
+}
+
+BOOST_AUTO_TEST_CASE(a_step_into_a_spare_grid_that_trades_places) {
+  const Tensor u = integers(i32, {130, 131}), spare = integers(i32, u.shape());
+  const Tensor count = integers(i32, {});
+  const Program step{assign(spare, spare + shift(u, {1, -1})), assign({{u, spare}, {spare, u}})};
+  check(
+      {repeat(3, step), assign(count, 0), while_loop(count < 3, {step, assign(count, count + 1)})});
+}
+
 BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
   Tensor fine = integers(f32, {6, 20});
   for (int axis = 0; axis < 2; ++axis) {
