@@ -16,7 +16,6 @@ struct Blocking {
   Index k = 1;  // of a k-tile: the part of each factor that passes through local memory at once
   Index stages = 2;  // k-tiles in local memory
   Index splits = 1;  // groups that share a tile's k; a second kernel adds their results
-  Index band = 0;    // the most tiles across a band, unless it is 0; see tile_grid.cpp
   Index lanes = 1;   // of the CPU form's vectors, which lie along the columns
   int panels = -1;   // the array of the CPU form's columns, if they are packed beforehand
   bool copies_async = false;

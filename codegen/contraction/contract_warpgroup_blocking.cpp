@@ -126,7 +126,6 @@ std::optional<Blocking> choose_warpgroup_blocking(const Contraction& contraction
   blocking.stages = tunables.choose_within("stages", blocking.stages, {blocking.stages - 1}, 2,
                                            blocking.stages, "the k-tiles exceed local memory");
   blocking.splits = choose_splits(contraction, blocking, blocking.splits, tunables);
-  blocking.band = tunables.choose("band_tiles", 0, {4, 16});
   return blocking;
 }
 

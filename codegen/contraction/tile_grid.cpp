@@ -32,9 +32,6 @@ GroupPlace TileGrid::place(KernelBuilder& builder, const IndexExpr& number,
   const bool is_long = blocking.uses_warpgroups && blocking.tile[fast] > blocking.tile[1 - fast];
   Index band = std::gcd(tiles[fast], is_long ? narrowest_band : widest_band);
   if (band < narrowest_band) band = tiles[fast];
-  if (blocking.band > 0) {
-    for (band = std::min(blocking.band, tiles[fast]); tiles[fast] % band != 0;) --band;
-  }
   const Indices digits = unflatten(number, {contraction.batch.size(), blocking.splits,
                                             tiles[fast] / band, tiles[1 - fast], band});
   GroupPlace found{thread, builder.define("batch", digits[0])};

@@ -61,7 +61,6 @@ constexpr Parameter parameters[] = {
     {"item_columns", 4, 32, true},
     {"stages", 2, 8},
     {"depth_split", 1, 65536},
-    {"band_tiles", 0, 4096},
     {"pack_rows", 0, 1},
     {"pack_columns", 0, 1},
     {"async_copies", 0, 1},

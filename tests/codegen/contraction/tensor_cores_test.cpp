@@ -39,7 +39,6 @@ Schedule::Choices tensor_core_choices(Dice& dice, Index algorithm) {
   if (algorithm == 3) {
     choices["tile_rows"] = dice.pick({64, 128, 256});
     choices["tile_columns"] = dice.pick({64, 128, 256});
-    choices["band_tiles"] = dice.between(0, 3);
   } else if (dice.one_in(2)) {
     choices["pack_rows"] = dice.below(2);
     choices["pack_columns"] = dice.below(2);
