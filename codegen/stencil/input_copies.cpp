@@ -91,14 +91,14 @@ ir::Expr InputCopies::slot(int field, Index row, const IndexExpr& time, Index la
 }
 
 void InputCopies::copy(int field, Index row, const IndexExpr& time, std::vector<Access> run,
-                       const Guard& needed, const Guard& is_wanted) {
+                       const Guard& needed) {
   for (Access& point : run) point.guard.require(needed);
   const Index length = vector_length(run, type_of(field));
   for (Index lane = 0; lane < item_.shape.width; lane += length) {
     const ir::Expr to = slot(field, row, time, lane);
     item_.builder.copy_async(
         to, ir::address(item_.builder.pointer(run[lane].buffer), run[lane].index[0]),
-        length * size_of(type_of(field)), run[lane].guard, is_wanted);
+        length * size_of(type_of(field)), run[lane].guard);
   }
 }
 
@@ -106,26 +106,47 @@ void InputCopies::start(int field, Index row, const IndexExpr& time, const Guard
   std::vector<Access> run = run_of(field, row, time);
   if (!item_.planes.unrolls_ring())
     return copy(field, row, time, with_shared_guards(std::move(run), arrays_), needed);
-
-  // A run that passes an end of the ring comes point by point, from both ends.
-  const IndexExpr plane = item_.plane_of(field, time);
-  const Index length = item_.part.pipeline.window.end[axis_z];
-  Guard is_within;
-  is_within.require_within(item_.point(plane, row, 0)[axis_z], 0, length - item_.shape.width + 1);
+  Guard is_within = is_within_ring();
   for (Access& point : run) point.guard = undecided(point.guard, is_within);
-  copy(field, row, time, run, needed, is_within);
-  if (is_within.always()) return;
-  for (Index lane = 0; lane < item_.shape.width; ++lane) {
-    Indices point = item_.point(plane, row, lane);
-    point[axis_z] = point[axis_z] % length;
-    run[lane] = item_.planes.input_at(field, point);
+  if (is_within.always()) return copy(field, row, time, std::move(run), needed);
+  is_within.require(needed);
+  item_.builder.open(ir::arithmetic(Op::bit_not, wraps_around()));
+  copy(field, row, time, std::move(run), is_within);
+  item_.builder.close();
+  around_ends_.push_back({field, row, time, needed});
+}
+
+Guard InputCopies::is_within_ring() const {
+  Guard guard;
+  guard.require_within(item_.point(0, 0, 0)[axis_z], 0,
+                       item_.part.pipeline.window.end[axis_z] - item_.shape.width + 1);
+  return guard;
+}
+
+ir::Expr InputCopies::wraps_around() const {
+  const Index halo = item_.timing.halo.high[axis_z];
+  return ir::arithmetic(Op::bit_and, ir::arithmetic(Op::bit_not, ir::holds(is_within_ring())),
+                        ir::holds(item_.planes.starts_near_region(item_.column, halo)));
+}
+
+// Such runs come point by point, from both ends. They share one branch, which most warps skip.
+void InputCopies::copy_around_ends() {
+  if (around_ends_.empty()) return;
+  item_.builder.open(wraps_around());
+  for (const auto& [field, row, time, needed] : std::exchange(around_ends_, {})) {
+    std::vector<Access> run;
+    for (Index lane = 0; lane < item_.shape.width; ++lane) {
+      Indices point = item_.point(item_.plane_of(field, time), row, lane);
+      point[axis_z] = point[axis_z] % item_.part.pipeline.window.end[axis_z];
+      run.push_back(item_.planes.input_at(field, point));
+    }
+    copy(field, row, time, std::move(run), needed);
   }
-  item_.builder.open(ir::arithmetic(Op::bit_not, ir::holds(is_within)));
-  copy(field, row, time, std::move(run), needed);
   item_.builder.close();
 }
 
 void InputCopies::commit() {
+  copy_around_ends();
   if (!rings_.empty()) item_.builder.perform(ir::Intrinsic::commit_copies);
 }
 

@@ -23,15 +23,27 @@ class InputCopies {
   std::vector<int> read(int field, Index row, const IndexExpr& time);
 
  private:
+  struct Wanted {
+    int field;
+    Index row;
+    IndexExpr time;
+    Guard needed;
+  };
+
+  // Of the work-item's run, in a periodic row that whole runs do not fill.
+  [[nodiscard]] Guard is_within_ring() const;
+  [[nodiscard]] ir::Expr wraps_around() const;  // it passes an end, and the tile may need it
+  void copy_around_ends();
   [[nodiscard]] DType type_of(int field) const;  // in memory
   std::vector<Access> run_of(int field, Index row, const IndexExpr& time);
   ir::Expr slot(int field, Index row, const IndexExpr& time, Index lane);
   void copy(int field, Index row, const IndexExpr& time, std::vector<Access> run,
-            const Guard& needed, const Guard& is_wanted = {});
+            const Guard& needed);
 
   const StencilItem& item_;
   const std::vector<Buffer>& arrays_;
   std::map<std::pair<int, Index>, Index> rings_;  // [field, row]: its start in its type's array
+  std::vector<Wanted> around_ends_;
 };
 
 }  // namespace tilewright::detail
