@@ -94,8 +94,9 @@ class GpuAttention : public TeamAttention {
     const Index run = std::min(layout_.run, width), runs = width / run;
     const Index count = (of_keys ? tile_.keys : tile_.queries) * runs;
     const Index steps = ceil_div(count, layout_.group_size());
-    const IndexExpr step =
-        builder_.open_loop("step", steps, {.driver_unrolls = std::min<Index>(steps, 8)});
+    // With few sums in registers, all of a tile's loads can be in flight together.
+    const Index together = std::min<Index>(steps, layout_.rows == 1 ? 16 : 8);
+    const IndexExpr step = builder_.open_loop("step", steps, {.driver_unrolls = together});
     const IndexExpr number = step * layout_.group_size() + thread_;
     const IndexExpr line = number / runs, first = number % runs * run;
     const IndexExpr source = (of_keys ? first_key_ : query_tile_ * tile_.queries) + line;

@@ -40,6 +40,43 @@ void combine_digit(KernelBuilder& builder, std::span<Partial> partials, const Te
   builder.barrier();
 }
 
+// The rounds through local memory, from the digit of that `unit` up.
+void combine_digits(KernelBuilder& builder, std::span<Partial> partials, const Team& team,
+                    Index unit, Index room) {
+  while (unit < team.members) {
+    const Index left = team.members / unit;
+    const Index radix = left <= 16 ? left : 8;
+    combine_digit(builder, partials, team, unit, radix, room);
+    unit *= radix;
+  }
+}
+
+// For many values of one kind. At each step within a warp, two members deal their values between
+// them, so few are left to pass through local memory. The results return the same way.
+void combine_dealt(KernelBuilder& builder, std::span<Partial> partials, const Team& team,
+                   Index unit, Index room) {
+  const Index distance = unit * team.stride;
+  if (distance >= ptx_warp) return combine_digits(builder, partials, team, unit, room);
+  Body& body = builder.body;
+  Guard is_odd;
+  is_odd.require(team.member / unit % 2 - 1);
+  const auto other_of = [&](std::size_t at) { return std::min(at + 1, partials.size() - 1); };
+  Partials kept;
+  for (std::size_t at = 0; at < partials.size(); at += 2) {
+    const auto [combiner, even] = partials[at];
+    const int odd = partials[other_of(at)].value;
+    const int given = shuffled(builder, body.select(is_odd, even, odd), distance);
+    kept.push_back({combiner, combine(body, combiner, body.select(is_odd, odd, even), given)});
+  }
+  combine_dealt(builder, kept, team, unit * 2, room);
+  for (std::size_t at = 0; at < partials.size(); at += 2) {
+    const int own = kept[at / 2].value;
+    const int given = other_of(at) == at ? own : shuffled(builder, own, distance);
+    partials[other_of(at)].value = body.select(is_odd, own, given);
+    partials[at].value = body.select(is_odd, given, own);
+  }
+}
+
 // Each iteration of a loop takes `stride` steps, through the loops within it.
 Partials combine_range(KernelBuilder& builder, const ir::Expr& begin, const ir::Expr& end,
                        Index stride, Index steps, const Partials& identities, bool varies,
@@ -90,8 +127,18 @@ int combine_lanes(KernelBuilder& builder, Partial partial) {
 
 void combine_team(KernelBuilder& builder, std::span<Partial> partials, const Team& team,
                   const DeviceTraits& device) {
+  constexpr Index bytes_of_all_types = 32;
+  const Index room =
+      std::clamp<Index>(device.local_bytes / (team.group_size * bytes_of_all_types), 1, 4);
+  const auto is_like_the_first = [&](const Partial& partial) {
+    return partial.combiner == partials[0].combiner &&
+           builder.body[partial.value].type == builder.body[partials[0].value].type;
+  };
   Index unit = 1;
   if (device.has_ptx() && team.group_size % ptx_warp == 0) {
+    if (std::ssize(partials) > room && team.members * team.stride > ptx_warp &&
+        std::ranges::all_of(partials, is_like_the_first))
+      return combine_dealt(builder, partials, team, unit, room);
     for (; unit < team.members && unit * team.stride < ptx_warp; unit *= 2) {
       for (auto& [combiner, value] : partials) {
         value =
@@ -99,15 +146,7 @@ void combine_team(KernelBuilder& builder, std::span<Partial> partials, const Tea
       }
     }
   }
-  constexpr Index bytes_of_all_types = 32;
-  const Index room =
-      std::clamp<Index>(device.local_bytes / (team.group_size * bytes_of_all_types), 1, 4);
-  while (unit < team.members) {
-    const Index left = team.members / unit;
-    const Index radix = left <= 16 ? left : 8;
-    combine_digit(builder, partials, team, unit, radix, room);
-    unit *= radix;
-  }
+  combine_digits(builder, partials, team, unit, room);
 }
 
 Partials combine_steps(KernelBuilder& builder, Index steps, const Partials& identities, bool varies,
