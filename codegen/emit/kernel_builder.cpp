@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 namespace tilewright::detail {
@@ -77,18 +78,18 @@ void KernelBuilder::divide_evenly_if_free(Index divisions, double bytes) {
   divides_evenly_ = is_even_division_free(device(), divisions, bytes);
 }
 
-void KernelBuilder::defer_faults() { has_fault_ = variable("has_fault", ir::zero({boolean})); }
+void KernelBuilder::defer_faults() { has_fault_ = variable("has_fault", ir::zero({u32})); }
 
 void KernelBuilder::raise_fault(const ir::Expr& condition) {
   if (has_fault_)
-    return assign(has_fault_, ir::apply(Op::bit_or, {boolean}, {has_fault_, condition}));
+    return assign(has_fault_, ir::apply(Op::bit_or, {u32}, {has_fault_, ir::cast(u32, condition)}));
   perform(ir::Intrinsic::atomic_or, {ir::make(ir::Address{fault_}, {i64}), ir::integer(1)},
           condition);
 }
 
 Launch KernelBuilder::finish(Index groups, Index group_size) {
   close(depth());
-  if (has_fault_ && fault_ >= 0) raise_fault(std::exchange(has_fault_, nullptr));
+  if (has_fault_ && fault_ >= 0) raise_fault(ir::cast(boolean, std::exchange(has_fault_, nullptr)));
   launch_.may_fault = fault_ >= 0;
   if (launch_.may_fault) kernel.pointers.push_back(fault_);
   kernel.group_size = group_size;
@@ -186,6 +187,20 @@ ir::Expr KernelBuilder::checked(const Value& value, Index lanes) {
         matters ? ir::apply(Op::bit_and, flags, {are_bad, ir::make(matters->content, flags)})
                 : are_bad));
     return ir::select(are_bad, zero, all);
+  }
+  // A table in a stencil is read for each point, so it matters that this takes two instructions.
+  const Value& widening = body[value.operands[0]];
+  if (has_fault_ && widening.op == Op::cast &&
+      kind_of(body[widening.operands[0]].type) == Kind::integer &&
+      size_of(body[widening.operands[0]].type) <= 4 && value.literal.integer > 0 &&
+      value.literal.integer <= std::numeric_limits<int>::max()) {
+    const ir::Expr given = ir::cast(u32, expr(widening.operands[0]));
+    const ir::Expr last = ir::number(u32, {.integer = value.literal.integer - 1});
+    const ir::Expr within = let("v", ir::apply(Op::minimum, {u32}, {given, last}));
+    if (matters) open(matters);
+    raise_fault(ir::apply(Op::bit_xor, {u32}, {given, within}));
+    if (matters) close();
+    return ir::cast(i64, within);
   }
   const ir::Expr is_bad =
       ir::call(ir::Intrinsic::is_outside, {boolean}, {position, ir::number(i64, value.literal)});

@@ -231,17 +231,20 @@ BOOST_AUTO_TEST_CASE(ghost_cells_become_their_sources) {
 }
 
 BOOST_AUTO_TEST_CASE(a_material_out_of_range_is_a_fault) {
-  Graph graph;
-  const Tensor u = graph.variable("u", f32, {9, 40}), table = graph.variable("table", f32, {4});
-  const Tensor material = graph.variable("material", u8, u.shape());
-  graph.add_program("main", repeat(2, assign(u, take(table, material) * smoothed(u))));
-  for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
-    Options options = options_for(Backend::opencl);
-    options.schedule = {.form = form, .all = {{"steps_per_pass", 2}}};
-    Engine engine(graph, options);
-    engine.run();
-    engine.write(material[8][39], 4);
-    CHECK_ERROR(engine.run(), "index");
+  for (const auto& [dtype, wrong] : {std::pair(u8, 4), std::pair(i32, -1), std::pair(i64, 5)}) {
+    Graph graph;
+    const Tensor u = graph.variable("u", f32, {9, 40}), table = graph.variable("table", f32, {4});
+    const Tensor material = graph.variable("material", dtype, u.shape());
+    graph.add_program("main", repeat(2, assign(u, take(table, material) * smoothed(u))));
+    for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
+      Options options = options_for(Backend::opencl);
+      options.schedule = {.form = form, .all = {{"steps_per_pass", 2}}};
+      Engine engine(graph, options);
+      engine.write(material, 3);
+      engine.run();
+      engine.write(material[8][39], wrong);
+      CHECK_ERROR(engine.run(), "index");
+    }
   }
 }
 
