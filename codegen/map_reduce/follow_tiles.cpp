@@ -66,8 +66,11 @@ void TileWalk::find_regions(const Distribution& distribution, const Box& held) {
         start += (box.begin[axis] - held.begin[axis] + rest % extents[axis]) * pitch;
         rest /= extents[axis];
       }
-      const Index begin = std::max<Index>(start, 0);
-      const Index end = std::min(start + length, span_);
+      // A guarded store may pass an end of its array, at points where the nest's others still
+      // count.
+      const bool is_first = start == -first_, is_last = start + length == held.volume() - first_;
+      const Index begin = is_first ? 0 : std::max<Index>(start, 0);
+      const Index end = is_last ? span_ : std::min(start + length, span_);
       if (begin >= end) continue;
       Shape& ends = regions_[tile];
       if (!ends.empty() && ends.back() == begin) {

@@ -88,6 +88,23 @@ BOOST_AUTO_TEST_CASE(a_step_into_a_spare_grid_that_trades_places) {
       {repeat(3, step), assign(count, 0), while_loop(count < 3, {step, assign(count, count + 1)})});
 }
 
+// A point then has several stores, and its first may lie outside the array while others do not.
+BOOST_AUTO_TEST_CASE(interleaved_stores_that_follow_tiles_reach_both_ends) {
+  const Tensor cycle = integers(i32, {4}).broadcast_to({49, 4}).flatten();
+  std::vector<Program> steps;
+  for (const Index turn : {1, 2, 6, 59}) {
+    const Tensor x = integers(i32, {3, 64});
+    const Tensor rolled = concat({x.slice(1, {-turn}), x.slice(1, {0, -turn})}, 1);
+    steps.push_back(assign(rolled.flatten(), cycle.slice(0, {2, 194})));
+  }
+  trial.finish(sequence(steps), 1);
+  for (const DeviceKind form : {DeviceKind::cpu, DeviceKind::gpu}) {
+    Options options = options_for(Backend::opencl);
+    options.schedule = {.form = form, .all = {{"follow_tiles", 1}}};
+    BOOST_TEST(trial.disagreement(trial.graph(), options) == "");
+  }
+}
+
 BOOST_AUTO_TEST_CASE(interleaved_stacks_choose_nothing) {
   Tensor fine = integers(f32, {6, 20});
   for (int axis = 0; axis < 2; ++axis) {
