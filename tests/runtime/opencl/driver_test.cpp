@@ -337,12 +337,12 @@ BOOST_AUTO_TEST_CASE(eight_processes_fill_one_cold_cache) {
 
 // The next case starts this one.
 BOOST_AUTO_TEST_CASE(one_of_eight_ranks, *boost::unit_test::disabled()) {
+  const ChangedVariable cache("TILEWRIGHT_CACHE", "");
   device = real;
   BOOST_TEST(builds_needed() >= 1);
 }
 
 BOOST_AUTO_TEST_CASE(eight_processes_fill_the_drivers_cold_cache) {
-  const ChangedVariable cache("TILEWRIGHT_CACHE", "");
   check_in_eight_processes("one_of_eight_ranks", scratch / "pocl", 1);
 }
 
