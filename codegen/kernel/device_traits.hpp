@@ -38,10 +38,11 @@ struct GpuTraits {
 
   // Memory.
   Index sector_bytes = 32, line_bytes = 128;
-  Index cache_bytes = 50 << 20;       // that all units share
-  double bytes_in_flight = 20000;     // that a unit needs to keep memory busy
-  double instructions_per_byte = 18;  // that run in the time of one byte from memory
-  double loads_per_byte = 1;          // of single words from a cache, likewise
+  Index cache_bytes = 50 << 20;            // that all units share
+  double bytes_in_flight = 20000;          // that a unit needs to keep memory busy
+  double instructions_per_byte = 18;       // that run in the time of one byte from memory
+  double paced_instructions_per_byte = 9;  // those of a lone group, which waits at its barriers
+  double loads_per_byte = 1;               // of single words from a cache, likewise
 
   // In the time of one unit's f32 product.
   double launch_products = 6e5;

@@ -62,6 +62,10 @@ double choices_spared(const Pipeline& pipeline, const StencilTile& block) {
   return spared;
 }
 
+// `paced` is for a light 3-D stencil with one group to a compute unit. A plane then takes the time
+// of the fullest scheduler, whatever the tile's shape.
+enum class Estimate { fitting, spilling, paced };
+
 // The time that a tile shape takes, for one block of points to a work-item.
 class GpuTileModel {
  public:
@@ -113,9 +117,10 @@ class GpuTileModel {
     return ceil_div(device_.gpu.sector_bytes, exchange_.width * point_bytes_);
   }
 
-  // Chooses the planes, unless they are given.
+  // Chooses the planes, unless they are given. Nothing if the estimate does not serve the shape.
   [[nodiscard]] std::optional<CostedTile> cost(StencilTile shape, std::optional<Index> planes,
-                                               bool may_spill) const {
+                                               Estimate estimate) const {
+    const bool is_paced = estimate == Estimate::paced;
     const Threads threads = threads_of(shape, halo());
     const Index local = local_bytes_ * (threads.count() + 2 * exchange_.margin(threads.columns)) +
                         copied_bytes_ * threads.count();
@@ -133,7 +138,7 @@ class GpuTileModel {
         std::min({with_registers, gpu.most_warps / warps,
                   device_.usable_local_bytes() / std::max<Index>(local, 1), gpu.most_groups});
     if (threads.count() > device_.max_group || local > device_.usable_local_bytes() ||
-        (resident == 0 && !may_spill)) {
+        (resident == 0 && estimate != Estimate::spilling) || (is_paced && resident > 1)) {
       return std::nullopt;
     }
     const Index together = std::max<Index>(resident, 1);
@@ -141,7 +146,8 @@ class GpuTileModel {
                         ceil_div(extents_[axis_z], shape.columns * shape.width) * extents_[axis_w];
     const auto real = [](Index value) { return static_cast<double>(value); };
     const double area = real(extents_[axis_y] * extents_[axis_z] * extents_[axis_w]);
-    const double computed = real(tiles * warps * gpu.warp * shape.rows_each * shape.width) / area;
+    const Index busy = is_paced ? ceil_div(warps, gpu.schedulers) * gpu.schedulers : warps;
+    const double computed = real(tiles * busy * gpu.warp * shape.rows_each * shape.width) / area;
     const double loaded =
         real(threads.count() * shape.rows_each) / real(shape.rows * shape.columns);
 
@@ -163,10 +169,12 @@ class GpuTileModel {
                      (1 + wasted),
                  load_.read_bytes * computed * gpu.bytes_in_flight / std::max(in_flight, 1.0));
     const double arithmetic =
-        instructions_ * computed / gpu.instructions_per_byte *
-        (1 + real(idle_warps_ * gpu.schedulers) / real(together * warps)) *
+        instructions_ * computed /
+        (is_paced ? gpu.paced_instructions_per_byte : gpu.instructions_per_byte) *
+        (1 + real(idle_warps_ * gpu.schedulers) / real(together * busy)) *
         (resident == 0 ? real(warps * registers_) / real(gpu.most_registers + 1) : 1);
-    const double each = std::cbrt(std::pow(memory, 3) + std::pow(arithmetic, 3));
+    const double power = is_paced ? 8 : 3;  // how well the two overlap
+    const double each = std::pow(std::pow(memory, power) + std::pow(arithmetic, power), 1 / power);
 
     std::optional<CostedTile> best;
     const Index slots = together * device_.compute_units;
@@ -174,11 +182,9 @@ class GpuTileModel {
       const Index chunks = std::clamp<Index>(waves * slots / tiles, 1, extents_[axis_x]);
       shape.planes = planes.value_or(ceil_div(extents_[axis_x], chunks));
       const Index groups = tiles * ceil_div(extents_[axis_x], shape.planes);
-      // Groups do not end together, so a last wave costs about its share, plus a tail.
-      const double rounds =
-          std::max(real(groups) / real(slots),
-                   0.5 * real(ceil_div(groups, slots)) + 0.5 * real(groups) / real(slots)) +
-          0.1;
+      // Only paced groups end together. Another last wave costs about its share, plus a tail.
+      const double whole = real(ceil_div(groups, slots));
+      const double rounds = is_paced ? whole : (whole + real(groups) / real(slots)) / 2 + 0.1;
       const double cost = each * rounds * real(slots) / real(tiles) *
                           real(shape.planes + exchange_.timing.warm_up) * area;
       if (!best || cost < best->cost) best = {shape, cost};
@@ -226,8 +232,21 @@ std::optional<CostedTile> best_tile(const StencilPart& part, const TileWishes& w
   // A wall is at the same row of every block only if tiles hold whole blocks.
   const bool has_wall_rows =
       std::ranges::count(wall_choices(part.pipeline), axis_y, &WallChoice::axis) > 0;
+  const auto search = [&](StencilTile shape, Estimate estimate, std::optional<CostedTile>& best) {
+    const GpuTileModel model(part, context, shape);
+    for (const Index rows :
+         even_cuts(extents[axis_y], 128, has_wall_rows ? shape.rows_each : 1, wishes.rows)) {
+      for (const Index columns : even_cuts(ceil_div(extents[axis_z], shape.width), 512,
+                                           model.runs_to_a_sector(), wishes.columns)) {
+        shape.rows = rows;
+        shape.columns = columns;
+        const auto tile = model.cost(shape, wishes.planes, estimate);
+        if (tile && (!best || tile->cost < best->cost)) best = tile;
+      }
+    }
+  };
   std::optional<CostedTile> best;
-  for (const bool may_spill : {false, true}) {
+  for (const Estimate estimate : {Estimate::fitting, Estimate::spilling}) {
     for (const Index width : {4, 2, 1}) {
       if (width > wishes.width.value_or(width) || !runs_fit(part, width, may_overhang)) continue;
       for (const Index rows_each : wishes.rows_each ? Shape{*wishes.rows_each} : Shape{1, 2, 4}) {
@@ -235,21 +254,20 @@ std::optional<CostedTile> best_tile(const StencilPart& part, const TileWishes& w
                           .rows_each = extents[axis_y] == 1 ? 1 : rows_each,
                           .copied_planes = copied_planes};
         shape.unrolled_planes = is_light && copied_planes > 0 ? 2 : 0;
-        const GpuTileModel model(part, context, shape);
-        for (const Index rows :
-             even_cuts(extents[axis_y], 128, has_wall_rows ? shape.rows_each : 1, wishes.rows)) {
-          for (const Index columns : even_cuts(ceil_div(extents[axis_z], width), 512,
-                                               model.runs_to_a_sector(), wishes.columns)) {
-            shape.rows = rows;
-            shape.columns = columns;
-            const auto tile = model.cost(shape, wishes.planes, may_spill);
-            if (tile && (!best || tile->cost < best->cost)) best = tile;
-          }
-        }
+        search(shape, estimate, best);
       }
       if (wishes.width) break;
     }
     if (best) break;
+  }
+  // The finer estimate only cuts the grid again, since its costs compare with no other's.
+  if (best && best->shape.unrolled_planes > 0 && extents[axis_y] > 1) {
+    std::optional<CostedTile> paced =
+        GpuTileModel(part, context, best->shape).cost(best->shape, wishes.planes, Estimate::paced);
+    if (paced) {
+      search(best->shape, Estimate::paced, paced);
+      best->shape = paced->shape;
+    }
   }
   return best;
 }
@@ -259,7 +277,7 @@ std::optional<CostedTile> best_tile(const StencilPart& part, const TileWishes& w
 std::optional<CostedTile> cost_of_gpu_tile(const StencilPart& part, const StencilTile& shape,
                                            const Context& context) {
   if (!runs_fit(part, shape.width, true)) return std::nullopt;
-  return GpuTileModel(part, context, shape).cost(shape, {}, true);
+  return GpuTileModel(part, context, shape).cost(shape, {}, Estimate::spilling);
 }
 
 std::optional<CostedTile> choose_gpu_tile(const StencilPart& part, const TileWishes& wishes,
