@@ -16,6 +16,7 @@ namespace {
 constexpr Index most_rows = 128, most_columns = 384, longest_k_tile = 256, panel_bytes = 24 * 1024;
 constexpr Index most_k_tiles = 8192;          // whose sums are added in one chain
 constexpr Index fewest_prefetched = 1 << 15;  // elements of an array
+constexpr Index cached_factor_bytes = 1 << 20;
 
 Index pitch_of(const Blocking& blocking) { return blocking.k + 16; }
 
@@ -343,7 +344,11 @@ std::optional<Blocking> choose_cpu_blocking(const Contraction& contraction,
     blocking.k = std::min(even_piece(k_extent, k_tile, k_tile % 8 == 0 ? 8 : 1), k_extent);
     return bytes_of(blocking, type) <= device.local_bytes;
   };
-  Pair tile = {most_rows, most_columns};
+  // Each tile of rows copies the columns' factor. Cores with AVX-512 have the cache for taller
+  // ones.
+  const bool is_tall =
+      device.vector_bytes >= 64 && sizes[1] * k_extent * size_of(type) > cached_factor_bytes;
+  Pair tile = {is_tall ? 2 * most_rows : most_rows, most_columns};
   Index k_tile = std::min(longest_k_tile, panel_bytes / (blocking.item[1] * size_of(type)));
   // Each halving of one side copies the other side's factor once more.
   const auto leaves_units_idle = [&] {

@@ -231,7 +231,8 @@ BOOST_AUTO_TEST_CASE(ghost_cells_become_their_sources) {
 }
 
 BOOST_AUTO_TEST_CASE(a_material_out_of_range_is_a_fault) {
-  for (const auto& [dtype, wrong] : {std::pair(u8, 4), std::pair(i32, -1), std::pair(i64, 5)}) {
+  for (const auto& [dtype, wrong] :
+       {std::pair(u8, 4), std::pair(i32, -1), std::pair(u32, 259), std::pair(i64, 5)}) {
     Graph graph;
     const Tensor u = graph.variable("u", f32, {9, 40}), table = graph.variable("table", f32, {4});
     const Tensor material = graph.variable("material", dtype, u.shape());
