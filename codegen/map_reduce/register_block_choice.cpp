@@ -168,7 +168,14 @@ class BlockChooser {
          row /= 2) {
       if (padded(row) * 21 < padded(across) * 20) across = row;
     }
-    grow(blocks_.threads, blocks_.points, group, gpu.sector_bytes);
+    // A short row that no power of two suits is taken whole, one for each of the group's warps.
+    // Totals need a power of two.
+    const Index whole_rows = runs * (group / gpu.warp);
+    const bool takes_rows = runs * 15 < padded(across) * 14 && runs * 2 < 3 * gpu.warp &&
+                            blocks_.points[last_] > 2 && nest_.reductions().empty() &&
+                            whole_rows > 0 && whole_rows <= context_.device.max_group;
+    if (takes_rows) across = runs;
+    grow(blocks_.threads, blocks_.points, takes_rows ? whole_rows : group, gpu.sector_bytes);
   }
 
   void choose_band() {

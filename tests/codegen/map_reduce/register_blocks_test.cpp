@@ -49,6 +49,20 @@ BOOST_AUTO_TEST_CASE(maps_in_place_and_totals_at_any_extents) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_group_takes_awkward_short_rows_whole) {
+  for (const Index length : {69, 131, 140}) {
+    RandomInputs random(length);
+    const Tensor u = random.input(f32, {5, 7, 6, length});
+    random.finish(sum_around(random.dice, u));
+    const Schedule schedule{.form = DeviceKind::gpu,
+                            .all = {{"register_blocks", 1}, {"pad_rows", 1}, {"vector_width", 4}}};
+    BOOST_TEST(random.check(run_on_opencl, schedule).took("register_blocks", 1));
+    hopper_code(random.graph, schedule).for_each_kernel([](const detail::Launch& launch) {
+      BOOST_TEST(launch.kernel.group_size % 32 != 0);
+    });
+  }
+}
+
 // Four points in a row have six neighbours and themselves, where alone they would load twelve.
 BOOST_AUTO_TEST_CASE(a_block_loads_each_element_once) {
   Graph graph;
