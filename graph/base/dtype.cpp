@@ -6,9 +6,11 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstring>
 #include <limits>
 #include <ostream>
+#include <utility>
 
 #include "graph/base/error.hpp"
 
@@ -64,7 +66,7 @@ void put(auto value, std::byte* bytes) {
 
 // Truncates, and keeps inexactness in the last bit, so that a second rounding to fewer bits gives
 // what a single one would.
-float round_to_odd(long double value) {
+float round_to_odd(std::floating_point auto value) {
   const auto nearest = static_cast<float>(value);
   if (nearest == value || std::isnan(nearest)) return nearest;
   auto bits = std::bit_cast<std::uint32_t>(nearest);
@@ -72,10 +74,12 @@ float round_to_odd(long double value) {
   return std::bit_cast<float>(bits | 1U);
 }
 
-double round_to(auto value, DType real) {
+template <class T>
+double round_to(T value, DType real) {
   if (real == f64) return static_cast<double>(value);
   if (real == f32) return static_cast<float>(value);
-  const float odd = round_to_odd(static_cast<long double>(value));
+  const float odd =
+      round_to_odd(static_cast<std::conditional_t<std::integral<T>, long double, T>>(value));
   return real == f16 ? f16_to_float(float_to_f16(odd)) : bf16_to_float(float_to_bf16(odd));
 }
 
@@ -93,6 +97,18 @@ Index saturate(double value, const Traits& type) {
   if (value >= static_cast<double>(type.highest)) return type.highest;
   return static_cast<Index>(value);
 }
+
+// With both dtypes known, the loop keeps none of their tests.
+template <std::size_t Pair>
+[[gnu::flatten]] void convert_all(const std::byte* in, std::byte* out, Index count) {
+  constexpr auto from = DType(Pair / all_traits.size()), to = DType(Pair % all_traits.size());
+  for (Index at = 0; at < count; ++at, in += size_of(from), out += size_of(to))
+    store_scalar(convert(load_scalar(from, in), from, to), to, out);
+}
+
+constexpr auto converters = []<std::size_t... Pairs>(std::index_sequence<Pairs...>) {
+  return std::array{&convert_all<Pairs>...};
+}(std::make_index_sequence<all_traits.size() * all_traits.size()>());
 
 }  // namespace
 
@@ -175,15 +191,13 @@ void store_scalar(Scalar value, DType dtype, std::byte* bytes) {
 }
 
 void convert(const std::byte* in, DType from, std::byte* out, DType to, Index count) {
-  const Index in_bytes = size_of(from);
-  const Index out_bytes = size_of(to);
   if (from == to && from != boolean) {  // any non-zero byte from outside is true
-    std::copy_n(in, count * in_bytes, out);
+    std::copy_n(in, count * size_of(from), out);
     return;
   }
-  for (Index i = 0; i < count; ++i) {
-    store_scalar(convert(load_scalar(from, in + i * in_bytes), from, to), to, out + i * out_bytes);
-  }
+  const auto pair =
+      static_cast<std::size_t>(from) * all_traits.size() + static_cast<std::size_t>(to);
+  converters.at(pair)(in, out, count);
 }
 
 float f16_to_float(std::uint16_t half) {
