@@ -165,7 +165,7 @@ void KTileLoader::copy_async(const Chunk& chunk, const Access& load, const Index
       ir::Address{array}, {i64},
       {builder_.index(fixed), builder_.index(moving), ir::integer(load.index[0].constant())});
   builder_.copy_async(at(stage, chunk.free, chunk.k), from, length_ * size_of(stored_), load.guard,
-                      chunk.exists);
+                      ir::condition(chunk.exists));
 }
 
 void KTileLoader::commit(const IndexExpr& stage) {

@@ -239,13 +239,13 @@ void KernelBuilder::prefetch(const Access& access, ir::Intrinsic how) {
 }
 
 void KernelBuilder::copy_async(const ir::Expr& to, const ir::Expr& from, Index bytes,
-                               const Guard& exists, const Guard& is_wanted) {
+                               const Guard& exists, const ir::Expr& is_wanted) {
   std::vector<ir::Expr> operands{to, from, ir::integer(bytes)};
   if (!exists.always()) operands.push_back(condition(exists));
   // Every driver for Hopper has PTX 7.8.
   const bool has_ignore_src = device().compute_capability >= 90;
   perform(has_ignore_src ? ir::Intrinsic::copy_async : ir::Intrinsic::copy_async_by_size,
-          std::move(operands), ir::condition(is_wanted));
+          std::move(operands), is_wanted);
 }
 
 void KernelBuilder::add_atomically(const Store& store) {

@@ -59,7 +59,7 @@ class KernelBuilder : public ir::Builder {
   void write(const std::vector<Store>&);
   // To local memory, and zeros unless it `exists`. It needs compute capability 8.
   void copy_async(const ir::Expr& to, const ir::Expr& from, Index bytes, const Guard& exists,
-                  const Guard& is_wanted = {});
+                  const ir::Expr& is_wanted = nullptr);
   void prefetch(const Access&, ir::Intrinsic = ir::Intrinsic::prefetch);
 
  private:

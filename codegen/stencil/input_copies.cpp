@@ -91,14 +91,19 @@ ir::Expr InputCopies::slot(int field, Index row, const IndexExpr& time, Index la
 }
 
 void InputCopies::copy(int field, Index row, const IndexExpr& time, std::vector<Access> run,
-                       const Guard& needed) {
+                       const Guard& needed, const ir::Expr& is_wanted) {
   for (Access& point : run) point.guard.require(needed);
   const Index length = vector_length(run, type_of(field));
+  IndexExpr base = run[0].index[0];
   for (Index lane = 0; lane < item_.shape.width; lane += length) {
+    // A constant that is kept apart becomes an offset in the instruction.
+    const IndexExpr& element = run[lane].index[0];
+    if (!(element - base).is_constant()) base = element;
     const ir::Expr to = slot(field, row, time, lane);
-    item_.builder.copy_async(
-        to, ir::address(item_.builder.pointer(run[lane].buffer), run[lane].index[0]),
-        length * size_of(type_of(field)), run[lane].guard);
+    const ir::Expr from = ir::make(ir::Address{item_.builder.pointer(run[lane].buffer)}, {i64},
+                                   {ir::index(base), ir::integer((element - base).constant())});
+    item_.builder.copy_async(to, from, length * size_of(type_of(field)), run[lane].guard,
+                             is_wanted);
   }
 }
 
@@ -110,9 +115,7 @@ void InputCopies::start(int field, Index row, const IndexExpr& time, const Guard
   for (Access& point : run) point.guard = undecided(point.guard, is_within);
   if (is_within.always()) return copy(field, row, time, std::move(run), needed);
   is_within.require(needed);
-  item_.builder.open(ir::arithmetic(Op::bit_not, wraps_around()));
-  copy(field, row, time, std::move(run), is_within);
-  item_.builder.close();
+  copy(field, row, time, std::move(run), is_within, ir::arithmetic(Op::bit_not, wraps_around()));
   around_ends_.push_back({field, row, time, needed});
 }
 
@@ -133,16 +136,34 @@ ir::Expr InputCopies::wraps_around() const {
 void InputCopies::copy_around_ends() {
   if (around_ends_.empty()) return;
   item_.builder.open(wraps_around());
-  for (const auto& [field, row, time, needed] : std::exchange(around_ends_, {})) {
-    std::vector<Access> run;
-    for (Index lane = 0; lane < item_.shape.width; ++lane) {
-      Indices point = item_.point(item_.plane_of(field, time), row, lane);
-      point[axis_z] = point[axis_z] % item_.part.pipeline.window.end[axis_z];
-      run.push_back(item_.planes.input_at(field, point));
-    }
-    copy(field, row, time, std::move(run), needed);
-  }
+  for (const auto& [field, row, time, needed] : std::exchange(around_ends_, {}))
+    copy(field, row, time, wrapped_run_of(field, row, time), needed);
   item_.builder.close();
+}
+
+// Few points of a run can be the ring's first. The address of any other follows its neighbour's.
+std::vector<Access> InputCopies::wrapped_run_of(int field, Index row, const IndexExpr& time) {
+  const Index extent = item_.part.pipeline.window.end[axis_z], width = item_.shape.width;
+  const auto may_be_first = [&](const IndexExpr& z) {
+    for (Index turn = ceil_div(z.bounds().min, extent); turn * extent <= z.bounds().max; ++turn) {
+      if ((z - turn * extent) % width == 0) return true;
+    }
+    return false;
+  };
+  std::vector<Access> run;
+  IndexExpr previous;
+  for (Index lane = 0; lane < width; ++lane) {
+    Indices point = item_.point(item_.plane_of(field, time), row, lane);
+    const IndexExpr z = point[axis_z];
+    point[axis_z] = z % extent;
+    run.push_back(item_.planes.input_at(field, point));
+    if (lane > 0 && !may_be_first(z)) {
+      point[axis_z] = previous + 1;
+      run.back().index = item_.planes.input_at(field, point).index;
+    }
+    previous = point[axis_z];
+  }
+  return run;
 }
 
 void InputCopies::commit() {

@@ -34,11 +34,12 @@ class InputCopies {
   [[nodiscard]] Guard is_within_ring() const;
   [[nodiscard]] ir::Expr wraps_around() const;  // it passes an end, and the tile may need it
   void copy_around_ends();
+  std::vector<Access> wrapped_run_of(int field, Index row, const IndexExpr& time);
   [[nodiscard]] DType type_of(int field) const;  // in memory
   std::vector<Access> run_of(int field, Index row, const IndexExpr& time);
   ir::Expr slot(int field, Index row, const IndexExpr& time, Index lane);
   void copy(int field, Index row, const IndexExpr& time, std::vector<Access> run,
-            const Guard& needed);
+            const Guard& needed, const ir::Expr& is_wanted = nullptr);
 
   const StencilItem& item_;
   const std::vector<Buffer>& arrays_;

@@ -162,10 +162,22 @@ PlaneLoop::PlaneLoop(const Pipeline& pipeline, const Box& region, const StencilT
             ceil_div(extents[axis_z], shape.columns * shape.width), extents[axis_w]};
 }
 
+// Tiles that copy around a ring's ends are the slowest. They come first, so that no compute unit
+// ends on one.
+Indices PlaneLoop::tile_of_group() const {
+  if (!unrolls_ring() || shape_.copied_planes == 0) return unflatten(group_, tiles_);
+  Shape order = tiles_;
+  std::swap(order[axis_y], order[axis_z]);
+  Indices tile = unflatten(group_, order);
+  std::swap(tile[axis_y], tile[axis_z]);
+  tile[axis_z] = (tile[axis_z] - 1) % tiles_[axis_z];
+  return tile;
+}
+
 void PlaneLoop::begin() {
   builder_.kernel.keeps_opencl_ids = true;
   group_ = builder_.group(groups());
-  const Indices tile = unflatten(group_, tiles_);
+  const Indices tile = tile_of_group();
   const Shape sizes{shape_.planes, shape_.rows, shape_.columns, 1};
   for (int axis = 0; axis < grid_rank; ++axis) {
     const std::string name = std::string("patch_") + "xyzw"[axis];

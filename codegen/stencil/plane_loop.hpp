@@ -108,6 +108,7 @@ class PlaneLoop {
   [[nodiscard]] Guard starts_near_region(const IndexExpr& column, Index reach) const;
 
  private:
+  [[nodiscard]] Indices tile_of_group() const;
   int wrapped_input(const Field&, const Indices& point, int unwrapped);
   [[nodiscard]] std::map<int, Guard> within_window(const Indices& point) const;
   void inject(const SiteVisit&, const Access& mark, int end, const std::vector<Access>& elements,

@@ -54,6 +54,20 @@ void check_overhanging_ring(GpuRunner runner, Index seed) {
   BOOST_TEST(random.check(runner, schedule).took("steps_per_pass", 1));
 }
 
+// The halo goes once round the ring, so a run may pass either of two ends.
+void check_short_ring(GpuRunner runner, Index seed) {
+  RandomInputs random(seed);
+  const Index length = 9 + seed % 3, way = seed % 2 == 0 ? 1 : -1;
+  const Tensor u = random.input(f32, {4, 5, length});
+  std::vector<Program> steps;
+  for (const Index by : {Index{3}, Index{3}, length - 6})
+    steps.push_back(assign(u, u - shift(u, {1, 0, way * by}, Boundary::periodic())));
+  random.graph.add_program("main", sequence(steps));
+  const Schedule schedule{.all = {{"steps_per_pass", 1}, {"vector_width", 4}, {"pad_rows", 1}}};
+  const GpuRun run = random.check(runner, schedule);
+  BOOST_TEST((run.took("vector_width", 4) && run.took("copied_planes", 2)));
+}
+
 // Each of four layers has a field of its own.
 void check_opposite_layers(GpuRunner runner, Index seed) {
   RandomInputs random(seed);
@@ -92,6 +106,10 @@ BOOST_AUTO_TEST_CASE(opposite_layers, *needs_nvidia_gpu(80)) {
   for_each_seed(4, [](Index seed) { check_opposite_layers(run_on_opencl, seed); });
 }
 
+BOOST_AUTO_TEST_CASE(a_short_ring, *needs_nvidia_gpu(80)) {
+  for_each_seed(6, [](Index seed) { check_short_ring(run_on_opencl, seed); });
+}
+
 BOOST_AUTO_TEST_CASE(copied_inputs, *needs_nvidia_gpu(80)) {
   for_each_seed(12, [](Index seed) { check_copied_inputs(run_on_opencl, seed); });
 }
@@ -106,6 +124,10 @@ BOOST_AUTO_TEST_CASE(opposite_layers_on_the_model) {
 
 BOOST_AUTO_TEST_CASE(an_overhanging_ring_on_the_model) {
   for_each_seed(3, [](Index seed) { check_overhanging_ring(run_on_model, seed); });
+}
+
+BOOST_AUTO_TEST_CASE(a_short_ring_on_the_model) {
+  for_each_seed(4, [](Index seed) { check_short_ring(run_on_model, seed); });
 }
 
 BOOST_AUTO_TEST_CASE(copied_inputs_on_the_model) {
