@@ -34,6 +34,7 @@ constexpr Parameter parameters[] = {
     {"split", 1, 65536},
     {"box_points", 1, 16384, true},
     {"register_blocks", 0, 1},
+    {"blocks_in_turn", 1, 16},
     {"band_rows", 0, 65536},
     {"bypass_cache", 0, 1},
     {"sort_scatter", 0, 1},

@@ -9,6 +9,9 @@
 namespace tilewright::detail {
 namespace {
 
+constexpr std::string_view too_many_points =
+    "the rows are shorter, or the kernel would be too long";
+
 bool suits_blocks(const Nest& nest) {
   const auto reduced = std::ranges::count(nest.is_reduced, true);
   if (nest.loops() < 2 || nest.in_order || nest.passes() > 1 || has_loops(nest.body.values()) ||
@@ -37,7 +40,9 @@ class BlockChooser {
     if (std::ranges::none_of(around_, [&](const Neighbourhood& one) { return spreads(one); }))
       return std::nullopt;
     if (tunables_.choose("register_blocks", pays() ? 1 : 0, {0, 1}) == 0) return std::nullopt;
-    choose_points();
+    choose_width();
+    choose_walk();
+    choose_runs();
     choose_threads();
     choose_band();
     for (const Neighbourhood& one : around_) {
@@ -67,6 +72,8 @@ class BlockChooser {
 
   // Doubles one outer side after another, whichever loads least, until there are `most` parts.
   void grow(Shape& sides, const Shape& part, Index most, Index unit_bytes) const {
+    // In a walk a close call goes to the inner loop, whose rows are next to each other in memory.
+    const double margin = blocks_.walk > 1 ? 1.04 : 1;
     while (product(sides) * 2 <= most) {
       Shape box = part;
       for (int loop = 0; loop <= last_; ++loop) box[loop] *= sides[loop];
@@ -76,7 +83,7 @@ class BlockChooser {
         const double bytes = bytes_loaded(box, unit_bytes);
         // A group may reach past the end of a loop, but a block cannot.
         const bool fits = &sides == &blocks_.threads || box[loop] <= nest_.extents[loop];
-        if (fits && (!best || bytes < best->first)) best = {bytes, loop};
+        if (fits && (!best || bytes * margin < best->first)) best = {bytes, loop};
         box[loop] /= 2;
       }
       if (!best) return;
@@ -141,47 +148,88 @@ class BlockChooser {
     return usual_width() > 2 || (is_bound_by_loads && streamed_words() <= most_scalar_words);
   }
 
-  void choose_points() {
-    constexpr std::string_view fault = "the rows are shorter, or the kernel would be too long";
-    const Index usual = usual_width(), most = affordable_points();
-    const Index width = blocks_.points[last_] =
-        tunables_.choose_within("vector_width", usual, {usual / 2, usual * 2}, 1,
-                                std::min(floor_power(nest_.extents[last_]), most), fault);
-    Index runs = is_wide(width) ? 1 : std::max<Index>(usual_points(width) / width, 1);
-    runs = tunables_.choose_within("unroll", runs, {runs / 2, runs * 2}, 1, most / width, fault);
+  void choose_width() {
+    const Index usual = usual_width();
+    const Index width = blocks_.points[last_] = tunables_.choose_within(
+        "vector_width", usual, {usual / 2, usual * 2}, 1,
+        std::min(floor_power(nest_.extents[last_]), affordable_points()), too_many_points);
+    blocks_.blocks = nest_.extents;
+    blocks_.blocks[last_] = ceil_div(nest_.extents[last_], width);
+  }
+
+  // A light stencil of few arrays waits for its loads, and the caches have room for its planes.
+  [[nodiscard]] Index usual_walk() const {
+    constexpr Index fewest_points = 1 << 24, fewest_planes = 24;
+    const auto has_depth = [](const Neighbourhood& one) { return one.spreads_along(0); };
+    if (!context_.device.has_ptx() || blocks_.points[last_] != 4 || is_wide(4) ||
+        streamed_words() > 2 || product(nest_.extents) < fewest_points ||
+        nest_.extents[0] < fewest_planes || std::ranges::none_of(around_, has_depth))
+      return 1;
+    return streamed_words() == 1 && takes_whole_rows(8 * context_.device.gpu.warp) ? 3 : 2;
+  }
+
+  void choose_walk() {
+    if (!nest_.reductions().empty()) return;
+    blocks_.walk = tunables_.choose_within("blocks_in_turn", usual_walk(), {1, 2, 3}, 1,
+                                           nest_.extents[0], "the grid has fewer planes");
+  }
+
+  void choose_runs() {
+    const Index width = blocks_.points[last_];
+    Index runs =
+        is_wide(width) || blocks_.walk > 1 ? 1 : std::max<Index>(usual_points(width) / width, 1);
+    runs = tunables_.choose_within("unroll", runs, {runs / 2, runs * 2}, 1,
+                                   affordable_points() / width, too_many_points);
     grow(blocks_.points, blocks_.threads, width * runs, 1);
+    for (int loop = 0; loop < last_; ++loop)
+      blocks_.blocks[loop] = ceil_div(nest_.extents[loop], blocks_.points[loop]);
+  }
+
+  // The longest row of work-items that leaves few idle, and is no shorter than a cache line.
+  [[nodiscard]] Index row_within(Index group) const {
+    const Index warp = context_.device.gpu.warp, width = blocks_.points[last_];
+    Index across =
+        std::min({(is_wide(width) ? 1 : 2) * warp, ceil_power(blocks_.blocks[last_]), group});
+    for (Index row = across / 2; row * width >= warp && row * 2 >= warp; row /= 2) {
+      if (padded(row) * 21 < padded(across) * 20) across = row;
+    }
+    return across;
+  }
+  [[nodiscard]] Index padded(Index row) const { return ceil_div(blocks_.blocks[last_], row) * row; }
+
+  // A short row that no power of two suits is taken whole, one for each of the group's warps.
+  // Totals need a power of two.
+  [[nodiscard]] bool takes_whole_rows(Index group) const {
+    const Index warp = context_.device.gpu.warp, runs = blocks_.blocks[last_];
+    return runs * 15 < padded(row_within(group)) * 14 && runs * 2 < 3 * warp &&
+           blocks_.points[last_] > 2 && nest_.reductions().empty() && group >= warp &&
+           runs * (group / warp) <= context_.device.max_group;
   }
 
   // A group's work-items all wait for memory at once, so a compute unit should hold several groups.
+  // Those that walk wait less, and share more neighbours in a larger one.
+  [[nodiscard]] Index usual_group() const {
+    const Index warp = context_.device.gpu.warp;
+    if (is_wide(blocks_.points[last_])) return 8 * warp;
+    if (blocks_.walk == 1) return 4 * warp;
+    return (takes_whole_rows(8 * warp) ? 8 : 16) * warp;
+  }
+
   void choose_threads() {
     const GpuTraits& gpu = context_.device.gpu;
-    const Index group = choose_group_size(context_.device, tunables_,
-                                          (is_wide(blocks_.points[last_]) ? 8 : 4) * gpu.warp);
-    for (int loop = 0; loop <= last_; ++loop)
-      blocks_.blocks.push_back(ceil_div(nest_.extents[loop], blocks_.points[loop]));
-    // Its rows are the longest that leave few idle, and no shorter than a cache line.
-    const Index runs = blocks_.blocks[last_];
-    Index& across = blocks_.threads[last_] =
-        std::min({(is_wide(blocks_.points[last_]) ? 1 : 2) * gpu.warp, ceil_power(runs), group});
-    const auto padded = [&](Index row) { return ceil_div(runs, row) * row; };
-    for (Index row = across / 2; row * blocks_.points[last_] >= gpu.warp && row * 2 >= gpu.warp;
-         row /= 2) {
-      if (padded(row) * 21 < padded(across) * 20) across = row;
-    }
-    // A short row that no power of two suits is taken whole, one for each of the group's warps.
-    // Totals need a power of two.
-    const Index whole_rows = runs * (group / gpu.warp);
-    const bool takes_rows = runs * 15 < padded(across) * 14 && runs * 2 < 3 * gpu.warp &&
-                            blocks_.points[last_] > 2 && nest_.reductions().empty() &&
-                            whole_rows > 0 && whole_rows <= context_.device.max_group;
-    if (takes_rows) across = runs;
-    grow(blocks_.threads, blocks_.points, takes_rows ? whole_rows : group, gpu.sector_bytes);
+    const Index group = choose_group_size(context_.device, tunables_, usual_group());
+    const bool is_whole = takes_whole_rows(group);
+    const Index across = blocks_.threads[last_] =
+        is_whole ? blocks_.blocks[last_] : row_within(group);
+    Shape walked = blocks_.points;
+    walked[0] *= blocks_.walk;
+    grow(blocks_.threads, walked, is_whole ? across * (group / gpu.warp) : group, gpu.sector_bytes);
   }
 
   void choose_band() {
     const Index slab_bytes = streamed_bytes() * product(nest_.extents) / blocks_.boxes(0);
-    blocks_.band =
-        ceil_div(blocks_.boxes(1), ceil_div(slab_bytes, context_.device.gpu.cache_bytes / 6));
+    const Index room = context_.device.gpu.cache_bytes / (blocks_.walk > 1 ? 4 : 6);
+    blocks_.band = ceil_div(blocks_.boxes(1), ceil_div(slab_bytes, room));
   }
 
   const Nest& nest_;

@@ -27,9 +27,11 @@ class BlockKernel {
     const Shape digits = blocks_.digits();
     const Index group_size = product(blocks_.threads);
     const IndexExpr group = builder_.group(product(digits)), thread = builder_.thread(group_size);
+    if (blocks_.walk > 1) step_ = builder_.open_loop("step", blocks_.walk, {.driver_unrolls = 1});
     place_block(unflatten(group, digits), unflatten(thread, blocks_.threads));
     join_loads();
     start_loads();
+    if (blocks_.walk > 1 && builder_.device().has_ptx()) prefetch_next_block();
     Partials totals = write_points();
     if (totals.empty()) return builder_.finish(product(digits), group_size);
 
@@ -57,7 +59,9 @@ class BlockKernel {
     for (int loop = 0; loop < nest_.loops(); ++loop) {
       const IndexExpr box = digits[1 + loop] + digits[0] * (loop == 1 ? blocks_.band : 0);
       const Index points = blocks_.points[loop], extent = nest_.extents[loop];
-      const IndexExpr block = builder_.define("block", box * blocks_.threads[loop] + thread[loop]);
+      const IndexExpr place = box * blocks_.threads[loop] + thread[loop];
+      const IndexExpr block =
+          builder_.define("block", loop == 0 ? place * blocks_.walk + step_ : place);
       wanted.push_back(block * points);
       exists.require_within(block, 0, blocks_.blocks[loop]);
       corner.push_back(extent % points == 0
@@ -75,6 +79,7 @@ class BlockKernel {
         point[loop] = point[loop] + corner[loop];
         if (may_overlap) is_owned.require(point[loop] - wanted[loop]);
       }
+      if (number % blocks_.points.back() == 0) runs_.push_back(point);
       Cloner move(nest_.body.values(), builder_.body, std::move(point));
       // The owner may be storing there.
       move.on_load = [this, is_owned](Value load) {
@@ -107,6 +112,21 @@ class BlockKernel {
     }
     builder_.emit(std::move(loads));
     builder_.loads_late = true;
+  }
+
+  // So a walk waits for memory only at its first step.
+  void prefetch_next_block() {
+    for (Indices point : runs_) {
+      point[0] = point[0] + blocks_.points[0];
+      Cloner move(nest_.body.values(), builder_.body, point);
+      for (const int leader : blocks_.leaders) {
+        if (!uses_loop(nest_.body[leader].access, 0)) continue;
+        Access access = move(nest_.body[leader].access);
+        access.guard.require_within(point[0], 0, nest_.extents[0]);
+        access.guard.require_within(step_, 0, blocks_.walk - 1);
+        if (!access.guard.never()) builder_.prefetch(access, ir::Intrinsic::ptx_prefetch);
+      }
+    }
   }
 
   // Each op is done for all points of a run before the next op. One point after another would keep
@@ -151,7 +171,9 @@ class BlockKernel {
   const RegisterBlocks& blocks_;
   KernelBuilder& builder_;
   std::vector<int> reductions_, before_totals_;
+  IndexExpr step_;  // of the walk
   std::vector<BlockPoint> points_;
+  std::vector<Indices> runs_;   // the first point of each
   std::map<int, int> choices_;  // [load]: the choice that it is joined into
 };
 

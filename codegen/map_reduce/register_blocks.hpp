@@ -14,6 +14,9 @@ struct RegisterBlocks {
   Shape points;   // of a block
   Shape blocks;   // of the nest
   Shape threads;  // of a group
+  // A work-item takes so many blocks along the first loop in turn, and finds much of each in its
+  // cache. It is 1 for totals.
+  Index walk = 1;
   // Groups finish so many boxes of the second loop, along all of the first, before the next such
   // band. Its planes are small enough for the device's cache to keep their neighbours.
   Index band = 1;
@@ -21,7 +24,7 @@ struct RegisterBlocks {
   std::vector<int> leaders = {};
 
   [[nodiscard]] Index boxes(std::size_t loop) const {
-    return ceil_div(blocks[loop], threads[loop]);
+    return ceil_div(blocks[loop], threads[loop] * (loop == 0 ? walk : 1));
   }
   // Of the number of a group: its band, and then its box along each loop.
   [[nodiscard]] Shape digits() const;

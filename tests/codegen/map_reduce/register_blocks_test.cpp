@@ -24,6 +24,25 @@ Tensor sum_around(Dice& dice, const Tensor& u) {
 
 Index nests_of(const Graph& graph) { return occurrences(printed_after("fuse", graph), "nest "); }
 
+// It works in place, so a plane that is taken twice shows.
+void check_walk(GpuRunner runner, Index seed) {
+  RandomInputs random(seed);
+  Dice& dice = random.dice;
+  Shape cells(2 + seed % 3);
+  for (Index& extent : cells) extent = dice.between(5, 11);
+  cells.back() = dice.pick({12, 35, 131});
+  const Tensor u = random.input(f32, cells), v = random.input(f32, cells);
+  random.graph.add_program("main", assign(v, v * 2 + sum_around(dice, u)));
+  const Index walk = dice.between(2, 4);
+  const Schedule schedule{.form = DeviceKind::gpu,
+                          .all = {{"register_blocks", 1},
+                                  {"blocks_in_turn", walk},
+                                  {"pad_rows", seed % 2},
+                                  {"unroll", dice.pick({1, 4})},
+                                  {"group_size", dice.pick({4, 128})}}};
+  BOOST_TEST(random.check(runner, schedule).took("blocks_in_turn", walk));
+}
+
 }  // namespace
 
 BOOST_AUTO_TEST_SUITE(register_blocks)
@@ -61,6 +80,10 @@ BOOST_AUTO_TEST_CASE(a_group_takes_awkward_short_rows_whole) {
       BOOST_TEST(launch.kernel.group_size % 32 != 0);
     });
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_walk_takes_every_plane_once) {
+  for_each_seed(8, [](Index seed) { check_walk(run_on_opencl, seed); });
 }
 
 // Four points in a row have six neighbours and themselves, where alone they would load twelve.
@@ -123,6 +146,14 @@ BOOST_AUTO_TEST_CASE(long_formulas_are_fused_only_if_they_share_their_work) {
                        assign(graph.variable("z", f32, x.shape()), fraction(x, start) * 2)});
     BOOST_TEST(nests_of(graph) == nests);
   }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_AUTO_TEST_SUITE(nvidia_assembler)
+
+BOOST_AUTO_TEST_CASE(a_walk_on_the_model) {
+  for_each_seed(3, [](Index seed) { check_walk(run_on_model, seed); });
 }
 
 BOOST_AUTO_TEST_SUITE_END()
