@@ -72,8 +72,12 @@ void schedule_routines(std::vector<Tasks> routines, const Module& module, Contex
   }
   context.lifting = lifting_for(routines, module);
   for (const Tasks& tasks : routines) {
+    const auto wanted = module.wanted.find(static_cast<int>(code.routines.size()));
+    const bool is_deep = wanted != module.wanted.end() && wanted->second.steps > 0;
+    const std::map<int, Index> all;
     std::vector<Launch>& launches = code.routines.emplace_back();
-    for (const Task& task : with_leapfrogs_in_place(tasks, context.arrays))
+    for (const Task& task :
+         with_leapfrogs_in_place(tasks, context.arrays, is_deep ? all : module.owned_elements))
       std::ranges::move(launches_for(task, context), std::back_inserter(launches));
     // The last kernel of a loop's test also moves its gate, and must be one group.
     if (std::ranges::count(module.while_loops, std::ssize(code.routines) - 1, &WhileLoop::test) ==

@@ -154,6 +154,8 @@ Module take_module(const Plan& plan, ShardProgram& program, const TilesOf& of_st
                 .tiles = tiles_of(shard, of_storage),
                 .stream_slots = stream_slots(plan, shard)};
   for (const LocalBuffer& local : shard.local_buffers) {
+    if (local.owned && *local.owned != local.box)
+      module.owned_elements[static_cast<int>(module.is_visible.size())] = local.owned->volume();
     module.is_visible.push_back(local.owned && is_host_buffer[local.buffer]);
   }
   module.is_visible.resize(module.arrays.size(), true);  // the outbox and the inbox

@@ -66,6 +66,8 @@ struct Module {
   // [visible array], if it holds a stream's data only between a routine and the host. Arrays with
   // the same slot are never in use together.
   std::map<int, int> stream_slots = {};
+  // [array with a halo]: how many elements lie within it. Only a deep step computes any others.
+  std::map<int, Index> owned_elements = {};
   bool takes_any_offsets = false;  // the same kernels should serve for views at other places
 };
 

@@ -304,13 +304,13 @@ std::optional<Index> move_into_earlier(std::vector<Task>& tasks, Index from,
 }
 
 // Whether the nest is a map that fills `next`, and loads `old` only where it stores.
-bool can_overwrite(const Nest& nest, int old, int next, const std::vector<Buffer>& arrays) {
+bool can_overwrite(const Nest& nest, int old, int next, Index elements) {
   const Accesses touched = accesses_in(nest);
   const auto store = std::ranges::find(touched.stores, next, &Access::buffer);
   return nest.volume(true) == 1 && !has_loops(nest.body.values()) &&
          !touched.written.contains(old) &&
          std::ranges::count(touched.stores, next, &Access::buffer) == 1 && store->guard.always() &&
-         store->index[0].is_affine() && nest.volume(false) == product(arrays[next].shape) &&
+         store->index[0].is_affine() && nest.volume(false) == elements &&
          std::ranges::count(touched.loads, old, &Access::buffer) > 0 &&
          std::ranges::all_of(touched.loads, [&](const Access& load) {
            return load.buffer != next && (load.buffer != old || load.index == store->index);
@@ -327,7 +327,8 @@ void fuse_or_append(std::vector<Task>& tasks, const Stage& stage, const Context&
 }
 
 std::vector<Task> with_leapfrogs_in_place(std::vector<Task> tasks,
-                                          const std::vector<Buffer>& arrays) {
+                                          const std::vector<Buffer>& arrays,
+                                          const std::map<int, Index>& owned) {
   for (Index at = std::ssize(tasks) - 3; at >= 0; --at) {
     Nest* const step = std::get_if<Nest>(&tasks[at]);
     const Launch *aging = std::get_if<Launch>(&tasks[at + 1]),
@@ -336,7 +337,8 @@ std::vector<Task> with_leapfrogs_in_place(std::vector<Task> tasks,
         taking->arrays[1] != aging->arrays[0])
       continue;
     const int old = aging->arrays[1], next = taking->arrays[0];
-    if (next == old || !can_overwrite(*step, old, next, arrays)) continue;
+    const Index elements = owned.contains(next) ? owned.at(next) : product(arrays[next].shape);
+    if (next == old || !can_overwrite(*step, old, next, elements)) continue;
     Nest in_place{step->extents, step->is_reduced, false, {}, {}, step->takes_choices};
     Cloner move(step->body.values(), in_place.body, loop_indices(step->extents));
     move.on_load = [&](Value load) {
