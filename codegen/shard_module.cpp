@@ -16,8 +16,6 @@ void for_each_step_of(const Plan& plan, const std::function<void(const Step&)>& 
   for (const auto& [name, steps] : plan.programs) for_each_step(steps, visit);
 }
 
-bool repeats_one_block(const Step& step) { return step.times > 1 && is_one_block(step.body); }
-
 // [buffer]: whether it is a storage, or the host reads or writes it between blocks.
 std::vector<bool> host_buffers(const Plan& plan) {
   std::vector<bool> marks;
@@ -122,18 +120,6 @@ void add_sequences(const std::vector<Step>& steps, Index times, std::vector<Sequ
 
 }  // namespace
 
-std::set<int> repeated_blocks(const Plan& plan) {
-  std::set<int> blocks;
-  for (const auto& [name, steps] : plan.programs) {
-    // Engine::run repeats a whole program; one with no name runs once.
-    if (!name.empty() && is_one_block(steps)) blocks.insert(steps[0].block);
-  }
-  for_each_step_of(plan, [&](const Step& step) {
-    if (repeats_one_block(step)) blocks.insert(step.body[0].block);
-  });
-  return blocks;
-}
-
 TilesOf tiles_to_follow(const Graph& graph, const Schedule& schedule) {
   const auto follows = [](const Choices& choices) {
     const auto choice = choices.find("follow_tiles");
@@ -158,6 +144,7 @@ Module take_module(const Plan& plan, ShardProgram& program, const TilesOf& of_st
       module.owned_elements[static_cast<int>(module.is_visible.size())] = local.owned->volume();
     module.is_visible.push_back(local.owned && is_host_buffer[local.buffer]);
   }
+  for (const int array : shard.kept) module.is_visible[array] = true;
   module.is_visible.resize(module.arrays.size(), true);  // the outbox and the inbox
   for (const auto& [routine, step] : program.deep_steps) {
     add_deep_step(module, routine, step, shard, is_host_buffer);
@@ -181,7 +168,7 @@ Module module_of(const Plan& plan, const TilesOf& of_storage) {
     }
   }
   Module module = take_module(plan, program, of_storage);
-  module.repeated = repeated_blocks(plan);
+  module.repeated = repeated_blocks(plan.programs);
   for (const auto& [name, steps] : plan.programs) add_sequences(steps, 1, module.sequences);
   for_each_step_of(plan, [&](const Step& step) {
     if (step.kind == Step::Kind::while_loop) add_while_loop(module, step);

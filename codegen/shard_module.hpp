@@ -9,8 +9,6 @@
 
 namespace tilewright::detail {
 
-std::set<int> repeated_blocks(const Plan&);  // those that may be a loop's whole body
-
 // The tiles of each storage; null unless the schedule follows them.
 using TilesOf = std::function<Distribution(const NodePtr&)>;
 TilesOf tiles_to_follow(const Graph&, const Schedule&);

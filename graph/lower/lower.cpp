@@ -247,4 +247,16 @@ Lowered lower(const Dataflow& dataflow, const TargetCosts& costs) {
   return build_stages(std::move(program));
 }
 
+std::set<int> repeated_blocks(const Programs& programs) {
+  std::set<int> blocks;
+  for (const auto& [name, steps] : programs) {
+    // Engine::run repeats a whole program; one with no name runs once.
+    if (!name.empty() && is_one_block(steps)) blocks.insert(steps[0].block);
+    for_each_step(steps, [&](const Step& step) {
+      if (repeats_one_block(step)) blocks.insert(step.body[0].block);
+    });
+  }
+  return blocks;
+}
+
 }  // namespace tilewright::detail

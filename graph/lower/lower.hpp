@@ -1,6 +1,8 @@
 // From programs to blocks of stages under control flow.
 #pragma once
 
+#include <set>
+
 #include "graph/node/evaluate.hpp"
 #include "graph/node/statement.hpp"
 #include "graph/stage/stage.hpp"
@@ -58,6 +60,10 @@ void for_each_step_reached(const std::vector<Step>&, const std::function<void(co
 inline bool is_one_block(const std::vector<Step>& steps) {
   return steps.size() == 1 && steps[0].kind == Step::Kind::compute;
 }
+inline bool repeats_one_block(const Step& step) {
+  return step.times > 1 && is_one_block(step.body);
+}
+std::set<int> repeated_blocks(const Programs&);  // those that may be a loop's whole body
 
 // The backend's half of running steps.
 class StepRunner {

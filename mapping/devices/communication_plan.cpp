@@ -1,6 +1,7 @@
 #include "mapping/devices/communication_plan.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "graph/base/error.hpp"
@@ -156,6 +157,40 @@ std::vector<std::size_t> first_phases(const Plan& plan) {
   std::vector<std::size_t> firsts = {0};
   for (const auto& block : plan.blocks) firsts.push_back(firsts.back() + block.size());
   return firsts;
+}
+
+std::map<int, std::size_t> hoist_fixed_transfers(const Plan& plan, const std::set<int>& blocks,
+                                                 std::vector<Shard>& shards,
+                                                 std::vector<RankPhase>& phases) {
+  const std::vector<std::size_t> firsts = first_phases(plan);
+  std::map<int, std::size_t> hoisted;
+  for (const int block : blocks) {
+    std::set<int> written;
+    for (const Phase& phase : plan.blocks[block]) {
+      for (const PlacedStage& placed : phase) written.insert(placed.stage.store.buffer);
+    }
+    RankPhase fixed{std::vector<LocalPhase>(shards.size())};
+    for (std::size_t shard = 0; shard < shards.size(); ++shard) {
+      // A halo has memory of its own anyway, but a copy shares that of other phases.
+      const auto varies = [&](const Transfer& transfer) {
+        constexpr Index largest_kept_copy = 1 << 16;  // elements
+        const LocalBuffer& local = shards[shard].local_buffers[transfer.array];
+        return !plan.buffers[local.buffer].storage || written.contains(local.buffer) ||
+               (!local.owned && local.box.volume() > largest_kept_copy);
+      };
+      for (auto phase = firsts[block]; phase < firsts[block + 1]; ++phase) {
+        std::vector<Transfer>& incoming = phases[phase].local[shard].incoming;
+        const auto rest = std::ranges::stable_partition(incoming, varies);
+        std::ranges::move(rest, std::back_inserter(fixed.local[shard].incoming));
+        incoming.erase(rest.begin(), rest.end());
+      }
+      for (const Transfer& transfer : fixed.local[shard].incoming)
+        shards[shard].kept.insert(transfer.array);
+    }
+    hoisted[block] = phases.size();
+    phases.push_back(std::move(fixed));
+  }
+  return hoisted;
 }
 
 std::vector<CommunicationPlan> communication_plans(const Plan& plan, const RankPlaces& ranks,

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "mapping/partition/shard.hpp"
@@ -29,6 +30,11 @@ struct RankPhase {
 // `firsts` is first_phases(plan).
 std::vector<RankPhase> take_phases(const Plan&, std::vector<Shard>&);
 std::vector<std::size_t> first_phases(const Plan&);
+
+// A loop's body need fetch only once what it never writes. This moves such transfers of each of the
+// blocks to a new last phase, and gives [block]: that phase.
+std::map<int, std::size_t> hoist_fixed_transfers(const Plan&, const std::set<int>& blocks,
+                                                 std::vector<Shard>&, std::vector<RankPhase>&);
 
 // A box of one of this rank's arrays that goes into a message, or comes out of it.
 struct MessagePart {

@@ -36,6 +36,7 @@ class RankProgramBuilder {
       deep_loops.push_back(std::move(deep.loops));
     }
     phases_ = take_phases(plan_, shards_);
+    program_.fixed_phases = hoist_fixed_transfers(plan_, options_.repeated, shards_, phases_);
     for (const auto& [block, steps] : options_.depths) add_deep_loop(block, steps, deep_loops);
     program_.communication = communication_plans(plan_, options_.places, options_.rank, shards_,
                                                  phases_, options_.all_to_all);
@@ -86,6 +87,7 @@ class RankProgramBuilder {
         add(phase, options_.overlaps);
       }
     }
+    for (const auto& [block, phase] : program_.fixed_phases) add(phase, false);
     for (const auto& [block, loop] : program_.deep_loops) {
       DeepStep step{loop.steps, {}};
       if (options_.overlaps && !program_.communication[loop.later_exchange].empty())

@@ -22,6 +22,7 @@ struct RankProgram {
   std::vector<CommunicationPlan> communication;  // [phase]
   std::vector<std::size_t> first_phases;         // [block], and then the end of the last one
   std::map<int, DeepPhases> deep_loops;          // [block]
+  std::map<int, std::size_t> fixed_phases;       // [repeated block]: brings what it never writes
   DeferredLoops deferred_loops;
   std::set<int> local_blocks;  // that each device may repeat on its own
   bool overlaps = false;       // messages with computation
@@ -32,6 +33,7 @@ struct RankOptions {
   int rank;
   AllToAll all_to_all;
   bool overlaps;
+  std::set<int> repeated = {};  // blocks
   Depths depths = {};
   const RankProgram* resident = nullptr;  // whose arrays hold the variables; then no depths
 };

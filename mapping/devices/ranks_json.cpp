@@ -46,6 +46,7 @@ std::vector<RankSummary> summarise(const Plan& plan, std::size_t variables) {
   const auto nobody_asks = [](const std::vector<Shape>& each) {
     return std::vector<Shape>(each.size());
   };
+  const std::set<int> repeated = repeated_blocks(plan.programs);
   std::vector<RankSummary> summaries(plan.places);
   tbb::parallel_for(0, static_cast<int>(plan.places), [&](int rank) {
     RankSummary& summary = summaries[rank];
@@ -55,7 +56,8 @@ std::vector<RankSummary> summarise(const Plan& plan, std::size_t variables) {
       if (!local.owned || std::cmp_greater_equal(local.buffer, variables)) break;
       summary.variable_bytes += local.box.volume() * size_of(plan.buffers[local.buffer].dtype);
     }
-    const std::vector<RankPhase> phases = take_phases(plan, shards);
+    std::vector<RankPhase> phases = take_phases(plan, shards);
+    hoist_fixed_transfers(plan, repeated, shards, phases);
     const std::vector<CommunicationPlan> communication =
         communication_plans(plan, ranks, rank, shards, phases, nobody_asks);
     summary.sent.resize(communication.size());
@@ -104,12 +106,16 @@ using ProgramPhases = std::map<std::string, std::vector<std::size_t>>;  // of on
 
 ProgramPhases phases_of_programs(const Plan& plan) {
   const std::vector<std::size_t> firsts = first_phases(plan);
+  std::map<int, std::size_t> fixed;  // [repeated block]: its hoisted phase
+  for (const int block : repeated_blocks(plan.programs))
+    fixed.emplace(block, firsts.back() + fixed.size());
   ProgramPhases programs;
   for (const auto& [name, steps] : plan.programs) {
     if (plan.subprograms.contains(name)) continue;
     std::vector<std::size_t>& phases = programs[name];
     for_each_step_reached(steps, [&](const Step& step) {
       if (step.block < 0) return;
+      if (fixed.contains(step.block)) phases.push_back(fixed.at(step.block));
       for (auto at = firsts[step.block]; at < firsts[step.block + 1]; ++at) phases.push_back(at);
     });
   }

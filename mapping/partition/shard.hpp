@@ -1,6 +1,8 @@
 // One place's part of a plan, in its own memory's terms.
 #pragma once
 
+#include <set>
+
 #include "mapping/partition/plan.hpp"
 
 namespace tilewright::detail {
@@ -32,6 +34,7 @@ struct Shard {
   std::vector<LocalBuffer> local_buffers;
   std::vector<Buffer> arrays;  // [local buffer], with the shape of the local buffer's box
   std::vector<std::vector<LocalPhase>> blocks;  // as many phases as the plan has
+  std::set<int> kept = {};  // local buffers that are filled once for all passes of a loop
 
   [[nodiscard]] std::vector<int> arrays_owning(int buffer) const;
   // The owned local buffer that holds `box`, which lies within one owned box.

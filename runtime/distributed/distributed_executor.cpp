@@ -78,13 +78,15 @@ class DistributedExecutor final : public Executor {
     Lowered lowered = lower(dataflow_of(graph));
     places_ = device_places(graph, lowered, gather_weights(context_, given.weights));
     Plan plan = partition(std::move(lowered), places_);
-    std::set<int> repeated = repeated_blocks(plan);
+    std::set<int> repeated = repeated_blocks(plan.programs), hoisting = repeated;
     DeferredLoops deferred = defer_lookups(plan, repeated);
     for (const auto& [block, loop] : deferred) {
       repeated.erase(block);
       repeated.insert(loop.head);
+      hoisting.insert({loop.head, loop.tail});
     }
-    RankProgram program = rank_program(plan, depths_for(plan, repeated, given), nullptr);
+    RankProgram program =
+        rank_program(plan, std::move(hoisting), depths_for(plan, repeated, given), nullptr);
     program.deferred_loops = std::move(deferred);
     plan_ = std::make_unique<DistributedPlan>(std::move(plan), std::move(program), context_, given);
     for (const NodePtr& variable : dataflow_of(graph).variables) {
@@ -145,16 +147,18 @@ class DistributedExecutor final : public Executor {
                           .notes = options.profiler->notes});
   }
 
-  RankProgram rank_program(const Plan& plan, Depths depths, const RankProgram* resident) const {
+  RankProgram rank_program(const Plan& plan, std::set<int> repeated, Depths depths,
+                           const RankProgram* resident) const {
     return rank_program_of(plan, {context_.places, context_.ranks.rank(),
                                   std::bind_front(all_to_all_of_indices, std::ref(context_.ranks)),
-                                  gains_from_overlap(host_options_), std::move(depths), resident});
+                                  gains_from_overlap(host_options_), std::move(repeated),
+                                  std::move(depths), resident});
   }
 
   std::shared_ptr<DevicePlan> compile_host_program(const Dataflow& dataflow) {
     Plan plan = partition(lower(dataflow), places_);
     if (context_.ranks.size() > 1) context_.ranks.checked_max("Engine", purpose_of(text(plan)));
-    RankProgram program = rank_program(plan, {}, &plan_->program());
+    RankProgram program = rank_program(plan, {}, {}, &plan_->program());
     return std::make_shared<DistributedPlan>(std::move(plan), std::move(program), context_,
                                              host_options_, plan_.get());
   }

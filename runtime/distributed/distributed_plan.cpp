@@ -80,9 +80,18 @@ void DistributedPlan::stop_at_any_failure() {
   if (has_fault) fail_on_index();
 }
 
-void DistributedPlan::run_block(int block) {
+void DistributedPlan::run_block(int block) { run_thin_passes(block, 1); }
+
+void DistributedPlan::run_thin_passes(int block, Index times) {
+  if (times == 0) return;
+  if (program_.fixed_phases.contains(block)) run_phase(program_.fixed_phases.at(block));
   const std::vector<std::size_t>& firsts = program_.first_phases;
-  for (auto phase = firsts[block]; phase < firsts[block + 1]; ++phase) run_phase(phase);
+  if (times > 1 && program_.local_blocks.contains(block))
+    return repeat_locally(firsts[block], times);
+  for (Index pass = 0; pass < times; ++pass) {
+    if (pass > 0) check_interrupt();
+    for (auto phase = firsts[block]; phase < firsts[block + 1]; ++phase) run_phase(phase);
+  }
 }
 
 void DistributedPlan::repeat_block(int block, Index times) {
@@ -90,9 +99,6 @@ void DistributedPlan::repeat_block(int block, Index times) {
   constexpr Index fewest_deferred_steps = 4;
   if (times >= fewest_deferred_steps && program_.deferred_loops.contains(block))
     return repeat_deferring(program_.deferred_loops.at(block), times);
-  if (program_.local_blocks.contains(block)) {
-    return repeat_locally(program_.first_phases[block], times);
-  }
   if (const auto found = program_.deep_loops.find(block); found != program_.deep_loops.end()) {
     const DeepPhases& loop = found->second;
     // A single step that is left over is quicker with thin halos.
@@ -103,7 +109,7 @@ void DistributedPlan::repeat_block(int block, Index times) {
       check_interrupt();
     }
   }
-  StepRunner::repeat_block(block, times);
+  run_thin_passes(block, times);
 }
 
 void DistributedPlan::repeat_deferring(const DeferredLoop& loop, Index times) {

@@ -41,6 +41,7 @@ class DistributedPlan final : public DevicePlan {
   bool is_true(int buffer) override;
   void stream(const Step&) override;
 
+  void run_thin_passes(int block, Index times);
   void repeat_deferring(const DeferredLoop&, Index times);
   void repeat_locally(std::size_t phase, Index times);
   void run_deep_pass(const DeepPhases&, Index steps, bool is_first);

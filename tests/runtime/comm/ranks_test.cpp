@@ -76,6 +76,25 @@ BOOST_AUTO_TEST_CASE(a_yee_step_sends_two_planes_to_each_neighbour_in_one_messag
   BOOST_TEST(engine.traffic().collectives == 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_coefficient_travels_once_in_a_run) {
+  const Shape cells{8 * (last + 1), 6, 16};
+  const Tensor u = graph.variable("u", i32, cells), rate = graph.variable("rate", i32, cells);
+  for (const Tensor& field : {u, rate}) graph.map(field, Layout::blocks({last + 1, 1, 1}));
+  graph.add_program("main", assign(u, along(u, 0, 1) + along(rate, 0, 1)));
+  graph.add_program("change", assign(rate, rate * 2 + cast(iota(cells, 0), i32)));
+  options.schedule.all["steps_per_pass"] = 0;
+  Engine engine(graph, options), reference(graph, {.backend = Backend::reference});
+  for (const Index steps : {7, 1, 3}) {
+    for (Engine* one : {&engine, &reference}) {
+      one->run("change");
+      one->run("main", steps);
+    }
+    const Index plane = Index{6} * 16 * 4;
+    BOOST_TEST(engine.traffic().bytes_received == (rank == last ? 0 : (steps + 1) * plane));
+    BOOST_TEST(engine.read<int>(u) == reference.read<int>(u));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(deep_halos_send_one_message_for_several_steps) {
   const Tensor u = graph.variable("u", i32, {8 * (last + 1), 6, 16});
   graph.map(u, Layout::blocks({last + 1, 1, 1}));

@@ -235,9 +235,22 @@ BOOST_AUTO_TEST_CASE(a_leapfrog_step_with_thin_halos_writes_one_field) {
 
   Engine engine(scene.graph, thin);
   engine.run();
+  // The older field is read as the array that is written.
   for (const RunProfile::Entry& entry : engine.profile().entries)
-    BOOST_TEST(entry.name.substr(0, entry.name.find("<-")).find(',') == std::string::npos,
-               entry.name);
+    BOOST_TEST(entry.name.find(',') == std::string::npos, entry.name);
+}
+
+BOOST_AUTO_TEST_CASE(an_inner_loop_sees_each_change_of_its_coefficient) {
+  Scene scene;
+  const Shape cells{6 * plane()[0], 5 * plane()[1]};
+  const Layout layout = Layout::blocks(plane());
+  const Tensor u = scene.variable(i32, cells, layout), rate = scene.variable(i32, cells, layout);
+  const Tensor total = scene.variable(i32, cells, layout),
+               next = scene.variable(i32, cells, layout);
+  const Tensor around = star(rate, 1, Boundary::periodic()) + take(rate[0], u % cells[1]);
+  scene.check(
+      repeat(3, {repeat(4, assign(u, star(u, 1) - around)), assign({{rate, next}, {next, rate}}),
+                 repeat(5, assign(total, total + around)), assign(rate, rate + u)}));
 }
 
 BOOST_AUTO_TEST_CASE(large_and_small_exchanges_take_turns) {
