@@ -21,14 +21,17 @@ std::set<int> stencilled_arrays(const Stage& stage) {
   const auto is_near = [](const IndexExpr& a, const IndexExpr& b) {
     return (a - b).is_constant() && std::abs((a - b).constant()) <= most_ghost_cells;
   };
+  // A constant index picks a component, as of a lattice's populations.
+  const auto is_same_point = [](const IndexExpr& a, const IndexExpr& b) {
+    return a == b || a.is_constant();
+  };
   std::set<int> arrays;
   std::map<int, std::vector<const Access*>> earlier;
   for (const Access* load : loads_of(stage)) {
     if (has_data(*load) || arrays.contains(load->buffer)) continue;
     const auto is_neighbour = [&](const Access* other) {
-      const auto axes = std::ranges::mismatch(other->index, load->index);
-      return axes.in1 != other->index.end() && !axes.in1->is_constant() &&
-             std::ranges::equal(other->index, load->index, is_near);
+      return std::ranges::equal(other->index, load->index, is_near) &&
+             !std::ranges::equal(other->index, load->index, is_same_point);
     };
     if (std::ranges::any_of(earlier[load->buffer], is_neighbour)) arrays.insert(load->buffer);
     earlier[load->buffer].push_back(load);

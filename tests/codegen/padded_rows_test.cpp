@@ -65,6 +65,17 @@ BOOST_AUTO_TEST_CASE(a_large_stencil_on_odd_rows_loads_vectors) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(components_count_as_a_stencil_only_if_they_are_shifted) {
+  for (const Index by : {0, 1}) {
+    Graph graph;
+    const Tensor f = graph.variable("f", f32, {2, 3001, 1999});
+    const Tensor east = shift(f[0], {0, -by}, Boundary::periodic());
+    const Tensor west = shift(f[1], {0, by}, Boundary::periodic());
+    graph.add_program("main", repeat(8, assign(f, stack({east + west, east - west}))));
+    BOOST_TEST(pitch_of(graph, "f") == 2016 * by);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(other_work_keeps_dense_rows) {
   Graph graph;
   const Tensor x = graph.variable("x", f32, {3001, 1999});
