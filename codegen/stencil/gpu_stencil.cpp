@@ -23,6 +23,7 @@ class GpuStencil : StencilKernel {
         marks_(item_) {
     const Workload load = workload_of(part.pipeline, arrays_);
     builder_.divide_evenly_if_free(load.divisions, load.read_bytes + load.written_bytes);
+    has_slow_paths_ = may_take_slow_paths(load, context.device);
     // Tests of the plane are a tenth of a plain 3-D stencil's work. Any other gains less than a
     // second copy of its loop costs in spills.
     constexpr double most_plain_ops = 200;
@@ -49,6 +50,7 @@ class GpuStencil : StencilKernel {
                    halo_columns(timing_.halo, shape_.width).min;
     planes_.store_scalars(item_.thread);
     declare_planes();
+    if (has_slow_paths_) fill_slots();
     for (Index time = 0; time < shape_.copied_planes; ++time) copy_inputs(time);
 
     if (marks_.are_rare()) {
@@ -63,6 +65,7 @@ class GpuStencil : StencilKernel {
       loop_over_planes(context);
     }
     copies_.await_all();
+    if (context.device.has_ptx()) keep_loads_before_barriers();
     for (const auto& [field, sum] : totals_)
       finishers.push_back(store_total(fields_[field], sum, context));
     Launch launch = builder_.finish(planes_.groups(), item_.threads.count());
@@ -99,6 +102,57 @@ class GpuStencil : StencilKernel {
     age_planes();
     if (visits_sites_) marks_.age(next_marks);
     builder_.close();
+  }
+
+  // The assembler may move the load of a read-only array to the end of the loop, where no work is
+  // left to hide its wait. It cannot if the array may be one of those written.
+  void keep_loads_before_barriers() {
+    std::vector<ir::Array>& arrays = builder_.kernel.arrays;
+    for (int field = 0; field < std::ssize(fields_); ++field) {
+      const Value& load = fields_[field].body[fields_[field].result];
+      if (!fields_[field].is_input || exchange_.is_copied[field] || load.op != Op::load) continue;
+      const int input = builder_.pointer(load.access.buffer);
+      arrays[input].may_alias = true;
+      for (ir::Array& array : arrays) array.may_alias |= array.is_written;
+    }
+  }
+
+  // A zero would send divisions and roots down their slow paths, and the whole group would wait for
+  // them at each barrier.
+  [[nodiscard]] bool idles_on_one(int field) const {
+    return has_slow_paths_ && kind_of(fields_[field].type()) == Kind::real;
+  }
+
+  // Of a point on which no result depends.
+  int idle_value(int field) {
+    return builder_.body.literal(fields_[field].type(), {.real = idles_on_one(field) ? 1.0 : 0.0});
+  }
+
+  int idling_where_unused(int field, int value, const IndexExpr& row, const Indices& point) {
+    if (!fields_[field].is_input || !idles_on_one(field)) return value;
+    const Pipeline& pipeline = item_.part.pipeline;
+    Guard is_used = loads_needed(field, row);
+    for (const int axis : {axis_x, axis_y, axis_z}) {
+      if (!pipeline.wraps[axis] && !fields_[field].is_zero_outside)
+        is_used.require_within(point[axis], 0, pipeline.window.extents()[axis]);
+    }
+    return builder_.body.select(is_used, value, idle_value(field));
+  }
+
+  // The work-items at a tile's edge read margins that nobody writes.
+  void fill_slots() {
+    for (const auto& [held, slot] : exchange_.shared) {
+      const Index size = exchange_.copies(slot) * slot_size();
+      for (Index first = 0; first < size; first += item_.threads.count()) {
+        Guard fits;
+        fits.require_within(item_.thread + first, 0, size);
+        builder_.open(builder_.condition(fits));
+        builder_.store(slot.array, item_.thread + (slot.first + first),
+                       builder_.expr(idle_value(held.field)));
+        builder_.close();
+      }
+    }
+    builder_.barrier();
   }
 
   [[nodiscard]] Index cells() const { return shape_.rows_each * shape_.width; }
@@ -139,12 +193,11 @@ class GpuStencil : StencilKernel {
 
   void declare_planes() {
     for (int field = 0; field < std::ssize(fields_); ++field) {
-      const int zero = builder_.body.literal(fields_[field].type(), {});
       if (fields_[field].visit) marks_.watch_site(field);
       if (fields_[field].total) totals_[field] = builder_.accumulator(identity(field), false);
       for (Index age = 1; age <= timing_.oldest[field]; ++age) {
         for (Index cell = 0; cell < cells(); ++cell)
-          values_[{field, age, cell}] = builder_.accumulator(zero, false);
+          values_[{field, age, cell}] = builder_.accumulator(idle_value(field), false);
       }
     }
     // Slots in one array share a register for their addresses. But then the assembler moves no load
@@ -264,12 +317,14 @@ class GpuStencil : StencilKernel {
     std::vector<Store> stores;
     for (Index cell = 0; cell < cells(); ++cell) {
       const IndexExpr row = item_.first_row + cell / shape_.width;
-      results.push_back(planes_.evaluate(
-          field, planes_.point(plane, row, item_.column, cell % shape_.width),
+      const Indices point = planes_.point(plane, row, item_.column, cell % shape_.width);
+      const int value = planes_.evaluate(
+          field, point,
           [&](const Tap& tap) {
             return taps.empty() ? fetch(exchange_.source(field, tap, cell)) : taps[cell];
           },
-          planes_.owns(plane, row, item_.column), stores, loads_needed(field, row), arrived[cell]));
+          planes_.owns(plane, row, item_.column), stores, loads_needed(field, row), arrived[cell]);
+      results.push_back(idling_where_unused(field, value, row, point));
       auto store = stores.end() - std::ssize(fields_[field].outputs);
       for (const Access& output : fields_[field].outputs) {
         if (const Index gap = gap_after(output); gap > 0)
@@ -315,7 +370,7 @@ class GpuStencil : StencilKernel {
   SiteMarks marks_;
   IndexExpr time_;
   std::map<HeldPoint, int> values_;
-  bool is_peeled_ = false, visits_sites_ = true;
+  bool is_peeled_ = false, has_slow_paths_ = false, visits_sites_ = true;
   std::map<int, int> totals_;  // [field]: a variable
   std::map<std::pair<HeldPoint, Index>, int> fetched_;
   std::vector<int> unwritten_;

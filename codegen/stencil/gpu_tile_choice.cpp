@@ -96,9 +96,7 @@ class GpuTileModel {
       registers_ += ceil_div(4 * load_.divisions, 8) * 8 + device_.unforeseen_registers;
     // A division or root that may branch to a slow path holds registers, and lets no other point's
     // arithmetic fill its waits.
-    const double bytes = load_.read_bytes + load_.written_bytes;
-    if (load_.has_slow_paths ||
-        (load_.divisions > 0 && !is_even_division_free(device_, load_.divisions, bytes))) {
+    if (may_take_slow_paths(load_, device_)) {
       spare_registers_ = 40;
       idle_warps_ = 3;
     }

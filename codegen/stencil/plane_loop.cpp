@@ -149,6 +149,12 @@ Workload workload_of(const Pipeline& pipeline, const std::vector<Buffer>& arrays
   return load;
 }
 
+bool may_take_slow_paths(const Workload& load, const DeviceTraits& device) {
+  return load.has_slow_paths ||
+         (load.divisions > 0 &&
+          !is_even_division_free(device, load.divisions, load.read_bytes + load.written_bytes));
+}
+
 PlaneLoop::PlaneLoop(const Pipeline& pipeline, const Box& region, const StencilTile& shape,
                      const std::map<int, int>& destinations, KernelBuilder& builder)
     : pipeline_(pipeline),

@@ -62,6 +62,7 @@ struct Workload {
 };
 double cost_of(const Value&);  // in ops
 Workload workload_of(const Pipeline&, const std::vector<Buffer>&);
+bool may_take_slow_paths(const Workload&, const DeviceTraits&);  // a GPU's, for zeros and the like
 
 // Writes fields at points of the grid.
 class PlaneLoop {

@@ -30,6 +30,7 @@ namespace {
 // What the kernels need of OpenCL's library.
 constexpr const char* host_library = R"(#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 void ptx(constant char*, ulong*);
+void note_root(int is_normal);
 static uint special(constant char* move) { ulong x; ptx(move, &x); return x; }
 #define kernel
 #define reqd_work_group_size(...) used
@@ -46,7 +47,7 @@ static uint special(constant char* move) { ulong x; ptx(move, &x); return x; }
 #define fmax __builtin_elementwise_max
 #define fabs __builtin_elementwise_abs
 #define fma __builtin_elementwise_fma
-#define sqrt __builtin_elementwise_sqrt
+#define sqrt(x) (note_root(__builtin_isnormal(x)), __builtin_elementwise_sqrt(x))
 #define exp __builtin_expf
 #define exp2 __builtin_exp2f
 #define log __builtin_logf
@@ -56,6 +57,8 @@ static uint special(constant char* move) { ulong x; ptx(move, &x); return x; }
 
 constexpr const char* host_hook = R"(void (*hook)(const char*, unsigned long*);
 void ptx(const char* text, unsigned long* operands) { hook(text, operands); }
+long slow_roots;
+void note_root(int is_normal) { slow_roots += !is_normal; }
 )";
 
 std::size_t closing_bracket(const std::string& text, std::size_t opening) {
@@ -157,7 +160,8 @@ Index offset_of(Index element, const detail::Buffer& array) {
   return element * detail::size_of(array.dtype);
 }
 
-void run_launches(const detail::DeviceCode& code, std::vector<Bytes>& memory) {
+// The result is GpuRun::slow_roots.
+Index run_launches(const detail::DeviceCode& code, std::vector<Bytes>& memory) {
   const Scratch scratch;
   const std::string library = scratch / "kernels.so";
   const std::string command = fmt::format("clang-19 -w -O0 -shared -fPIC '{}' '{}' -lm -o '{}'",
@@ -187,6 +191,7 @@ void run_launches(const detail::DeviceCode& code, std::vector<Bytes>& memory) {
     BOOST_TEST_REQUIRE(ptx::run(grid, [&] { kernel(pointers.data()); }) == "");
     BOOST_TEST(index_fault == 0);
   }
+  return *static_cast<long*>(dlsym(kernels.get(), "slow_roots"));
 }
 
 GpuRun run_on_engine(const Graph& graph, const Options& options, const Arrays& inputs) {
@@ -276,9 +281,9 @@ GpuRun run_on_model(const Graph& graph, const Schedule& schedule, const Arrays& 
       }
     }
   }
-  run_launches(code, memory);
+  const Index slow_roots = run_launches(code, memory);
 
-  GpuRun run{inputs, detail::schedule_taken(schedule, code.decisions)};
+  GpuRun run{inputs, detail::schedule_taken(schedule, code.decisions), slow_roots};
   for (std::size_t array = 0; array < memory.size(); ++array) {
     if (!inputs.contains(code.arrays[array].name)) continue;
     const DType dtype = code.arrays[array].dtype, part = detail::part_of(dtype);

@@ -16,6 +16,7 @@ using Arrays = std::map<std::string, Values>;  // [variable]
 struct GpuRun {
   Arrays arrays;  // every variable, after the program
   Schedule taken;
+  Index slow_roots = 0;  // on the model: of zeros and the like, for which a GPU branches
 
   // Whether the parameter has had that value in any kernel.
   [[nodiscard]] bool took(const std::string& parameter, Index value) const;
