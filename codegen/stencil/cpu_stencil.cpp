@@ -74,6 +74,13 @@ bool can_use_lanes(const Pipeline& pipeline) {
   });
 }
 
+bool is_needed_beyond_rows(const Pipeline& pipeline) {
+  return std::ranges::any_of(pipeline.fields, [](const Field& field) {
+    return std::ranges::any_of(
+        field.taps, [](const Tap& tap) { return tap.needs_formula && tap.offset[axis_z] != 0; });
+  });
+}
+
 Index pitch_of(const StencilTile& shape, const Reach& halo) {
   const Bounds columns = halo_columns(halo, shape.width);
   return (shape.columns + columns.max - columns.min) * shape.width;
@@ -118,7 +125,7 @@ class CpuStencil : StencilKernel {
              const std::map<int, int>& destinations, const Context& context)
       : StencilKernel(part, shape, destinations, context),
         window_(part.pipeline.window),
-        spans_rows_(!part.pipeline.wraps[axis_z] &&
+        spans_rows_(!part.pipeline.wraps[axis_z] && !is_needed_beyond_rows(part.pipeline) &&
                     part.region.extents()[axis_z] == window_.extents()[axis_z] &&
                     shape.columns * shape.width >= window_.extents()[axis_z]),
         rings_(part.pipeline),

@@ -165,10 +165,18 @@ class ShiftSharer {
       own.field.result = computed_in(own, {instance.pattern});
       pattern.field = add(finished(own));
     }
-    return draft.values[instance] =
-               pattern.field < 0
-                   ? computed_in(draft, instance)
-                   : add_tap(draft.field, {pattern.field, instance.at}, pattern.value.type);
+    if (pattern.field < 0) return draft.values[instance] = computed_in(draft, instance);
+    const Tap tap{.field = pattern.field,
+                  .offset = instance.at,
+                  .needs_formula = pattern.is_shared && reads_beyond_walls(pattern.field)};
+    return draft.values[instance] = add_tap(draft.field, tap, pattern.value.type);
+  }
+
+  // A pattern's centre lies among its taps, so it can be outside the window only if they can.
+  [[nodiscard]] bool reads_beyond_walls(int field) const {
+    return std::ranges::any_of(new_.fields[field].taps, [&](const Tap& tap) {
+      return tap.needs_formula || new_.fields[tap.field].is_zero_outside;
+    });
   }
 
   int computed_in(Draft& draft, const Instance& instance) {

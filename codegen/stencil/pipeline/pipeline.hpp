@@ -18,8 +18,9 @@ inline Offset operator+(Offset offset, const Offset& by) {
 struct Tap {
   int field;
   Offset offset = {};
-  bool needs_zero = false;  // when it falls outside the window
-  int value = -1;           // the Op::tap that stands for it
+  bool needs_zero = false;     // when it falls outside the window
+  bool needs_formula = false;  // there: the field's own value, not zero or any other
+  int value = -1;              // the Op::tap that stands for it
 };
 
 // Stretches of z, each with a mark that says whether a site touches it.

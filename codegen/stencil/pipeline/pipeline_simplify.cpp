@@ -57,7 +57,8 @@ class Simplifier {
 
   int choose(const Guard& guard, int yes, int no) {
     const Value tapped = body_[yes];
-    if (tapped.op != Op::tap || no != body_.literal(tapped.type, {})) {
+    if (tapped.op != Op::tap || taps_[tapped.slot].needs_formula ||
+        no != body_.literal(tapped.type, {})) {
       return body_.select(guard, yes, no);
     }
     Tap tap = taps_[tapped.slot];
