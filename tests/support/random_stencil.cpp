@@ -124,6 +124,24 @@ class Solver {
     return face - neighbour(face);
   }
 
+  // The same, written out for each of a cell's two faces.
+  Tensor face_difference(const Tensor& x) {
+    const Tensor speed = weight(false), viscosity = weight(false);
+    const auto face = [&](const Tensor& left, const Tensor& right) {
+      return ((left + right) * speed - (right - left) * viscosity + 1) * speed;
+    };
+    Shape offset = offsets(radius_);
+    const Tensor ahead = face(x, shift(x, offset, usual_boundary_));
+    for (Index& by : offset) by = -by;
+    return ahead - face(shift(x, offset, usual_boundary_), x);
+  }
+
+  // A GPU's stencil that divides or takes roots gives its idle points other values.
+  Tensor saturated(const Tensor& total) {
+    const Tensor tap = neighbour(dice_.pick(fields_));
+    return total / (dice_.one_in(2) ? sqrt(1 + tap * tap) : 1 + abs(tap));
+  }
+
   Tensor stencil(const Tensor& x) {
     if (wants_idiom()) return idiom([&] { return dice_.one_in(4) ? x : neighbour(x); });
     Tensor total = neighbour(x);
@@ -131,8 +149,10 @@ class Solver {
       const Tensor tap = neighbour(dice_.one_in(4) ? dice_.pick(fields_) : x);
       total = taps % 2 == 0 ? total + tap : total - tap;
     }
+    if (kind_of(dtype_) == Kind::real && dice_.one_in(3)) total = saturated(total);
     if (dice_.one_in(4)) total = neighbour(total) - total;
-    if (dice_.one_in(4)) total = total + flux_difference(x);
+    if (dice_.one_in(3))
+      total = total + (dice_.one_in(2) ? flux_difference(x) : face_difference(x));
     return total * weight();
   }
 
