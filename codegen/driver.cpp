@@ -67,10 +67,11 @@ void limit_kept_constants(DeviceCode& code, const Module& module, const DeviceTr
 
 // Blocks stencils in time unless their second buffers would not fit.
 DeviceCode fuse_and_schedule(const Module& module, const DeviceTraits& device,
-                             const Schedule& schedule, const Observer& ended) {
+                             const Schedule& schedule, bool exact, const Observer& ended) {
   for (bool may_use_second_buffers = true;; may_use_second_buffers = false) {
     DeviceCode code{.arrays = module.arrays};
     Context context{code.arrays, device, schedule, code.decisions, module.tiles};
+    context.is_exact = exact;
     context.may_use_second_buffers = may_use_second_buffers;
     const std::optional<Module> turned = with_channels_last(module, context);
     std::vector<Tasks> routines = fuse_routines(turned ? *turned : module, context, code.blocked);
@@ -114,7 +115,7 @@ DeviceCode generate(const Module& module, DeviceTraits device, const Schedule& s
                     const Observer& ended) {
   check(schedule);
   device.kind = schedule.form.value_or(device.kind);
-  DeviceCode code = fuse_and_schedule(module, device, schedule, ended);
+  DeviceCode code = fuse_and_schedule(module, device, schedule, exact, ended);
   const auto end = [&](std::string_view pass) {
     if (ended) ended(pass, [&] { return print(code, exact); });
   };

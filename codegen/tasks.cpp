@@ -7,6 +7,7 @@
 #include "codegen/around_products.hpp"
 #include "codegen/attention/attend.hpp"
 #include "codegen/loop_neighbours.hpp"
+#include "codegen/nest/recompute.hpp"
 #include "codegen/nest/small_axes.hpp"
 #include "codegen/stencil/stencil_schedule.hpp"
 #include "graph/base/error.hpp"
@@ -60,23 +61,26 @@ class Grouper {
     group(routine, done, end, tasks);
   }
 
-  // The stages [begin, end) of a routine are blocked as a whole, or on both sides of an obstacle.
   void group(int routine, std::size_t begin, std::size_t end, Tasks& tasks) {
+    std::size_t done = begin;
+    block(routine, begin, end, done, tasks);
+    fuse_all(routine, done, end, tasks);
+  }
+
+  // The stages [begin, end) of a routine are blocked as a whole, or on both sides of an obstacle.
+  // Those from `done` on are not yet among the tasks.
+  void block(int routine, std::size_t begin, std::size_t end, std::size_t& done, Tasks& tasks) {
     while (begin < end) {
       auto outcome = try_stencil(routine, begin, end, false);
       if (auto* scheduled = std::get_if<StencilLaunches>(&outcome)) {
+        fuse_all(routine, std::exchange(done, end), begin, tasks);
         append(std::move(*scheduled), tasks, context_);
         return;
       }
-      const int obstacle = std::get<Obstacle>(outcome).stage;
-      if (obstacle >= 0) group(routine, begin, begin + obstacle, tasks);
-      if (std::get<Obstacle>(outcome).may_lead) {
-        begin += obstacle;
-        continue;
-      }
-      const std::size_t next = obstacle < 0 ? end : begin + obstacle + 1;
-      for (begin = obstacle < 0 ? begin : next - 1; begin < next; ++begin)
-        fuse(routine, begin, tasks);
+      const Obstacle& obstacle = std::get<Obstacle>(outcome);
+      if (obstacle.stage < 0) return;
+      block(routine, begin, begin + obstacle.stage, done, tasks);
+      begin += obstacle.stage + (obstacle.may_lead ? 0 : 1);
     }
   }
 
@@ -137,6 +141,20 @@ class Grouper {
     const auto [reader, at] = last_reader_[array];
     return reader == routine &&
            copied_array(module_.routines[routine][at], module_.arrays) == array;
+  }
+
+  void fuse_all(int routine, std::size_t begin, std::size_t end, Tasks& tasks) {
+    const auto stages = std::span(module_.routines[routine]).subspan(begin, end - begin);
+    const RewrittenStages rewritten =
+        recompute_temporaries(stages, results_of(routine, begin, end), context_);
+    for (std::size_t at = begin; at < end; ++at) {
+      const auto found = rewritten.find(at - begin);
+      if (found == rewritten.end()) {
+        fuse(routine, at, tasks);
+      } else if (found->second) {
+        fuse_or_append(tasks, *found->second, context_);
+      }
+    }
   }
 
   void fuse(int routine, std::size_t at, Tasks& tasks) {

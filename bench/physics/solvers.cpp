@@ -172,8 +172,9 @@ Tensor weno5(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& d,
          (6 * (left + middle + right));
 }
 
-// Euler's equations with Lax-Friedrichs splitting, and three Runge-Kutta stages.
-TimeStep weno(Trial& trial, const Shape& cells) {
+// Euler's equations with Lax-Friedrichs splitting, and three Runge-Kutta stages. The periodic walls
+// are spelled by shifts, or by three ghost cells and slices.
+TimeStep weno_with(bool pads, Trial& trial, const Shape& cells) {
   Tensors q, stage;
   for (const double middle : {1.0, 0.0, 0.0, 0.0, 2.5}) {
     q.push_back(input_within(trial, cells, middle, 0.1));
@@ -183,17 +184,27 @@ TimeStep weno(Trial& trial, const Shape& cells) {
   const auto pressure = [](const Tensors& s) {
     return 0.4 * (s[4] - 0.5 * (s[1] * s[1] + s[2] * s[2] + s[3] * s[3]) / s[0]);
   };
-  const auto advanced = [&](const Tensors& s, double share) {
-    Tensors next = s;
+  const auto advanced = [&](const Tensors& state, double share) {
+    Tensors next = state;
     for (int axis = 0; axis < 3; ++axis) {
+      const Index n = cells[axis];
+      Tensors s = state;
+      std::vector<std::pair<Index, Index>> ghosts(3);
+      ghosts[axis] = {3, 3};
+      for (Tensor& field : s) field = pads ? pad(field, ghosts, tw::Boundary::periodic()) : field;
+      const auto at = [&](const Tensor& x, Index by) {
+        return pads ? x.slice(axis, {2 + by, n + 3 + by}) : rolled(x, axis, by);
+      };
       for (int k = 0; k < 5; ++k) {
         Tensor flux = (k == 4 ? s[k] + pressure(s) : s[k]) * (s[1 + axis] / s[0]);
         if (k == 1 + axis) flux = flux + pressure(s);
-        const auto up = [&](Index by) { return rolled(flux + fastest * s[k], axis, by); };
-        const auto down = [&](Index by) { return rolled(flux - fastest * s[k], axis, by); };
+        const auto up = [&](Index by) { return at(flux + fastest * s[k], by); };
+        const auto down = [&](Index by) { return at(flux - fastest * s[k], by); };
         const Tensor face = weno5(up(-2), up(-1), up(0), up(1), up(2)) +
                             weno5(down(3), down(2), down(1), down(0), down(-1));
-        next[k] = next[k] - 0.1 / fastest * (face - rolled(face, axis, -1));
+        next[k] = next[k] - 0.1 / fastest *
+                                (pads ? face.slice(axis, {1, n + 1}) - face.slice(axis, {0, n})
+                                      : face - rolled(face, axis, -1));
       }
     }
     for (int k = 0; k < 5 && share < 1; ++k) next[k] = (1 - share) * q[k] + share * next[k];
@@ -205,6 +216,9 @@ TimeStep weno(Trial& trial, const Shape& cells) {
            assign_all(q, advanced(stage, 2.0 / 3))},
           q};
 }
+
+TimeStep weno(Trial& trial, const Shape& cells) { return weno_with(false, trial, cells); }
+TimeStep padded_weno(Trial& trial, const Shape& cells) { return weno_with(true, trial, cells); }
 
 // ---- Lattices -----------------------------------------------------------------------------------
 
@@ -413,6 +427,9 @@ Cases solver_cases() {
   }
   cases.push_back({"multigrid", [](Trial& trial) {
                      measure_solver(trial, {"multigrid", multigrid, {416, 416, 416}, 8, 32});
+                   }});
+  cases.push_back({"weno-by-pad", [](Trial& trial) {
+                     measure_solver(trial, {"weno", padded_weno, {256, 256, 256}, 4});
                    }});
   return cases;
 }

@@ -272,6 +272,7 @@ void KernelBuilder::emit_value(int at) {
     case Op::checked:
       return bind(at, let("v", checked(value, lanes)));
     case Op::divide:
+      if (divides_hastily && is_long_division(body, at)) return bind(at, hasty_quotient(at));
       if (divides_evenly_ && is_long_division(body, at)) {
         return bind(at, let("v", ir::call(ir::Intrinsic::divide_in_f64, {f32},
                                           {expr(value.operands[0]), expr(value.operands[1])})));

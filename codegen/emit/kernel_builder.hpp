@@ -38,6 +38,10 @@ class KernelBuilder : public ir::Builder {
   // NVIDIA's own f32 division is several times as slow for zeros and tiny numbers, such as a field
   // holds ahead of a wave. One through f64 is not, and costs nothing where memory takes the time.
   void divide_evenly_if_free(Index divisions, double bytes);
+  // NVIDIA's also branches to that slow path, which keeps other work from filling its waits. With
+  // this set it does not, and its quotient may be used only if `are_right` says so.
+  bool divides_hastily = false;
+  ir::Expr are_right(std::vector<int> values);  // null if no such quotient goes into them
   // From here on faults are raised by finish(), so that no branch divides the work. It must be
   // reached.
   void defer_faults();
@@ -98,6 +102,7 @@ class KernelBuilder : public ir::Builder {
   ir::Expr any_lane(ir::Expr mask);
   ir::Expr quick_power(const ir::Expr& base, const Value& exponent);  // null if there is none
   ir::Expr quick_fmod(const ir::Expr& dividend, const ir::Expr& divisor);
+  ir::Expr hasty_quotient(int division);
   ir::Expr as_half(int value);                      // null unless it is at hand
   ir::Expr rounded(int value, DType, Index lanes);  // to a stored f16 or bf16
   ir::Expr applied(const Value&, Index lanes);
@@ -118,6 +123,7 @@ class KernelBuilder : public ir::Builder {
   std::uint32_t levels_ = 0;                        // of the loops that are being emitted
   std::map<std::pair<int, int>, ir::Expr> states_;  // [iterate, slot]: a variable
   std::map<int, ReadAhead> read_aheads_;            // [load]
+  std::map<int, ir::Expr> margins_;  // [hasty division]: a real that is not tiny if it is right
   bool divides_evenly_ = false;
   Index lanes_ = 1;
   int lane_ = -1;

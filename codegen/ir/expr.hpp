@@ -62,12 +62,14 @@ enum class Intrinsic {
   load_transposed_matrices,  // likewise
   // (a zero of the factors' type, 16 rows, 8 columns, their sums), each spread over a warp
   multiply_matrices,
-  narrow_to_bf16,   // (f32): as `narrow` does, in one instruction
-  narrow_pair,      // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
-  half_arithmetic,  // (an Op that adds, subtracts or multiplies, a, b): all stored as f16
-  coarse_erf,       // (f32): good enough to round to 16 bits
-  divide_in_f64,    // (a, b): of two f32, rounded once, in the same time for any values
-  quick_exp2,       // (x): to 22 bits, and with no subnormal results
+  narrow_to_bf16,    // (f32): as `narrow` does, in one instruction
+  narrow_pair,       // (a zero of f16 or bf16, x, y): both in one u32, x in its lower half
+  half_arithmetic,   // (an Op that adds, subtracts or multiplies, a, b): all stored as f16
+  coarse_erf,        // (f32): good enough to round to 16 bits
+  divide_in_f64,     // (a, b): of two f32, rounded once, in the same time for any values
+  quick_reciprocal,  // (f32): within an ulp, and with subnormals taken for zeros
+  lesser_magnitude,  // (a, b): of two f32, and a NaN if either is
+  quick_exp2,        // (x): to 22 bits, and with no subnormal results
 
   // Hopper's. A barrier is an i64 in local memory. Its phase ends, and the next begins, when all
   // have arrived and all the bytes that they expect are there.

@@ -21,6 +21,7 @@ struct Context {
   const std::map<int, Tiles>& tiles;
   std::map<int, int> swapped_into = {};  // as in DeviceCode
   ir::Lifting lifting = ir::Lifting::none;
+  bool is_exact = true;  // as in Options
   bool may_use_second_buffers = true, has_second_buffers = false;
   std::vector<std::string> notes = {};  // for the profile: the fast paths that were declined
 

@@ -23,6 +23,7 @@ struct Parameter {
 constexpr Parameter parameters[] = {
     // Map and reduce.
     {"fuse", 0, 1},
+    {"recompute", 0, 1},
     {"merge_loops", 0, 1},
     {"sort_loops", 0, 1},
     {"inner_loop", 0, 63},
@@ -33,6 +34,7 @@ constexpr Parameter parameters[] = {
     {"team_size", 1, 1024, true},
     {"split", 1, 65536},
     {"box_points", 1, 16384, true},
+    {"sweep", 0, 1},
     {"register_blocks", 0, 1},
     {"blocks_in_turn", 1, 16},
     {"band_rows", 0, 65536},

@@ -6,6 +6,7 @@
 #include "codegen/map_reduce/follow_tiles.hpp"
 #include "codegen/map_reduce/nest_builder.hpp"
 #include "codegen/map_reduce/register_blocks.hpp"
+#include "codegen/map_reduce/sweep.hpp"
 #include "codegen/nest/align_rows.hpp"
 #include "codegen/nest/interleave.hpp"
 #include "codegen/nest/neighbourhoods.hpp"
@@ -117,11 +118,13 @@ bool has_neighbours(const Nest& nest, const Context& context) {
                              [](const Neighbourhood& one) { return one.loads.size() > 1; });
 }
 
-Launches launches_of(const Nest& nest, bool has_whole_runs, Context& context, Tunables& tunables) {
+Launches launches_of(const Nest& given, const std::optional<WholeRuns>& whole, Context& context,
+                     Tunables& tunables) {
+  const Nest& nest = whole ? whole->nest : given;
   const bool is_gpu = context.device.kind == DeviceKind::gpu;
   KernelBuilder builder(context);
   builder.kernel.has_wide_addresses = chooses_wide_indices(nest, context, tunables);
-  builder.joins_row_ends = has_whole_runs;
+  builder.joins_row_ends = whole.has_value();
   builder.loads_late = nest.body.size() > most_values_with_early_loads;
   const auto is_grid = [&](int array) { return context.arrays[array].row_pitch > 0; };
   const auto divisions = std::ranges::count_if(
@@ -139,6 +142,11 @@ Launches launches_of(const Nest& nest, bool has_whole_runs, Context& context, Tu
     Launches launches = schedule_nest(scatter->first, context);
     append(launches, std::move(scatter->rest));
     return launches;
+  }
+  if (const std::optional<Sweep> sweep = choose_sweep(nest, context, tunables)) {
+    Launch launch = build_sweep(nest, *sweep, whole ? whole->is_real : Guard(), builder);
+    launch.bytes = compulsory_bytes(nest, context.arrays);
+    return {std::move(launch)};
   }
   if (const std::optional<RegisterBlocks> blocks = choose_register_blocks(nest, context, tunables))
     return launches_of(nest, *blocks, context, builder);
@@ -210,9 +218,9 @@ Launches schedule_nest(const Nest& given, Context& context) {
   const Nest nest = with_plain_loops(given, context, tunables);
   const bool takes_runs =
       context.device.kind == DeviceKind::gpu && tunables.given("follow_tiles") != 1;
-  const std::optional<Nest> whole =
+  const std::optional<WholeRuns> whole =
       takes_runs ? with_whole_runs(nest, context.arrays) : std::nullopt;
-  return launches_of(whole ? *whole : nest, whole.has_value(), context, tunables);
+  return launches_of(nest, whole, context, tunables);
 }
 
 void build_nest_in_group(const Nest& given, Context& context, const IndexExpr& thread,

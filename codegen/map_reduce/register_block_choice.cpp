@@ -158,12 +158,14 @@ class BlockChooser {
   }
 
   // A light stencil of few arrays waits for its loads, and the caches have room for its planes.
+  // A longer formula would spill from the registers of so large a group.
   [[nodiscard]] Index usual_walk() const {
-    constexpr Index fewest_points = 1 << 24, fewest_planes = 24;
+    constexpr Index fewest_points = 1 << 24, fewest_planes = 24, most_values = 128;
     const auto has_depth = [](const Neighbourhood& one) { return one.spreads_along(0); };
     if (!context_.device.has_ptx() || blocks_.points[last_] != 4 || is_wide(4) ||
-        streamed_words() > 2 || product(nest_.extents) < fewest_points ||
-        nest_.extents[0] < fewest_planes || std::ranges::none_of(around_, has_depth))
+        std::ssize(nest_.live_values()) > most_values || streamed_words() > 2 ||
+        product(nest_.extents) < fewest_points || nest_.extents[0] < fewest_planes ||
+        std::ranges::none_of(around_, has_depth))
       return 1;
     return streamed_words() == 1 && takes_whole_rows(8 * context_.device.gpu.warp) ? 3 : 2;
   }

@@ -46,7 +46,7 @@ Index rest_of_sector(const Access& access, int loop, Index extent,
   return std::min(floor_mod(-length, per_sector), array.row_pitch - length);
 }
 
-std::optional<Nest> with_whole_runs(const Nest& nest, const std::vector<Buffer>& arrays) {
+std::optional<WholeRuns> with_whole_runs(const Nest& nest, const std::vector<Buffer>& arrays) {
   if (std::ranges::none_of(arrays, &Buffer::row_pitch) || nest.in_order ||
       has_loops(nest.body.values()) || std::ranges::any_of(nest.stores, &Store::adds) ||
       transposes(nest, arrays))
@@ -107,7 +107,7 @@ std::optional<Nest> with_whole_runs(const Nest& nest, const std::vector<Buffer>&
         whole.stores.emplace_back(Store{move(store.access), move(store.value), store.once});
     if (!store.once || !nest.is_reduced[loop]) confine(moved.access);
   }
-  return whole;
+  return WholeRuns{std::move(whole), exists};
 }
 
 }  // namespace tilewright::detail

@@ -16,7 +16,12 @@ namespace tilewright::detail {
 // ends with its padded row, at the end of the loop, may go on to fill the last one.
 Index rest_of_sector(const Access&, int loop, Index extent, const std::vector<Buffer>&);
 
+struct WholeRuns {
+  Nest nest;
+  Guard is_real;  // at the points that were not added
+};
+
 // Nothing if the runs are whole already, or the nest walks no padded rows.
-std::optional<Nest> with_whole_runs(const Nest&, const std::vector<Buffer>&);
+std::optional<WholeRuns> with_whole_runs(const Nest&, const std::vector<Buffer>&);
 
 }  // namespace tilewright::detail

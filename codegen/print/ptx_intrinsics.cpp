@@ -188,6 +188,20 @@ constexpr const char* divide_in_f64 = R"(float divide_in_f64(double a, double b)
 }
 )";
 
+constexpr const char* quick_reciprocal = R"(float quick_reciprocal(float x) {
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+  return inverse;
+}
+)";
+
+constexpr const char* lesser_magnitude = R"(float lesser_magnitude(float a, float b) {
+  float lesser;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(lesser) : "f"(fabs(a)), "f"(fabs(b)));
+  return lesser;
+}
+)";
+
 constexpr const char* quick_exp2 = R"(float quick_exp2(float x) {
   float power;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
@@ -274,6 +288,13 @@ std::optional<std::string> ptx_call_text(const ExprNode& call, const std::vector
     case Intrinsic::divide_in_f64:
       return fmt::format("{}({}, {})", prelude.need("divide_in_f64", [] { return divide_in_f64; }),
                          text(0), text(1));
+    case Intrinsic::quick_reciprocal:
+      return fmt::format(
+          "{}({})", prelude.need("quick_reciprocal", [] { return quick_reciprocal; }), text(0));
+    case Intrinsic::lesser_magnitude:
+      return fmt::format("{}({}, {})",
+                         prelude.need("lesser_magnitude", [] { return lesser_magnitude; }), text(0),
+                         text(1));
     case Intrinsic::quick_exp2:
       return fmt::format("{}({})", prelude.need("quick_exp2", [] { return quick_exp2; }), text(0));
     default:

@@ -116,6 +116,14 @@ Guard undecided(const Guard& guard, const Guard& known) {
   return open;
 }
 
+Branches branches_of(const Guard& guard, const Guard& known) {
+  Branches branches{undecided(guard, known), known, known};
+  const std::vector<IndexExpr>& open = branches.open.conditions();
+  branches.if_yes.require(branches.open);
+  if (open.size() <= 1) branches.if_no.require(open.empty() ? -1 : IndexExpr(-1) - open[0]);
+  return branches;
+}
+
 std::string text(const Guard& guard) {
   if (guard.always()) return "true";
   std::string all;

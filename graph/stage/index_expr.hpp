@@ -100,6 +100,12 @@ class Guard {
 // The conditions of a guard that `known` does not imply.
 Guard undecided(const Guard&, const Guard& known);
 
+// A choice by position, made where `known` holds: what is left to test, and what each side knows.
+struct Branches {
+  Guard open, if_yes, if_no;
+};
+Branches branches_of(const Guard&, const Guard& known);
+
 std::string text(const IndexExpr&);  // loops are i0, i1, ...; values are v0, v1, ...
 std::string text(const Guard&);
 

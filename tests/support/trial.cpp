@@ -57,6 +57,8 @@ std::string vary(Schedule& schedule, Index seed) {
   if (dice.one_in(2)) pick("pad_rows", {1});
   if (dice.one_in(2)) pick("band_rows", {1, 2, 3, 5});
   if (dice.one_in(2)) pick("blocks_in_turn", {2, 3});
+  if (dice.one_in(2)) pick("recompute", {1});
+  if (dice.one_in(3)) pick("sweep", {1});
   return choices;
 }
 

@@ -115,12 +115,6 @@ std::variant<Pipeline, Obstacle> build_pipeline(const StencilGrid&, const Pipeli
 // The guard of a value that chooses by position, or null.
 const Guard* position_test(const Field&, const Value&);
 
-// A choice by position, made where `known` holds: what is left to test, and what each side knows.
-struct Branches {
-  Guard open, if_yes, if_no;
-};
-Branches branches_of(const Guard&, const Guard& known);
-
 // The value that stands for the tap, in a field that is yet to be simplified.
 int add_tap(Field&, const Tap&, DType);
 void drop_dead_fields(Pipeline&);

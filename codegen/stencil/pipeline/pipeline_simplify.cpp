@@ -92,14 +92,6 @@ const Guard* position_test(const Field& field, const Value& value) {
   return test.op == Op::holds && !has_data(test.access) ? &test.access.guard : nullptr;
 }
 
-Branches branches_of(const Guard& guard, const Guard& known) {
-  Branches branches{undecided(guard, known), known, known};
-  const std::vector<IndexExpr>& open = branches.open.conditions();
-  branches.if_yes.require(branches.open);
-  if (open.size() <= 1) branches.if_no.require(open.empty() ? -1 : IndexExpr(-1) - open[0]);
-  return branches;
-}
-
 int add_tap(Field& field, const Tap& tap, DType type) {
   auto found = std::ranges::find_if(field.taps, [&](const Tap& other) {
     return other.field == tap.field && other.offset == tap.offset;

@@ -61,6 +61,12 @@ bool run_simple_instruction(Group& group, const Step& step) {
   } else if (name == "rcp" && step.has("f64")) {
     constexpr Word upper_half = ~Word{0} << 32;  // all that it reads and writes
     step[0] = std::bit_cast<Word>(1 / std::bit_cast<double>(step[1] & upper_half)) & upper_half;
+  } else if (name == "rcp" && step.has("ftz")) {
+    const auto flushed = [](float x) { return std::isless(std::abs(x), 0x1p-126F) ? x * 0 : x; };
+    step[0] = std::bit_cast<std::uint32_t>(flushed(1 / flushed(real_in(step[1]))));
+  } else if (name == "min" && step.has("NaN") && !step.has("xorsign")) {
+    const float a = real_in(step[1]), b = real_in(step[2]);
+    step[0] = std::bit_cast<std::uint32_t>(std::isnan(a) || a < b ? a : b);
   } else if (name == "rcp") {
     step[0] = std::bit_cast<std::uint32_t>(1 / real_in(step[1]));
   } else if (name == "min" && step.has("xorsign")) {
