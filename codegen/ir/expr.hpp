@@ -67,7 +67,7 @@ enum class Intrinsic {
   half_arithmetic,   // (an Op that adds, subtracts or multiplies, a, b): all stored as f16
   coarse_erf,        // (f32): good enough to round to 16 bits
   divide_in_f64,     // (a, b): of two f32, rounded once, in the same time for any values
-  quick_reciprocal,  // (f32): within an ulp, and with subnormals taken for zeros
+  quick_reciprocal,  // (f32): the one that NVIDIA's division starts from. It flushes subnormals
   lesser_magnitude,  // (a, b): of two f32, and a NaN if either is
   quick_exp2,        // (x): to 22 bits, and with no subnormal results
 

@@ -5,10 +5,10 @@
 #include <numeric>
 #include <ranges>
 
+#include "codegen/nest/inlining.hpp"
 #include "codegen/nest/run_work.hpp"
 #include "codegen/nest/sink_choices.hpp"
 #include "graph/stage/carried.hpp"
-#include "graph/stage/cloner.hpp"
 #include "graph/stage/local_stage.hpp"
 
 namespace tilewright::detail {
@@ -17,8 +17,8 @@ namespace {
 constexpr std::size_t most_values = 1000, most_arrays = 28;  // as lowering allows a stage
 
 bool is_plain_map(const Stage& stage) {
-  return !stage.combiner && !stage.has_serial_loops() && !has_loops(stage.body) &&
-         std::ranges::none_of(stage.body, [](const Value& value) {
+  return stage.parallel > 0 && !stage.combiner && !stage.has_serial_loops() &&
+         !has_loops(stage.body) && std::ranges::none_of(stage.body, [](const Value& value) {
            return value.op == Op::checked || value.is_owners_only || has_data(value.access);
          });
 }
@@ -67,59 +67,9 @@ bool is_long_stencil(const Stage& stage) {
          width_along(stage, widest_loop(stage)) > 1;
 }
 
-// [value]: what holds wherever it matters, by the choices that take it.
-std::vector<Guard> where_used(const Stage& stage) {
-  std::vector<std::optional<Guard>> known(stage.body.size());
-  const auto use = [&](int value, const Guard& guard) {
-    Guard common;
-    for (const IndexExpr& condition : guard.conditions()) {
-      if (!known[value] || std::ranges::count(known[value]->conditions(), condition) > 0)
-        common.require(condition);
-    }
-    known[value] = common;
-  };
-  for (const int result : stage.results) use(result, {});
-  std::vector<Guard> guards(stage.body.size());
-  for (std::size_t at = stage.body.size(); at-- > 0;) {
-    const Value& value = stage.body[at];
-    guards[at] = known[at].value_or(Guard());
-    const auto [test, yes, no] = value.operands;
-    if (value.op == Op::select && stage.body[test].op == Op::holds) {
-      const Branches branches = branches_of(stage.body[test].access.guard, guards[at]);
-      use(yes, branches.if_yes);
-      use(no, branches.if_no);
-    } else {
-      for_each_input(value, [&](int input) { use(input, guards[at]); });
-    }
-  }
-  return guards;
-}
-
-// The reader, with the writer's formula in place of each load of its array.
-Stage inlined(const Stage& writer, Stage reader) {
-  const std::vector<Guard> known = where_used(reader);
-  Body body;
-  Cloner move(reader.body, body, loop_indices(reader.extents));
-  for (int at = 0; at < std::ssize(reader.body); ++at) {
-    const Value& load = reader.body[at];
-    if (load.op != Op::load || load.access.buffer != writer.store.buffer) continue;
-    std::map<int, Guard> within;  // so that a scalar stays one load
-    for (int loop = 0; loop < writer.parallel; ++loop) within[loop] = load.access.guard;
-    const int value =
-        Cloner(writer.body, body, load.access.index, {}, within)(writer.results[load.part]);
-    move.pin(at, body.select(undecided(load.access.guard, known[at]), value,
-                             body.literal(load.type, {})));
-  }
-  for (int& result : reader.results) result = move(result);
-  reader.store = move(reader.store);
-  reader.body = body.values();
-  drop_unused_values(reader);
-  return with_choices_sunk(std::move(reader));
-}
-
 class Recomputer {
  public:
-  Recomputer(std::span<const Stage> stages, const std::set<int>& results, const Context& context)
+  Recomputer(std::span<const Stage> stages, const std::set<int>& results, Context& context)
       : stages_(stages), results_(results), context_(context) {
     for (std::size_t at = 0; at < stages.size(); ++at) {
       for (const int array : arrays_read(stages[at])) readers_[array].insert(at);
@@ -132,15 +82,19 @@ class Recomputer {
 
   // Short formulas move into the long ones, last first, and then long ones into their readers.
   RewrittenStages rewrite() && {
+    for (const std::size_t at : feeding_long_stencils()) unpad(at);
     const std::set<std::size_t> were_long = long_;
     for (std::size_t at = stages_.size(); at-- > 0;) {
-      if (!were_long.contains(at)) consider(at);
+      const bool is_gone = rewritten_.contains(at) && !rewritten_.at(at);
+      if (!is_gone && !were_long.contains(at)) consider(at);
     }
     for (const std::size_t at : were_long) consider(at);
     return std::move(rewritten_);
   }
 
  private:
+  using Readers = std::map<std::size_t, Stage>;
+
   [[nodiscard]] bool is_gpu() const { return context_.device.kind == DeviceKind::gpu; }
 
   [[nodiscard]] const Stage& stage(std::size_t at) const {
@@ -148,25 +102,83 @@ class Recomputer {
     return found == rewritten_.end() ? stages_[at] : found->second.value();
   }
 
-  // Whether the stage alone makes a whole temporary, and what it reads is still there, unchanged,
-  // until its last reader ends.
-  bool may_move(std::size_t at) {
+  // The schedule's choice for the stage. Without one, it is for the costs to decide.
+  [[nodiscard]] std::optional<bool> wish(std::size_t at) const {
+    const Tunables tunables = context_.tunables_for({stage(at).store.buffer});
+    if (tunables.given("recompute")) return tunables.given("recompute") == 1;
+    if (long_.empty() || tunables.given("fuse") == 0 || tunables.given("follow_tiles") == 1)
+      return false;
+    return std::nullopt;
+  }
+
+  // Whether the stage alone makes a whole temporary, for maps that come after it.
+  bool makes_a_temporary(std::size_t at) {
     const Stage& writer = stage(at);
     const int array = writer.store.buffer;
     const std::set<std::size_t>& readers = readers_[array];
-    if (results_.contains(array) || readers.empty() || *readers.begin() <= at ||
-        writers_[array].size() > 1 || !is_plain_map(writer) || !writer.store.guard.always() ||
-        writer.extents != context_.arrays[array].shape ||
-        writer.store.index != loop_indices(writer.extents) ||
-        !std::ranges::all_of(readers, [&](std::size_t one) { return is_plain_map(stage(one)); }))
-      return false;
-    const std::set<int> inputs = arrays_read(writer);
-    return std::ranges::none_of(
-        stages_.subspan(at + 1, *readers.rbegin() - at), [&](const Stage& between) {
-          // A copy may become a swap, which takes its source away.
-          return inputs.contains(between.store.buffer) ||
-                 inputs.contains(copied_array(between, context_.arrays).value_or(-1));
-        });
+    return !results_.contains(array) && !readers.empty() && *readers.begin() > at &&
+           writers_[array].size() == 1 && is_plain_map(writer) && writer.store.guard.always() &&
+           writer.extents == context_.arrays[array].shape &&
+           writer.store.index == loop_indices(writer.extents) &&
+           std::ranges::all_of(readers, [&](std::size_t one) { return is_plain_map(stage(one)); });
+  }
+
+  // Whether what the stage reads is still there, unchanged, when the later one has ended.
+  [[nodiscard]] bool inputs_last(std::size_t at, std::size_t later) const {
+    const std::set<int> inputs = arrays_read(stage(at));
+    return std::ranges::none_of(stages_.subspan(at + 1, later - at), [&](const Stage& between) {
+      // A copy may become a swap, which takes its source away.
+      return inputs.contains(between.store.buffer) ||
+             inputs.contains(copied_array(between, context_.arrays).value_or(-1));
+    });
+  }
+
+  std::set<std::size_t> feeding_long_stencils() {
+    std::set<std::size_t> feeding;
+    const auto takes = [&](std::size_t at) { return long_.contains(at) || feeding.contains(at); };
+    for (std::size_t at = stages_.size(); at-- > 0;) {
+      const bool feeds = std::ranges::all_of(readers_[stage(at).store.buffer], takes);
+      if (!long_.contains(at) && wish(at).value_or(feeds) && makes_a_temporary(at))
+        feeding.insert(at);
+    }
+    return feeding;
+  }
+
+  // Nothing if one would be too large.
+  std::optional<Readers> readers_with(const Stage& writer) {
+    Readers readers;
+    for (const std::size_t one : readers_[writer.store.buffer]) {
+      const Stage& reader = readers[one] = inlined(writer, stage(one));
+      if (reader.body.size() > most_values || arrays_read(reader).size() > most_arrays)
+        return std::nullopt;
+    }
+    return readers;
+  }
+
+  void replace(std::size_t at, std::optional<Stage> by) {
+    for (const int input : arrays_read(stage(at))) readers_[input].erase(at);
+    for (const int input : by ? arrays_read(*by) : std::set<int>()) readers_[input].insert(at);
+    rewritten_[at] = std::move(by);
+    times_.erase(at);
+  }
+
+  // Each axis has ghost cells of its own. Without them, one pressure serves the fluxes of all.
+  void unpad(std::size_t at) {
+    std::optional<Unpadded> parts = unpadded(stage(at), context_.arrays);
+    if (!parts) return;
+    const auto same = std::ranges::find_if(cores_, [&](std::size_t core) {
+      return compute_the_same(stage(core), parts->core) && inputs_last(core, at);
+    });
+    const bool is_new = same == cores_.end();
+    parts->pass_through(is_new ? context_.add_scratch_like(parts->like)
+                               : stage(*same).store.buffer);
+    std::optional<Readers> readers = readers_with(parts->padding);
+    if (!readers) return;
+    for (auto& [one, reader] : *readers) replace(one, std::move(reader));
+    replace(at, is_new ? std::optional(parts->core) : std::nullopt);
+    if (!is_new) return;
+    writers_[parts->core.store.buffer] = {at};
+    cores_.push_back(at);
   }
 
   // What is read only at its own point stays in registers by fusion, unless its reader moves away.
@@ -206,42 +218,39 @@ class Recomputer {
   }
 
   void consider(std::size_t at) {
+    const std::optional<bool> is_asked = wish(at);
     const int array = stage(at).store.buffer;
-    Tunables tunables = context_.tunables_for({array});
-    const bool is_asked = tunables.given("recompute") == 1;
-    if (!is_asked && (long_.empty() || tunables.given("fuse") == 0 ||
-                      tunables.given("follow_tiles") == 1 || !may_gain(at)))
+    if (!(is_asked ? *is_asked : may_gain(at)) || !makes_a_temporary(at) ||
+        !inputs_last(at, *readers_[array].rbegin()))
       return;
-    if (!may_move(at)) return;
+    std::optional<Readers> readers = readers_with(stage(at));
+    if (!readers) return;
 
-    std::map<std::size_t, Stage> readers;
     std::map<std::size_t, double> times;
-    // Short writers often share a kernel and their loads, so not all of their time is saved.
-    double gain = is_asked ? 0 : 0.75 * time_of(at);
-    for (const std::size_t one : readers_[array]) {
-      const Stage& reader = readers[one] = inlined(stage(at), stage(one));
-      if (reader.body.size() > most_values || arrays_read(reader).size() > most_arrays) return;
-      if (!is_asked) gain -= (times[one] = time_of(reader)) - time_of(one);
-      if (gain < 0) return;
+    if (!is_asked) {
+      // Short writers often share a kernel and their loads, so not all of their time is saved.
+      double gain = 0.75 * time_of(at);
+      for (const auto& [one, reader] : *readers) {
+        times[one] = time_of(reader);
+        gain -= times[one] - time_of(one);
+        if (gain < 0) return;
+      }
     }
-    if (tunables.choose("recompute", 1) == 0) return;
-
-    for (const int input : arrays_read(stage(at))) readers_[input].erase(at);
-    for (auto& [one, reader] : readers) {
-      for (const int input : arrays_read(reader)) readers_[input].insert(one);
+    context_.tunables_for({array}).choose("recompute", 1);
+    for (auto& [one, reader] : *readers) {
       if (long_.contains(at)) long_.insert(one);
-      rewritten_[one] = std::move(reader);
-      times_.erase(one);
+      replace(one, std::move(reader));
     }
+    replace(at, std::nullopt);
     times_.merge(times);
-    rewritten_[at] = std::nullopt;
   }
 
   std::span<const Stage> stages_;
   const std::set<int>& results_;
-  const Context& context_;
+  Context& context_;
   std::map<int, std::set<std::size_t>> readers_, writers_;  // [array]: stages
   std::set<std::size_t> long_;
+  std::vector<std::size_t> cores_;  // what is left of unpadded stages
   std::map<std::size_t, double> times_;
   RewrittenStages rewritten_;
 };
@@ -249,7 +258,7 @@ class Recomputer {
 }  // namespace
 
 RewrittenStages recompute_temporaries(std::span<const Stage> stages, const std::set<int>& results,
-                                      const Context& context) {
+                                      Context& context) {
   return Recomputer(stages, results, context).rewrite();
 }
 

@@ -18,6 +18,6 @@ using RewrittenStages = std::map<std::size_t, std::optional<Stage>>;
 
 // `results` are the arrays that are read after the stages.
 RewrittenStages recompute_temporaries(std::span<const Stage>, const std::set<int>& results,
-                                      const Context&);
+                                      Context&);
 
 }  // namespace tilewright::detail

@@ -123,6 +123,23 @@ void check_quotients(GpuRunner runner, Index count, Index seed) {
   BOOST_TEST(wrong == 0);
 }
 
+// The fields are padded for each axis in turn, and the costly speed is a formula of the padded
+// ones.
+Tensor smoothed_with_ghosts(const Tensor& u, const Tensor& v, Boundary of_u, Boundary of_v) {
+  Tensor next = u;
+  for (int axis = 0; axis < u.ndim(); ++axis) {
+    std::vector<std::pair<Index, Index>> widths(u.ndim());
+    widths[axis] = {2, 2};
+    const Tensor a = pad(u, widths, of_u), b = pad(v, widths, of_v);
+    const Tensor speed = a / (2 + b * b) + b / (3 + a * a) + 1 / (4 + a * a) + 1 / (5 + b * b);
+    const auto around = [&](const Tensor& x) -> Neighbours {
+      return [=](Index by) { return x.slice(axis, {2 + by, 2 + by + u.shape()[axis]}); };
+    };
+    next = next + upwind_face(around(speed)) * upwind_face(around(speed * a + b / (7 + a * a)));
+  }
+  return next;
+}
+
 Graph large_law(Boundary boundary, bool pads) {
   Graph graph;
   const Shape cells{150, 171, 133};
@@ -137,6 +154,62 @@ BOOST_AUTO_TEST_SUITE(sweeps)
 
 BOOST_AUTO_TEST_CASE(conservation_laws_at_any_extents_and_walls) {
   for_each_seed(6, [](Index seed) { check_law(run_on_opencl, seed); });
+}
+
+BOOST_AUTO_TEST_CASE(formulas_of_padded_fields) {
+  for_each_seed(6, [](Index seed) {
+    RandomInputs random(seed);
+    Dice& dice = random.dice;
+    const Shape cells{dice.between(4, 9), dice.between(5, 19)};
+    const Tensor u = random.input(f32, cells), v = random.input(f32, cells);
+    const Boundary of_u = dice.boundary(), of_v = dice.one_in(4) ? dice.boundary() : of_u;
+    random.graph.add_program("main", {assign(v, smoothed_with_ghosts(u, v, of_u, of_v)),
+                                      assign(u, smoothed_with_ghosts(u, v, of_u, of_v))});
+    const Schedule schedule{.form = DeviceKind::gpu,
+                            .all = {{"recompute", 1}, {"steps_per_pass", 0}, {"join_loops", 0}}};
+    random.check(run_on_opencl, schedule);
+  });
+}
+
+BOOST_AUTO_TEST_CASE(probes_of_a_long_formula) {
+  Graph graph;
+  const Tensor u = graph.variable("u", f32, {1 << 21});
+  const Tensor change = outflow(u * u, u, 0, Boundary::periodic(), true);
+  Tensor total = 0;
+  for (Index probe = 0; probe < 40; ++probe) total = total + change[1000 * probe + 7];
+  graph.add_program("main", assign(graph.variable("out", f32, {}), total));
+  for (const Schedule& schedule : {Schedule(), Schedule{.all = {{"recompute", 1}}}})
+    BOOST_TEST(occurrences(hopper_code(graph, schedule).source, "kernel void") > 0);
+}
+
+BOOST_AUTO_TEST_CASE(no_ghost_cell_is_stored) {
+  Graph graph;
+  const Shape cells{150, 171, 133};
+  const Tensor u = graph.variable("u", f32, cells), v = graph.variable("v", f32, cells);
+  graph.add_program("main",
+                    assign(graph.variable("out", f32, cells),
+                           smoothed_with_ghosts(u, v, Boundary::mirror(), Boundary::mirror())));
+  detail::DeviceCode code = hopper_code(graph);
+  std::set<int> written;
+  code.for_each_kernel([&](const detail::Launch& launch) {
+    written.insert(launch.written.begin(), launch.written.end());
+  });
+  BOOST_TEST(written.size() <= 3);  // the speed, the flux and the result
+  for (const int array : written) BOOST_TEST((code.arrays[array].shape == cells));
+}
+
+BOOST_AUTO_TEST_CASE(a_long_formula_does_not_walk) {
+  Graph graph;
+  const Tensor u = graph.variable("u", f32, {300, 300, 301});
+  Tensor total = u;
+  for (const Index plane : {-1, 1}) {
+    for (const Shape& by : {Shape{-1, -1}, Shape{-1, 1}, Shape{1, -1}, Shape{1, 1}})
+      total = total + 0.5 * shift(u, {plane, by[0], by[1]}, Boundary::mirror());
+  }
+  graph.add_program("main", assign(graph.variable("out", f32, u.shape()), total));
+  BOOST_TEST(detail::schedule_taken({}, hopper_code(graph).decisions)
+                 .kernels["out"]
+                 .at("blocks_in_turn") == 1);
 }
 
 BOOST_AUTO_TEST_CASE(quotients_have_the_bits_of_division) {
