@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "codegen/contraction/channels_last.hpp"
+#include "codegen/kernel/replay.hpp"
 #include "codegen/launches/array_pool.hpp"
 #include "codegen/launches/memory_plan.hpp"
 #include "codegen/passes/passes.hpp"
@@ -115,7 +116,11 @@ DeviceCode generate(const Module& module, DeviceTraits device, const Schedule& s
                     const Observer& ended) {
   check(schedule);
   device.kind = schedule.form.value_or(device.kind);
-  DeviceCode code = fuse_and_schedule(module, device, schedule, exact, ended);
+  Replay replay(schedule);
+  DeviceCode code = fuse_and_schedule(module, device, replay.demands(), exact, ended);
+  while (replay.demand_more(code.decisions))
+    code = fuse_and_schedule(module, device, replay.demands(), exact, ended);
+  replay.excuse_usual_choices(code.decisions);
   const auto end = [&](std::string_view pass) {
     if (ended) ended(pass, [&] { return print(code, exact); });
   };

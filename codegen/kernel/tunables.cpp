@@ -34,6 +34,13 @@ std::optional<Index> Tunables::given(std::string_view parameter) const {
   return find(schedule_.all, parameter);
 }
 
+bool Tunables::was_chosen(std::string_view parameter) const {
+  return std::ranges::any_of(names_, [&](const std::string& name) {
+    const auto decision = decisions_.find(name);
+    return decision != decisions_.end() && decision->second.outcomes.contains(parameter);
+  });
+}
+
 Index Tunables::choose(std::string_view parameter, Index by_default,
                        const std::vector<Index>& others) {
   const Index value = given(parameter).value_or(by_default);

@@ -42,6 +42,7 @@ class Tunables {
   Index refuse(std::string_view parameter, std::string_view reason, Index instead);
 
   [[nodiscard]] std::optional<Index> given(std::string_view parameter) const;
+  [[nodiscard]] bool was_chosen(std::string_view parameter) const;  // by any kernel so far
   [[nodiscard]] const std::string& name() const { return names_.front(); }
 
  private:

@@ -47,7 +47,10 @@ std::optional<StencilPlan> chosen_plan(const StencilPlanner& planner, const Pipe
   } else {
     chosen = cheapest_plan(planner, once, repeats, context);
   }
-  if (repeats) tunables.choose("steps_per_pass", chosen ? chosen->steps : 1, {0, 1, 2, 3, 4});
+  // Given back, 1 would ask for a pass of one step, so it is noted only if there is one.
+  const Index unblocked = tunables.was_chosen("patch_columns") ? 1 : 0;
+  if (repeats)
+    tunables.choose("steps_per_pass", chosen ? chosen->steps : unblocked, {0, 1, 2, 3, 4});
   if (!chosen || !context.may_use_second_buffers) return std::nullopt;
   // Each cut repeats a halo's work, which small shards cannot afford.
   if (std::optional<StencilPlan> split = planner.overlapped(*chosen);
