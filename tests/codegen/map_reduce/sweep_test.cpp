@@ -257,7 +257,7 @@ BOOST_AUTO_TEST_CASE(a_schedule_for_register_blocks_still_applies) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
-BOOST_AUTO_TEST_SUITE(nvidia_source)
+BOOST_AUTO_TEST_SUITE(nvidia_assembler)
 
 BOOST_AUTO_TEST_CASE(sweeps_of_conservation_laws) {
   for_each_seed(4, [](Index seed) { check_law(run_on_model, seed + 100); });
